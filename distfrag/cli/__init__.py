@@ -1,0 +1,25 @@
+"""The `distfrag` command: parse, call, print."""
+
+import errno
+import sys
+
+from distfrag.cli.commands import app
+from distfrag.errors import InputError, RunError
+
+
+def main() -> None:
+    """Run a command. A user's mistake exits with status 2 and a failure with 1, in plain words."""
+    try:
+        app(prog_name="distfrag")
+    except (InputError, RunError, OSError) as error:
+        advice = (
+            " Make room and run the same command again; finished work is kept."
+            if _disk_full(error)
+            else ""
+        )
+        print(f"Error: {error}{advice}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError | PermissionError | NotADirectoryError) else 1)
+
+
+def _disk_full(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)

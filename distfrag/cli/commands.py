@@ -1,0 +1,92 @@
+"""The commands. Each imports what it needs when it is called, so that `--help` is instant."""
+
+import tempfile
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from distfrag import __version__
+from distfrag.cli.options import job_options
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+Source = Annotated[
+    Path,
+    typer.Argument(
+        metavar="SOURCE",
+        help="A folder with a sub-folder per class, a CSV manifest or a TOML job file.",
+    ),
+]
+
+_DEMO = {"out": "demo-run", "train_per_class": 30}
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"distfrag {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Find the image parts that tell similar classes apart, and recognise new images by them."""
+
+
+@app.command()
+@job_options
+def demo(options: dict[str, Any]) -> None:
+    """Run the whole pipeline on handwritten digits, into demo-run unless --out is given."""
+    from distfrag.images.samples import write_digits
+
+    with tempfile.TemporaryDirectory() as folder:
+        write_digits(Path(folder))
+        _run(Path(folder), _DEMO | options)
+
+
+@app.command()
+@job_options
+def run(source: Source, options: dict[str, Any]) -> None:
+    """Learn fragments and recognise the test images. The same command again resumes."""
+    _run(source, options)
+
+
+@app.command()
+@job_options
+def plan(source: Source, options: dict[str, Any]) -> None:
+    """Show a job's sizes, memory, disk and time without computing it."""
+    from distfrag.cli.printing import print_plan
+    from distfrag.images.survey import survey
+    from distfrag.pipeline.plan import plan_for, refuse_if_too_large
+    from distfrag.settings import resolve
+
+    job = resolve(source, options)
+    planned = plan_for(survey(job.source, job.settings), job)
+    print_plan(planned)
+    refuse_if_too_large(planned, job.out or Path.cwd())
+
+
+@app.command()
+def status(folder: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]) -> None:
+    """Show how far a run has come."""
+    from distfrag.cli.printing import print_status
+    from distfrag.pipeline.status import status
+
+    print_status(status(folder))
+
+
+def _run(source: Path, options: dict[str, Any]) -> None:
+    from distfrag.cli.printing import print_result
+    from distfrag.cli.progress import progress_on_stderr
+    from distfrag.settings import resolve
+
+    job = resolve(source, options)
+    with progress_on_stderr() as progress:
+        from distfrag.pipeline.driver import execute
+
+        metrics = execute(job, progress)
+    print_result(metrics, job)

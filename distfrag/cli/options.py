@@ -1,0 +1,98 @@
+"""The options that describe a job, shared by the commands that take one."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from distfrag.errors import InputError
+
+_IMAGES, _TRAINING, _WHERE = "Images", "Training", "Where it runs"
+
+
+def _option(
+    name: str, kind: Any, metavar: str | None, panel: str | None, text: str
+) -> inspect.Parameter:
+    flag = "--" + name.replace("_", "-")
+    option = typer.Option(
+        flag, metavar=metavar, help=text, rich_help_panel=panel, show_default=False
+    )
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None,
+        annotation=Annotated[kind | None, option],
+    )
+
+
+# Values stay text here: `settings` parses them, as it does for job files and `--set`.
+_OPTIONS = [
+    _option("out", Path, "RUN", None, "The run's folder: new, empty, or this run's own to resume."),
+    _option("preset", str, "NAME", None, "paper: the 2008 paper's recogniser."),
+    _option("set", list[str], "KEY=VALUE", None, "Any setting. Repeatable."),
+    _option("overwrite", bool, None, None, "Replace a finished run that had other settings."),
+    _option(
+        "until",
+        str,
+        "STAGE",
+        None,
+        "Stop after ingest, candidates, score, threshold, select or fit.",
+    ),
+    _option(
+        "crop",
+        str,
+        "LEFT,TOP,RIGHT,BOTTOM",
+        _IMAGES,
+        "Pixels to keep of every image without its own box.",
+    ),
+    _option("width", str, "N", _IMAGES, "Width of the working images."),
+    _option(
+        "train_per_class", str, "N", _IMAGES, "Training images a class. Default: half, or as given."
+    ),
+    _option("split_seed", str, "N", _IMAGES, "Seed of the split and of subsets."),
+    _option("min_per_class", str, "N", _IMAGES, "Leave out classes with fewer images."),
+    _option("max_per_class", str, "N", _IMAGES, "Use at most this many images of a class."),
+    _option(
+        "exclude", list[str], "GLOB", _IMAGES, "Leave out matching files and folders. Repeatable."
+    ),
+    _option("skip_bad", bool, None, _IMAGES, "Go on without images that cannot be read."),
+    _option("candidates", str, "N|all", _TRAINING, "Candidate fragments to draw."),
+    _option("seed", str, "N", _TRAINING, "Seed of that draw."),
+    _option(
+        "scheduler",
+        str,
+        "WHERE",
+        _WHERE,
+        "threads (default), processes, an address or a scheduler file.",
+    ),
+    _option("workers", str, "N", _WHERE, "Local threads or processes. Default: one a core."),
+]
+
+
+def job_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the job options to a command, which receives those given as its `options` argument."""
+
+    @wraps(command)
+    def with_options(**arguments: Any) -> None:
+        given = {o.name: value for o in _OPTIONS if (value := arguments.pop(o.name)) is not None}
+        overrides = dict(map(_assignment, given.pop("set", ())))
+        command(**arguments, options=given | overrides)
+
+    own = [
+        parameter
+        for parameter in inspect.signature(command).parameters.values()
+        if parameter.name != "options"
+    ]
+    with_options.__signature__ = inspect.Signature([*own, *_OPTIONS])  # type: ignore[attr-defined]
+    with_options.__annotations__ = {p.name: p.annotation for p in [*own, *_OPTIONS]}
+    return with_options
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set takes KEY=VALUE, not {text!r}.")
+    return name, value.strip()

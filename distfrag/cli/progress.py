@@ -1,0 +1,67 @@
+"""Progress with time left, on stderr: bars on a terminal, and occasional lines in a log."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich import progress as bars
+from rich.console import Console
+
+from distfrag.runtime.scheduler import Progress
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+class _Messages(logging.Handler):
+    """Writes to whatever `sys.stderr` is now, which the bars replace to keep text above them."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)
+
+
+@contextmanager
+def progress_on_stderr() -> Iterator[Progress]:
+    """Show progress and the package's messages for as long as the block lasts."""
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+    display = bars.Progress(
+        bars.TextColumn("{task.description}"),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(elapsed_when_finished=True),
+        console=console,
+        disable=not console.is_terminal,
+    )
+    tasks: dict[str, bars.Task] = {}
+    last_line = 0.0
+
+    def report(title: str, done: int, total: int) -> None:
+        nonlocal last_line
+        if new := title not in tasks:
+            display.add_task(title, total=total)
+            tasks[title] = display.tasks[-1]
+        display.update(tasks[title].id, completed=done, total=total)
+        if not console.is_terminal and (
+            new or time.monotonic() - last_line > _SECONDS_BETWEEN_LINES
+        ):
+            left = tasks[title].time_remaining
+            print(
+                f"{title}: {done:,} of {total:,}"
+                + (f", {timedelta(seconds=left)} left" if left else ""),
+                file=sys.stderr,
+            )
+            last_line = time.monotonic()
+
+    logger, messages = logging.getLogger("distfrag"), _Messages()
+    logger.addHandler(messages)
+    logger.setLevel(logging.INFO)
+    try:
+        with display:
+            yield report
+    except KeyboardInterrupt:
+        print("Stopped. The same command continues from here.", file=sys.stderr)
+        raise
+    finally:
+        logger.removeHandler(messages)

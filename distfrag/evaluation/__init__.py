@@ -1,0 +1,1 @@
+"""Measures of how well classes are told apart: functions on NumPy arrays."""

@@ -1,0 +1,31 @@
+"""How often the highest-scoring class is the right one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Counts of images, and of those recognised, by class."""
+
+    images: NDArray[np.int64]
+    correct: NDArray[np.int64]
+
+    @property
+    def overall(self) -> float:
+        """The share of all images that is recognised."""
+        return float(self.correct.sum() / self.images.sum())
+
+    @property
+    def balanced(self) -> float:
+        """The mean of the classes' own accuracies, over those that have images."""
+        tested = self.images > 0
+        return float(np.mean(self.correct[tested] / self.images[tested]))
+
+
+def accuracy(scores: NDArray[np.floating], labels: NDArray[np.integer]) -> Accuracy:
+    """Count the images whose highest of `scores[image, class]` is their label's."""
+    right = labels[scores.argmax(axis=1) == labels]
+    return Accuracy(*(np.bincount(some, minlength=scores.shape[1]) for some in (labels, right)))

@@ -1,0 +1,1 @@
+"""Candidates, correlation, thresholds and selection: functions on NumPy arrays."""

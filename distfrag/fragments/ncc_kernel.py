@@ -1,0 +1,293 @@
+"""The inner loops of Eq. 1, on `LANES` target images at a time.
+
+Each operation handles a *row* of placements: every sideways shift of one fragment at one
+vertical shift. The tuple `shifts` lists the sideways shifts. Its length is part of its type, so
+the compiler keeps a row in registers. Lengths are in blocks, as in `templates`.
+
+There are two routes to a placement's cross term. `_direct` multiplies it out. `_shared` sums
+the product of a source and a target into an integral image, from which any candidate of that
+source needs four look-ups. Both hand the same exact integer to `_normalise`.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distfrag.fragments.compiled import inlined, kernel, step
+from distfrag.fragments.lanes import (
+    LANES,
+    dot4,
+    fma,
+    inverse_root,
+    load,
+    load_row,
+    magnitude,
+    maximum,
+    pick,
+    store,
+    store_uint16,
+    to_float,
+    vectors,
+    zeros,
+)
+from distfrag.fragments.templates import MID_GREY, Grid, Templates, stride
+
+Shifts = tuple[int, ...]
+Vectors = NDArray[Any]
+Row = Any  # a `Lanes` value, which exists only in compiled code
+
+
+class Workspace(NamedTuple):
+    """What the kernel knows of the images in the lanes, and its scratch memory."""
+
+    grid: Grid
+    blocks: Vectors  # (row, column)
+    moments: Vectors  # (row + 1, column + 1, 2): integral images of pixels and of their squares
+    sums: Vectors  # (row, shape, column): sum of the placement there
+    inverse_norms: Vectors  # likewise; 0 for a placement that is flat or leaves the image
+    raised: Vectors  # (row + 1, column + 1, shift): integral images of source x raised target
+    lowered: Vectors  # likewise, for the opposite vertical shift
+    best: Vectors  # (template, radius): a run's best scores so far
+    placements: Vectors  # (shift, shift): one template's scores
+
+
+def workspace(templates: Templates) -> Workspace:
+    """Allocate the memory for one call of `correlate`."""
+    grid, runs = templates.grid, templates.runs
+    span = 2 * grid.reach + 1
+    padded, corners = grid.rows * (grid.columns + span - 1), (grid.rows + 1) * (grid.columns + 1)
+    longest = int(((runs["stop"] - runs["start"]) * runs["shared"]).max())
+    return Workspace(
+        grid,
+        blocks=vectors(padded, np.int32),
+        moments=vectors(2 * corners, np.int32),
+        sums=vectors(padded * grid.shapes, np.float32),
+        inverse_norms=vectors(padded * grid.shapes, np.float32),
+        raised=vectors(corners * span, np.int32),
+        lowered=vectors(corners * span, np.int32),
+        best=vectors(longest * grid.reach, np.float32),
+        placements=vectors(span * span, np.float32),
+    )
+
+
+@kernel
+def correlate(
+    templates: Templates,
+    images: NDArray[np.int32],
+    windows: NDArray[np.int8],
+    shifts: Shifts,
+    work: Workspace,
+    out: NDArray[np.uint16],
+) -> None:
+    """Fill `out[template, window, image]` with the best |NCC| in each window.
+
+    `windows[template, window]` holds the `(top, left, bottom, right)` shifts; if it has one
+    row, all templates share it. `images[image, channel]` must fill the lanes at least once.
+    """
+    top, bottom = work.grid.rows, 0
+    for template in templates.each:
+        top, bottom = min(top, template.y), max(bottom, template.y)
+    for lane in range(0, len(images), LANES):
+        first = min(lane, len(images) - LANES)  # the last lanes overlap rather than overrun
+        for channel in range(images.shape[1]):
+            _fill_lanes(work, images[first:, channel])
+            _measure_placements(work, templates.shapes, top, bottom)
+            for run in templates.runs:
+                if run.channel != channel:
+                    continue
+                source = templates.sources[run.source, channel]
+                each, into = (
+                    templates.each[run.start : run.stop],
+                    out[run.start : run.stop, :, first:],
+                )
+                if run.shared:
+                    _shared(each, run, source, windows[0], shifts, work, into)
+                else:
+                    own = windows[run.start : run.stop] if len(windows) > 1 else windows
+                    _direct(each, source, own, shifts, work, into)
+
+
+@step
+def _fill_lanes(work: Workspace, images: NDArray[np.int32]) -> None:
+    """Put images in the lanes, and integrate their centred pixels and the squares of those."""
+    grid = work.grid
+    for y in range(grid.rows):
+        for x in range(grid.columns):
+            for lane in range(LANES):
+                work.blocks[y * stride(grid) + grid.reach + x, lane] = images[lane, y, x]
+    down = 2 * (grid.columns + 1)
+    for y in range(grid.rows):
+        total = squares = zeros((0,))
+        for x in range(grid.columns):
+            block = load(work.blocks, y * stride(grid) + grid.reach + x)
+            centred = dot4(zeros((0,)), block, 0x01010101) - 4 * MID_GREY
+            total = total + centred
+            squares = dot4(squares, block, block ^ MID_GREY * 0x01010101) - centred * MID_GREY
+            above = y * down + 2 * (x + 1)
+            store(work.moments, above + down, load(work.moments, above) + total)
+            store(work.moments, above + down + 1, load(work.moments, above + 1) + squares)
+
+
+@inlined
+def _box(integral: Vectors, corner: int, down: int, across: int, like: Shifts) -> Row:
+    """Sum a box from the four corners of an integral image. Overflow on the way cancels."""
+    above = load_row(integral, corner + across, like) - load_row(integral, corner, like)
+    below = load_row(integral, corner + down + across, like) - load_row(
+        integral, corner + down, like
+    )
+    return below - above
+
+
+@step
+def _measure_placements(work: Workspace, shapes: NDArray[np.int64], top: int, bottom: int) -> None:
+    """Find the sum and norm of every placement in reach of rows `top` to `bottom`."""
+    grid = work.grid
+    down = 2 * (grid.columns + 1)
+    for shape in range(grid.shapes):
+        height, width = shapes[shape, 0], shapes[shape, 1]
+        for y in range(max(top - grid.reach, 0), min(bottom + grid.reach, grid.rows - height) + 1):
+            for x in range(grid.columns - width + 1):
+                box = to_float(
+                    _box(work.moments, y * down + 2 * x, height * down, 2 * width, (0, 1))
+                )
+                total, squares = pick(box, 0), pick(box, 1)
+                # pixels * squares - total**2, with the rounding of total**2 taken back.
+                rounded = total * total * -1
+                spread = fma(squares, 4 * height * width, rounded) - fma(total, total, rounded)
+                at = (y * grid.shapes + shape) * stride(grid) + grid.reach + x
+                store(work.sums, at, total)
+                store(work.inverse_norms, at, inverse_root(spread))
+
+
+@inlined
+def _normalise(cross: Row, template: Any, dy: int, shifts: Shifts, work: Workspace) -> Row:
+    """Turn a row's cross terms into Eq. 1, short of the factor `template.scale`.
+
+    On bright, flat images the covariance is a tiny difference of two huge terms. Both are
+    exact here and `fma` rounds only their difference, so float32 loses nothing to it.
+    """
+    at = template.placement + dy * work.grid.shapes * stride(work.grid)
+    total = load_row(work.sums, at, shifts)
+    covariance = fma(total, template.minus_mean, to_float(cross + template.bias))
+    covariance = fma(total, template.minus_mean_error, covariance)
+    return magnitude(covariance * load_row(work.inverse_norms, at, shifts))
+
+
+@inlined
+def _write(out: NDArray[np.uint16], index: int, window: int, best: Row, template: Any) -> None:
+    store_uint16(
+        out, index * out.strides[0] + window * out.strides[1], fma(best, template.scale, 0.5)
+    )
+
+
+@step
+def _direct(
+    templates: NDArray[Any],
+    source: NDArray[np.int32],
+    windows: NDArray[np.int8],
+    shifts: Shifts,
+    work: Workspace,
+    out: NDArray[np.uint16],
+) -> None:
+    """Score templates by dot products, in windows of any size and position."""
+    reach, span = len(shifts) // 2, len(shifts)
+    for index in range(len(templates)):
+        template, own = templates[index], windows[min(index, len(windows) - 1)]
+        top, bottom = reach, -reach
+        for window in range(len(own)):
+            top, bottom = min(top, own[window, 0]), max(bottom, own[window, 2])
+        top, bottom = max(top, -template.y), min(bottom, template.rows_below)
+        for dy in range(top, bottom + 1):
+            cross = zeros(shifts)
+            for y in range(template.y, template.y + template.height):
+                for x in range(template.x, template.x + template.width):
+                    row = load_row(work.blocks, (y + dy) * stride(work.grid) + x, shifts)
+                    cross = dot4(cross, row, source[np.uintp(y), np.uintp(x)])
+            store(
+                work.placements, (dy + reach) * span, _normalise(cross, template, dy, shifts, work)
+            )
+        for window in range(len(own)):
+            best = to_float(zeros((0,)))
+            for dy in range(max(own[window, 0], top), min(own[window, 2], bottom) + 1):
+                for dx in range(own[window, 1], own[window, 3] + 1):
+                    best = maximum(best, load(work.placements, (dy + reach) * span + dx + reach))
+            _write(out, index, window, best, template)
+
+
+@inlined
+def _shared(
+    templates: NDArray[Any],
+    run: Any,
+    source: NDArray[np.int32],
+    windows: NDArray[np.int8],
+    shifts: Shifts,
+    work: Workspace,
+    out: NDArray[np.uint16],
+) -> None:
+    """Score a run of templates by look-ups, in centred windows, from the middle row outwards."""
+    for away in range(work.grid.reach + 1):
+        _integrate(run, source, -away, shifts, work, work.raised)
+        if away:
+            _integrate(run, source, away, shifts, work, work.lowered)
+        finished = -1
+        for window in range(len(windows)):
+            if windows[window, 2] == away:
+                finished = window
+        _widen(templates, away, finished, shifts, work, out)
+
+
+@step
+def _integrate(
+    run: Any, source: NDArray[np.int32], dy: int, shifts: Shifts, work: Workspace, products: Vectors
+) -> None:
+    """Integrate source x shifted target over a run's box."""
+    span = len(shifts)
+    down = (work.grid.columns + 1) * span
+    for y in range(max(run.top, -dy), min(run.bottom, work.grid.rows - dy)):
+        # The top and left edges need no clearing: what an earlier run left there cancels in `_box`.
+        edge = y * down + run.left * span
+        store(products, edge + down, load_row(products, edge, shifts))
+        total = zeros(shifts)
+        for x in range(run.left, run.right):
+            row = load_row(work.blocks, (y + dy) * stride(work.grid) + x, shifts)
+            total = dot4(total, row, source[np.uintp(y), np.uintp(x)])
+            above = y * down + (x + 1) * span
+            store(products, above + down, load_row(products, above, shifts) + total)
+
+
+@step
+def _widen(
+    templates: NDArray[Any],
+    away: int,
+    finished: int,
+    shifts: Shifts,
+    work: Workspace,
+    out: NDArray[np.uint16],
+) -> None:
+    """Add the rows `away` above and below to each window, and write the one that they finish.
+
+    Writing here, not in a pass of its own, hides the cache misses on `out` behind arithmetic.
+    """
+    reach = len(shifts) // 2
+    for index in range(len(templates)):
+        template = templates[index]
+        scores = to_float(zeros(shifts))
+        if template.y >= away:
+            cross = _box(work.raised, template.corner, template.down, template.across, shifts)
+            scores = _normalise(cross, template, -away, shifts, work)
+        if 0 < away <= template.rows_below:
+            cross = _box(work.lowered, template.corner, template.down, template.across, shifts)
+            scores = maximum(scores, _normalise(cross, template, away, shifts, work))
+        in_rows = pick(scores, reach)
+        for radius in range(1, reach + 1):
+            in_rows = maximum(
+                in_rows, maximum(pick(scores, reach - radius), pick(scores, reach + radius))
+            )
+            if radius >= away:
+                at = index * reach + radius - 1
+                best = maximum(in_rows, load(work.best, at)) if away else in_rows
+                if radius > away:
+                    store(work.best, at, best)
+                elif finished >= 0:
+                    _write(out, index, finished, best, template)

@@ -1,0 +1,205 @@
+"""Step T3: Eq. 4's greedy max-min selection of fragments that do not repeat one another.
+
+A candidate's gain can only fall as fragments are selected, so its last value bounds it. It is
+brought up to date only while that bound could still win (Fleuret 2004).
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from distfrag.fragments.candidates import Columns
+from distfrag.fragments.compiled import inlined, kernel, step
+from distfrag.fragments.information import BIT, entropy, k_log_k, to_bits
+
+#: With few images, a handful of fragments leaves nothing to gain. A round ends when the best
+#: gain falls under this share of H(C), and the next starts afresh on what is left of the pool.
+ROUND_ENDS_AT = 0.05
+#: The paper stops for good under this gain, in bits, or after this many steps.
+LITERAL_GAIN, LITERAL_STEPS = 0.05, 1500
+
+_UNBOUNDED = np.iinfo(np.int64).max
+#: Candidates under one shared bound, which lets a scan skip them together.
+_BUCKET = 64
+
+
+@dataclass(frozen=True)
+class Picks(Columns):
+    """Selected fragments, in the order of selection."""
+
+    index: NDArray[np.int64]  # into the pool
+    gain: NDArray[np.float64]  # bits: Eq. 4, or the fragment's own information if it opens a round
+
+
+class _Table(NamedTuple):
+    """What is needed to count detections by class: for each class, masks over words of bits."""
+
+    detections: NDArray[np.uint64]  # (candidate, word)
+    words: NDArray[np.uint32]  # (mask,)
+    masks: NDArray[np.uint64]  # (mask,)
+    class_sizes: NDArray[np.uint32]  # (mask,): 0 except on a class's last mask
+    k_log_k: NDArray[np.int64]
+
+
+class _State(NamedTuple):
+    bounds: NDArray[np.int64]  # (candidate,): its gain over the picks seen, or -1 once picked
+    seen: NDArray[np.int64]  # (candidate,): how many picks that bound accounts for
+    bucket_bounds: NDArray[np.int64]
+    picks: NDArray[np.int64]
+    gains: NDArray[np.int64]
+    equivocations: NDArray[np.int64]  # (pick,): H(C | F)
+
+
+def rank(
+    information: NDArray[np.float64], margin: NDArray[np.uint16], limit: int
+) -> NDArray[np.int64]:
+    """Order the best `limit` informative candidates: by information, then margin, then index."""
+    floor = np.partition(information, -limit)[-limit] if limit < len(information) else 0
+    best = np.flatnonzero((information >= floor) & (information > 0))
+    return best[np.lexsort((~margin[best], -information[best]))[:limit]]
+
+
+def select(
+    detections: NDArray[np.uint8], labels: NDArray[np.integer], count: int, *, literal: bool = False
+) -> Picks:
+    """Select up to `count` fragments by Eq. 4.
+
+    Parameters
+    ----------
+    detections : (candidate, byte)
+        A bit for each image. Candidates come in the order of `rank`, which breaks ties.
+    labels : (image,)
+        The class variable: two values for the distinctive family, one a class for the compact.
+    literal
+        Stop where the paper does, instead of starting new rounds.
+    """
+    pool, images, uncertainty = len(detections), len(labels), entropy(labels)
+    count = min(count, pool, LITERAL_STEPS if literal else count)
+    floor = int(np.ceil(LITERAL_GAIN * images * BIT if literal else ROUND_ENDS_AT * uncertainty))
+    state = _State(
+        *(
+            np.zeros(size, np.int64)
+            for size in (pool, pool, -(-pool // _BUCKET), count, count, count)
+        )
+    )
+    count = _select(_table(detections, labels), state, uncertainty, floor, literal)
+    return Picks(state.picks[:count], to_bits(state.gains[:count], images))
+
+
+def _table(detections: NDArray[np.uint8], labels: NDArray[np.integer]) -> _Table:
+    words = -(-len(labels) // 64)
+    padded = np.zeros((len(detections), 8 * words), np.uint8)
+    padded[:, : detections.shape[1]] = detections
+    image = np.arange(len(labels))
+    places, mask_of_image = np.unique(
+        labels.astype(np.int64) * words + image // 64, return_inverse=True
+    )
+    masks = np.zeros(len(places), np.uint64)
+    np.bitwise_or.at(masks, mask_of_image, np.uint64(1) << (image % 64).astype(np.uint64))
+    label, word = np.divmod(places, words)
+    sizes = np.bincount(labels)[label] * (np.diff(label, append=-1) != 0)
+    return _Table(
+        padded.view(np.uint64),
+        word.astype(np.uint32),
+        masks,
+        sizes.astype(np.uint32),
+        k_log_k(len(labels)),
+    )
+
+
+@intrinsic
+def _popcount(_: Any, word: Any) -> Any:
+    return word(word), lambda _context, builder, _signature, values: builder.ctpop(values[0])
+
+
+@inlined
+def _cells(table: NDArray[np.int64], size: Any, first: Any, second: Any, both: Any) -> Any:
+    """Sum k log k over a 2 x 2 table, given its margins."""
+    return (
+        table[both]
+        + table[first - both]
+        + table[second - both]
+        + table[size - first - second + both]
+    )
+
+
+@inlined
+def _equivocation(table: _Table, i: int, j: int) -> Any:
+    """Give H(C | F_i, F_j), which is H(C) - I(C; F_i, F_j)."""
+    a, b = table.detections[i], table.detections[j]
+    joint = 0
+    first = second = both = np.uint64(0)
+    for mask in range(len(table.masks)):
+        in_a, in_b = (
+            a[table.words[mask]] & table.masks[mask],
+            b[table.words[mask]] & table.masks[mask],
+        )
+        first, second, both = (
+            first + _popcount(in_a),
+            second + _popcount(in_b),
+            both + _popcount(in_a & in_b),
+        )
+        if table.class_sizes[mask]:
+            joint += _cells(table.k_log_k, np.uint64(table.class_sizes[mask]), first, second, both)
+            first = second = both = np.uint64(0)
+    for word in range(len(a)):
+        first, second, both = (
+            first + _popcount(a[word]),
+            second + _popcount(b[word]),
+            both + _popcount(a[word] & b[word]),
+        )
+    return _cells(table.k_log_k, np.uint64(len(table.k_log_k) - 1), first, second, both) - joint
+
+
+@kernel
+def _select(table: _Table, state: _State, uncertainty: int, floor: int, literal: bool) -> int:
+    ceiling = opener = 0  # no gain can exceed H(C | F) of a fragment in the round
+    for count in range(len(state.picks)):
+        pick, gain = _best(table, state, count, floor, ceiling)
+        opens_round = pick < 0
+        if opens_round:
+            if literal and count:
+                return count
+            while state.bounds[opener] < 0:
+                opener += 1
+            pick = opener
+            state.bucket_bounds[:] = ceiling = _UNBOUNDED
+            state.seen[:] = count
+            for i in range(len(state.bounds)):
+                state.bounds[i] = -1 if state.bounds[i] < 0 else _UNBOUNDED
+        left = _equivocation(table, pick, pick)
+        state.picks[count], state.equivocations[count], state.bounds[pick] = pick, left, -1
+        state.gains[count] = uncertainty - left if opens_round else gain
+        ceiling = min(ceiling, left)
+    return len(state.picks)
+
+
+@step
+def _best(table: _Table, state: _State, count: int, floor: int, ceiling: int) -> tuple[int, int]:
+    """Find the first candidate with the largest gain, or -1 if none reaches `floor`."""
+    pick, best = -1, floor - 1
+    for bucket in range(len(state.bucket_bounds)):
+        if best >= ceiling:
+            break
+        if state.bucket_bounds[bucket] <= best:
+            continue
+        highest = -1
+        for i in range(bucket * _BUCKET, min((bucket + 1) * _BUCKET, len(state.bounds))):
+            bound = state.bounds[i]
+            if bound > best:
+                seen = state.seen[i]
+                while bound > best and seen < count:
+                    bound = min(
+                        bound,
+                        state.equivocations[seen] - _equivocation(table, i, state.picks[seen]),
+                    )
+                    seen += 1
+                state.bounds[i], state.seen[i] = bound, seen
+                if bound > best:
+                    pick, best = i, bound
+            highest = max(highest, bound)
+        state.bucket_bounds[bucket] = highest
+    return pick, best

@@ -1,0 +1,187 @@
+"""Fragments made ready for the NCC kernel: their sums, and the cheaper route for each.
+
+Boxes and shifts fall on even pixels, so the kernel sees an image as a grid of 2 x 2 *blocks*,
+each one int32. All lengths here are in blocks.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distfrag.fragments.candidates import STEP, Candidates
+from distfrag.fragments.compiled import inlined, kernel
+
+#: Subtracting this from pixels keeps the sums of a 32 x 32 fragment within float32's 24 bits.
+MID_GREY = 128
+#: The stored value of NCC = 1. The last 16-bit value is left to mean "not computed".
+TOP_LEVEL = 65534
+#: The most templates that share one integral image; their running maxima then stay in cache.
+LONGEST_RUN = 2048
+
+# What the shared route costs, in units of one block of the direct route (measured).
+_COST_OF_INTEGRAL_BLOCK = 5
+_COST_OF_LOOK_UPS = 4
+
+#: All that the kernel needs to know of one fragment. Offsets count vectors.
+TEMPLATE = np.dtype(
+    [
+        *((name, np.int16) for name in ("y", "x", "height", "width")),
+        ("rows_below", np.int32),
+        ("corner", np.int32),  # offset of the box in an integral image of products
+        ("down", np.int32),  # from there to its bottom edge
+        ("across", np.int32),  # and to its right edge
+        ("placement", np.int32),  # offset of the unshifted row of placements
+        ("bias", np.int32),  # what centring the target adds to the cross term
+        ("minus_mean", np.float32),
+        ("minus_mean_error", np.float32),  # what float32 drops from `minus_mean`
+        ("scale", np.float32),  # pixels * TOP_LEVEL / norm, or 0 if flat
+    ]
+)
+#: Consecutive templates of one image and channel, the box around them, and their route.
+RUN = np.dtype(
+    [
+        (name, np.int32)
+        for name in (
+            "start",
+            "stop",
+            "source",
+            "channel",
+            "top",
+            "left",
+            "bottom",
+            "right",
+            "shared",
+        )
+    ]
+)
+
+
+class Grid(NamedTuple):
+    """The sizes that fix where the kernel keeps what."""
+
+    rows: int
+    columns: int
+    reach: int  # the largest shift
+    shapes: int  # how many different (height, width) are in use
+
+
+@inlined
+def stride(grid: Grid) -> int:
+    """Give the length of a row with a margin on each side, so sideways shifts need no checks."""
+    return grid.columns + 2 * grid.reach
+
+
+class Templates(NamedTuple):
+    """Fragments as the kernel reads them."""
+
+    grid: Grid
+    each: NDArray[Any]  # TEMPLATE
+    runs: NDArray[Any]  # RUN
+    shapes: NDArray[np.int64]  # (shape, 2): height and width
+    sources: NDArray[np.int32]  # (source, channel, row, column): blocks of centred pixels
+
+
+def blocks(pixels: NDArray[np.uint8]) -> NDArray[np.int32]:
+    """Pack each 2 x 2 block into one number. No box or shift reaches an odd last row or column."""
+    height, width = (side - side % STEP for side in pixels.shape[-2:])
+    pairs = np.ascontiguousarray(pixels[..., :height, :width]).view(np.uint16)
+    return pairs[..., 0::2, :] | (pairs[..., 1::2, :].astype(np.int32) << 16)
+
+
+def prepare(
+    pixels: NDArray[np.uint8], candidates: Candidates, reach: int, *, may_share: bool
+) -> Templates:
+    """Describe candidates cut from `pixels[source, channel, y, x]`, for shifts up to `reach`."""
+    first, last = candidates.source.min(), candidates.source.max()
+    sources = blocks(pixels[first : last + 1] ^ np.uint8(MID_GREY))
+    boxes = np.stack([candidates.top, candidates.left, candidates.height, candidates.width]) // STEP
+    in_use = np.zeros((boxes[2].max() + 1, boxes[3].max() + 1), np.bool_)
+    in_use[boxes[2], boxes[3]] = True
+    shapes = np.ascontiguousarray(np.argwhere(in_use))
+    grid = Grid(sources.shape[2], sources.shape[3], reach, len(shapes))
+
+    templates = Templates(
+        grid, np.empty(len(candidates), TEMPLATE), np.empty(len(candidates), RUN), shapes, sources
+    )
+    _locate(templates, boxes, in_use.cumsum().reshape(in_use.shape) - 1)
+    runs = _group(templates, candidates.source - first, candidates.channel.copy(), may_share)
+    templates = templates._replace(runs=templates.runs[:runs].copy())
+    _measure(templates, np.zeros((grid.rows + 1, grid.columns + 1, 2), np.int64))
+    return templates
+
+
+@kernel
+def _locate(templates: Templates, boxes: NDArray[np.int16], shape_index: NDArray[np.int64]) -> None:
+    grid = templates.grid
+    span = 2 * grid.reach + 1
+    for index in range(len(templates.each)):
+        template = templates.each[index]
+        y, x, height, width = boxes[0, index], boxes[1, index], boxes[2, index], boxes[3, index]
+        template.y, template.x, template.height, template.width = y, x, height, width
+        template.rows_below = grid.rows - y - height
+        template.corner = (y * (grid.columns + 1) + x) * span
+        template.down = height * (grid.columns + 1) * span
+        template.across = width * span
+        template.placement = (y * grid.shapes + shape_index[height, width]) * stride(grid) + x
+
+
+@kernel
+def _group(
+    templates: Templates, source: NDArray[np.int32], channel: NDArray[np.int16], may_share: bool
+) -> int:
+    """Split the templates into runs, choose each one's route, and say how many there are."""
+    start = count = 0
+    while start < len(source):
+        run, saving = templates.runs[count], 0
+        run.start, run.stop, run.source, run.channel = start, start, source[start], channel[start]
+        run.top, run.left, run.bottom, run.right = templates.grid.rows, templates.grid.columns, 0, 0
+        for index in range(start, min(start + LONGEST_RUN, len(source))):
+            if source[index] != run.source or channel[index] != run.channel:
+                break
+            template = templates.each[index]
+            run.top, run.bottom = (
+                min(run.top, template.y),
+                max(run.bottom, template.y + template.height),
+            )
+            run.left, run.right = (
+                min(run.left, template.x),
+                max(run.right, template.x + template.width),
+            )
+            run.stop += 1
+            saving += template.height * template.width - _COST_OF_LOOK_UPS
+        area = (run.bottom - run.top) * (run.right - run.left)
+        run.shared = may_share and saving > area * _COST_OF_INTEGRAL_BLOCK
+        start, count = run.stop, count + 1
+    return count
+
+
+@kernel
+def _measure(templates: Templates, integral: NDArray[np.int64]) -> None:
+    """Find each template's mean and norm from integral images of its run's box."""
+    for run in templates.runs:
+        for y in range(run.top, run.bottom):
+            total = squares = 0
+            for x in range(run.left, run.right + 1):
+                integral[y + 1, x, 0] = integral[y, x, 0] + total
+                integral[y + 1, x, 1] = integral[y, x, 1] + squares
+                block = templates.sources[run.source, run.channel, y, min(x, run.right - 1)]
+                for byte in range(4):
+                    pixel = (block >> 8 * byte & 0xFF ^ MID_GREY) - MID_GREY
+                    total, squares = total + pixel, squares + pixel * pixel
+        for index in range(run.start, run.stop):
+            template = templates.each[index]
+            pixels = 4 * template.height * template.width
+            total, squares = _box(integral, template, 0), _box(integral, template, 1)
+            spread = pixels * squares - total * total
+            template.bias = -MID_GREY * total
+            template.minus_mean = -total / pixels
+            template.minus_mean_error = -total / pixels - template.minus_mean
+            template.scale = pixels * TOP_LEVEL / np.sqrt(spread) if spread else 0.0
+
+
+@inlined
+def _box(integral: NDArray[np.int64], box: Any, power: int) -> Any:
+    bottom, right = box.y + box.height, box.x + box.width
+    above = integral[box.y, right, power] - integral[box.y, box.x, power]
+    return integral[bottom, right, power] - integral[bottom, box.x, power] - above

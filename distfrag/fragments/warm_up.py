@@ -1,0 +1,18 @@
+"""Load the compiled kernels before the work that needs them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from distfrag.fragments.candidates import boxes, draw_candidates
+from distfrag.fragments.correlation import Matcher, centred_windows
+from distfrag.fragments.selection import select
+from distfrag.fragments.thresholds import best_detectors
+
+
+def warm_up(radii: Sequence[int]) -> None:
+    """Call each kernel on a toy, which compiles it if this machine has never done so."""
+    pixels, labels = np.zeros((2, 1, 2, 2), np.uint8), np.arange(2)
+    candidates = draw_candidates(labels, boxes((2, 2), [2]), None, seed=0)
+    levels = Matcher(pixels, candidates, centred_windows(radii))(pixels)
+    select(best_detectors(levels, candidates.source, labels).family(0).detections, labels, 1)

@@ -1,0 +1,1 @@
+"""Find, decode, normalise and split the user's images."""

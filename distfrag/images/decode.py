@@ -1,0 +1,152 @@
+"""Turn an image file into upright, cropped, 8-bit pixels."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from distfrag.errors import InputError
+from distfrag.images.entries import Box
+
+#: Named, because some of Pillow's other formats start outside programs.
+FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
+_EXTENSION = re.compile(r"\.(jpe?g|jpe|jfif|png|p[gpbn]m|bmp|gif|tiff?|webp|avif|hei[cf])", re.I)
+#: A large JPEG is decoded at a fraction of its size that keeps this many pixels on each side.
+_ENOUGH = 320
+#: Depths that cameras and scanners put into 16-bit files.
+_DEPTHS = (8, 10, 12, 14, 16)
+
+_Turn = Image.Transpose
+_UPRIGHT = {
+    2: _Turn.FLIP_LEFT_RIGHT,
+    3: _Turn.ROTATE_180,
+    4: _Turn.FLIP_TOP_BOTTOM,
+    5: _Turn.TRANSPOSE,
+    6: _Turn.ROTATE_270,
+    7: _Turn.TRANSVERSE,
+    8: _Turn.ROTATE_90,
+}
+_SIDEWAYS = (_Turn.TRANSPOSE, _Turn.ROTATE_270, _Turn.TRANSVERSE, _Turn.ROTATE_90)
+
+
+class BadImageError(InputError):
+    """A file is missing, damaged or not an image."""
+
+
+def is_image(file: Path) -> bool:
+    """Say whether a file is, or by its name should be, an image."""
+    if _EXTENSION.fullmatch(file.suffix):
+        return True
+    with suppress(BadImageError), _opened(file):
+        return True
+    return False
+
+
+def frame(file: Path, box: Box) -> Box:
+    """Give the box to cut from the upright image, reading only its header."""
+    with _opened(file) as image:
+        return _checked(box, _upright_size(image))
+
+
+def decode(file: Path, box: Box, side: int) -> Image.Image:
+    """Read `box` of the upright image as `L` or `RGB`, keeping at least `side` pixels a side."""
+    with _opened(file) as image:
+        width, height = _upright_size(image)
+        left, top, right, bottom = box = _checked(box, (width, height))
+        spare = min(right - left, bottom - top) / max(side, _ENOUGH)
+        stored_width = image.width
+        draft = (
+            image.draft(None, (math.ceil(image.width / spare), math.ceil(image.height / spare)))
+            if spare >= 2
+            else None
+        )
+        scale = draft[1][2] / stored_width if draft else 1
+        turn = _turn(image)
+        image.load()
+        upright = image if turn is None else image.transpose(turn)
+        left, top, right, bottom = (round(edge * scale) for edge in box)
+        return eight_bit(upright.crop((left, top, right, bottom)))
+
+
+@contextmanager
+def _opened(file: Path) -> Iterator[Image.Image]:
+    try:
+        if file.exists() and not file.is_file():
+            raise BadImageError("it is not a file")
+        # Through a file object: Pillow decodes a rotated TIFF wrongly when it maps a path.
+        with file.open("rb") as stream, Image.open(stream, formats=FORMATS) as image:
+            yield image
+    except InputError:
+        raise
+    except UnidentifiedImageError:
+        raise BadImageError(
+            f"it is damaged, or in none of the formats {', '.join(FORMATS)}"
+        ) from None
+    except Exception as error:  # decoders raise many kinds on damaged files
+        raise BadImageError(
+            getattr(error, "strerror", None) or f"it is damaged ({error})"
+        ) from None
+
+
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    """Say what makes the loaded image upright. Broken EXIF counts as none, as in viewers."""
+    if image.format == "TIFF":  # Pillow has already turned it
+        return None
+    if image.format == "PNG" and "exif" not in image.info:  # looking further would decode it
+        return None
+    with suppress(Exception):
+        return _UPRIGHT.get(image.getexif()[ExifTags.Base.Orientation])
+    return None
+
+
+def _upright_size(image: Image.Image) -> tuple[int, int]:
+    return (image.height, image.width) if _turn(image) in _SIDEWAYS else image.size
+
+
+def _checked(box: Box, size: tuple[int, int]) -> Box:
+    if box and (min(box) < 0 or box[2] > size[0] or box[3] > size[1]):
+        raise InputError(
+            f"the crop {','.join(map(str, box))} reaches outside its {size[0]} x {size[1]} pixels"
+        )
+    return box or (0, 0, *size)
+
+
+def eight_bit(image: Image.Image) -> Image.Image:
+    """Convert any of Pillow's modes to `L` or `RGB`, as a viewer would show it."""
+    if image.mode.startswith(("I", "F")):
+        return Image.fromarray(to_uint8(np.asarray(image)))
+    if image.has_transparency_data:
+        layer = image.convert("RGBA")
+        # On white, unless the picture is white too and only its outline would be lost.
+        for backdrop in ("white", "black"):
+            image = Image.alpha_composite(Image.new("RGBA", layer.size, backdrop), layer).convert(
+                "RGB"
+            )
+            if np.asarray(image).min() < 255 or not np.asarray(layer)[..., 3].any():
+                break
+    return image if image.mode in ("L", "RGB") else image.convert("RGB")
+
+
+def to_uint8(values: NDArray[Any]) -> NDArray[np.uint8]:
+    """Scale deep or floating-point pixels from the narrowest usual range that holds them.
+
+    >>> to_uint8(np.array([0, 2048, 4095])), to_uint8(np.array([0.0, 0.5, 1.0]))
+    (array([  0, 128, 255], dtype=uint8), array([  0, 128, 255], dtype=uint8))
+    """
+    if values.dtype == np.uint8:
+        return values
+    numbers = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
+    low, high = min(float(numbers.min()), 0), float(numbers.max())
+    if low == 0:
+        tops = [2**depth - 1 for depth in _DEPTHS]
+        high = next(
+            (top for top in ([1, *tops] if values.dtype.kind in "fb" else tops) if high <= top),
+            high,
+        )
+    return np.rint((numbers - low) * (255 / ((high - low) or 1))).astype(np.uint8)

@@ -1,0 +1,40 @@
+"""An image as its source lists it, before any pixel is read."""
+
+import hashlib
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+Box = tuple[int, ...]  # left, top, right, bottom
+
+TRAIN, TEST = "train", "test"
+#: An image that repeats a training image. It is neither trained on nor counted.
+DUPLICATE = "duplicate"
+
+_SPLITS = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST}
+
+
+@dataclass(frozen=True, order=True)
+class Entry:
+    """One labelled image. Entries sort by class, then path."""
+
+    label: str
+    path: str  # as listed, with forward slashes
+    box: Box  # empty for the whole image
+    split: str  # empty where the source gives none
+    group: str
+    file: Path
+
+    def lot(self, seed: int) -> bytes:
+        """Give a place in a seeded shuffle, which other entries coming or going do not move."""
+        return hashlib.sha256(f"{seed} {self.path} {self.box}".encode()).digest()
+
+
+def split_named(name: str) -> str | None:
+    """Read a folder's or a cell's name for a split."""
+    return _SPLITS.get(name.casefold())
+
+
+def canonical(name: str) -> str:
+    """Give one spelling to accented names, which macOS decomposes, and escape stray bytes."""
+    return unicodedata.normalize("NFC", name.encode(errors="backslashreplace").decode())

@@ -1,0 +1,104 @@
+"""List the images in a CSV manifest, as spreadsheets save it."""
+
+import csv
+import io
+import math
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+from distfrag.errors import InputError, listed
+from distfrag.images.entries import Box, Entry, canonical, split_named
+from distfrag.settings import read_text
+
+_SIDES = ("left", "top", "right", "bottom")
+_COLUMNS = ("path", "label", "split", "group", *_SIDES)
+_SEPARATORS = ",;\t|"
+#: Rows of titles and notes that may stand above the header.
+_HEADER_WITHIN = 20
+
+
+def read_manifest(manifest: Path) -> list[Entry]:
+    """List a manifest's rows. Paths are relative to it, and labels stay as typed."""
+    entries, problems, unsplit = [], [], []
+    for line, cells in _records(manifest):
+        try:
+            entries.append(_entry(cells, manifest.parent))
+        except ValueError as error:
+            problems.append(f"line {line}: {error}")
+        if not cells.get("split"):
+            unsplit.append(f"line {line}: the split is empty, though other rows have one")
+    if any(entry.split for entry in entries):
+        problems += unsplit
+    if problems:
+        raise InputError(listed(f"{manifest} has rows that cannot be used:", problems))
+    if not entries:
+        raise InputError(f"{manifest} lists no images under its header.")
+    return entries
+
+
+def _records(manifest: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """Yield each row's line number and its cells by column."""
+    text = read_text(manifest)
+    if "\0" in text:
+        raise InputError(f"{manifest} is not UTF-8 text. Save it as 'CSV UTF-8'.")
+    for separator in _SEPARATORS:
+        rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        try:
+            header = _find_header(rows)
+            if header is None:
+                continue
+            if twice := [name for name in _COLUMNS if header.count(name) > 1]:
+                raise InputError(f"{manifest} has two columns called {twice[0]!r}.")
+            for row in rows:
+                cells = [cell.strip() for cell in row]
+                if any(cells[len(header) :]):
+                    raise InputError(
+                        f"{manifest}, line {rows.line_num}, has more cells than the header. "
+                        f"Put quotes around any that contain {separator!r}."
+                    )
+                if any(cells) and [cell.casefold() for cell in cells] != header:
+                    yield rows.line_num, dict(zip(header, cells, strict=False))
+        except csv.Error as error:
+            raise InputError(f"{manifest}, line {rows.line_num}: {error}.") from None
+        return
+    raise InputError(f"{manifest} needs a header row with the columns 'path' and 'label'.")
+
+
+def _find_header(rows: Iterator[list[str]]) -> list[str] | None:
+    for _, row in zip(range(_HEADER_WITHIN), rows, strict=False):
+        names = [cell.strip().casefold() for cell in row]
+        if "path" in names and "label" in names:
+            return names
+    return None
+
+
+def _entry(cells: dict[str, str], root: Path) -> Entry:
+    for column in ("path", "label"):
+        if not cells.get(column):
+            raise ValueError(f"the {column} is empty")
+    split = split_named(cells["split"]) if cells.get("split") else ""
+    if split is None:
+        raise ValueError(f"the split is {cells['split']!r}, not 'train' or 'test'")
+    path = cells["path"].replace("\\", "/")
+    spellings = (root / unicodedata.normalize(form, path) for form in ("NFC", "NFD"))
+    file = root / path if path.isascii() else next(filter(Path.exists, spellings), root / path)
+    group = canonical(cells.get("group", ""))
+    return Entry(canonical(cells["label"]), canonical(path), _box(cells), split, group, file)
+
+
+def _box(cells: dict[str, str]) -> Box:
+    sides = [cells.get(side, "") for side in _SIDES]
+    if not any(sides):
+        return ()
+    try:
+        left, top, right, bottom = (math.floor(float(side) + 0.5) for side in sides)
+    except (ValueError, OverflowError):
+        raise ValueError(
+            f"left, top, right and bottom must be four numbers of pixels, not {sides}"
+        ) from None
+    if right <= left or bottom <= top:
+        raise ValueError(
+            f"the box {','.join(sides)} is empty: right and bottom are positions, not sizes"
+        )
+    return left, top, right, bottom

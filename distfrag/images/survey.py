@@ -1,0 +1,154 @@
+"""What a source holds, learnt from its listing and the images' headers."""
+
+import hashlib
+import logging
+import statistics
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from distfrag.errors import InputError, listed
+from distfrag.images import split
+from distfrag.images.decode import BadImageError, frame
+from distfrag.images.entries import TEST, TRAIN, Entry
+from distfrag.images.folders import read_folder
+from distfrag.images.manifest import read_manifest
+from distfrag.images.working import Framing
+from distfrag.settings import LARGEST_SIDE, Settings
+
+log = logging.getLogger(__name__)
+
+#: A class's number shares 32 bits with a score while thresholds are sought.
+MOST_CLASSES = 2**16 - 1
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The images that a job will use."""
+
+    root: Path  # what the entries' paths are relative to
+    entries: list[Entry]  # in order, each with the box to cut
+    training: list[Entry]  # as far as can be told before identical images are known
+    skipped: list[str]  # files that cannot be read, each with the reason
+
+    def digest(self) -> str:
+        """Hash the files' contents and all that is said of them, wherever the folder lies."""
+        total = hashlib.sha256()
+        for entry in self.entries:
+            with entry.file.open("rb") as stream:
+                total.update(hashlib.file_digest(stream, "sha256").digest())
+            total.update(repr(replace(entry, file=Path())).encode())
+        return total.hexdigest()
+
+
+def survey(source: Path, settings: Settings) -> Survey:
+    """List a folder or manifest, take the subset that `settings` ask for, and check it."""
+    if not source.exists():
+        raise InputError(f"{source} does not exist.")
+    entries = read_folder(source) if source.is_dir() else read_manifest(source)
+    for pattern in settings.exclude:
+        kept = [entry for entry in entries if not split.excluded(entry, pattern)]
+        if len(kept) == len(entries):
+            log.warning("The pattern %r excludes nothing.", pattern)
+        entries = kept
+    entries = split.subset(
+        entries, settings.min_per_class, settings.max_per_class, settings.split_seed
+    )
+    entries = split.thin(entries, settings.train_per_class, settings.split_seed)
+
+    def framed(entry: Entry) -> Entry:
+        return replace(entry, box=frame(entry.file, entry.box or settings.crop or ()))
+
+    found, skipped = read_each(framed, entries, skip_bad=settings.skip_bad)
+    entries = sorted(found.values())
+    check_classes(entries)
+    splits, _ = split.assign(
+        entries, range(len(entries)), settings.train_per_class, settings.split_seed
+    )
+    training = [entry for entry, side in zip(entries, splits, strict=True) if side == TRAIN]
+    return Survey(source if source.is_dir() else source.parent, entries, training, skipped)
+
+
+def check_classes(entries: Sequence[Entry]) -> None:
+    """Refuse classes that cannot be learnt or told from anything."""
+    trained = {entry.label for entry in entries if entry.split != TEST}
+    untrained = Counter(entry.label for entry in entries if entry.label not in trained)
+    if untrained:
+        raise InputError(
+            listed(
+                "These labels have test images but no training image. Check their spelling:",
+                [f"{label!r} ({count} images)" for label, count in untrained.items()],
+            )
+        )
+    if len(trained) < 2:
+        found = f"only {min(trained)!r}" if trained else "none"
+        raise InputError(
+            f"It takes two classes to tell apart, and the source has {found} "
+            "(after any --exclude and --min-per-class). Give each class its own sub-folder or label."
+        )
+    if len(trained) > MOST_CLASSES:
+        raise InputError(f"The source has {len(trained):,} classes; the limit is {MOST_CLASSES:,}.")
+
+
+def framing_for(training: Sequence[Entry], settings: Settings) -> Framing:
+    """Size the working images. Unless set, the height follows the median training image."""
+    aspect = statistics.median((e.box[3] - e.box[1]) / (e.box[2] - e.box[0]) for e in training)
+    height = settings.height or round(settings.width * aspect)
+    size = f"At --width {settings.width}, the working images would be {height} pixels high"
+    if height > LARGEST_SIDE:
+        raise InputError(f"{size}; the limit is {LARGEST_SIDE}. Use a smaller --width or a --crop.")
+    if min(height, settings.width) < min(settings.sizes):
+        raise InputError(
+            f"{size}, too small for a fragment of {min(settings.sizes)}. Use a larger --width."
+        )
+    return Framing(settings.crop or (), height, settings.width)
+
+
+def read_each(
+    read: Callable[[Entry], Result],
+    entries: Sequence[Entry],
+    *,
+    skip_bad: bool,
+    threads: int = 1,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> tuple[dict[int, Result], list[str]]:
+    """Read every file, then name all those that failed. Give the results by index."""
+
+    def attempt(entry: Entry) -> Result | InputError:
+        try:
+            return read(entry)
+        except InputError as error:
+            return error
+
+    results = {}
+    bad: list[str] = []
+    misframed: list[str] = []
+    pool = ThreadPoolExecutor(threads)
+    try:
+        outcomes: Iterable[Result | InputError] = (pool.map if threads > 1 else map)(
+            attempt, entries
+        )
+        for index, (entry, outcome) in enumerate(zip(entries, outcomes, strict=True)):
+            if isinstance(outcome, InputError):
+                (bad if isinstance(outcome, BadImageError) else misframed).append(
+                    f"{entry.path}: {outcome}"
+                )
+            else:
+                results[index] = outcome
+            progress(index + 1, len(entries))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    if bad and not skip_bad:
+        raise InputError(
+            listed(
+                "These images cannot be read. Mend them, or go on with --skip-bad:", bad, limit=None
+            )
+        )
+    if misframed:
+        raise InputError(listed("The crop does not fit these images:", misframed))
+    return results, bad

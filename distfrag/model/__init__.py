@@ -1,0 +1,1 @@
+"""The trained recogniser: functions on NumPy arrays."""

@@ -1,0 +1,1 @@
+"""Stage order, fingerprints, resuming and the resource plan."""

@@ -1,0 +1,68 @@
+"""Take a job through its stages."""
+
+import json
+import logging
+import time
+from functools import cache, partial
+from typing import Any
+
+from distfrag.errors import InputError
+from distfrag.fragments.warm_up import warm_up
+from distfrag.images.loading import load
+from distfrag.images.survey import survey
+from distfrag.pipeline.metrics import summarise
+from distfrag.pipeline.order import STAGES, fingerprints
+from distfrag.pipeline.plan import plan_for, refuse_if_too_large
+from distfrag.pipeline.resume import Ledger, outdated, protect
+from distfrag.runtime.scheduler import Progress, start
+from distfrag.settings import Job
+from distfrag.stages.context import Context
+from distfrag.store import folder
+from distfrag.store.run_store import METRICS
+
+log = logging.getLogger(__name__)
+
+
+def execute(job: Job, progress: Progress) -> dict[str, Any]:
+    """Run or resume a job, and give its metrics. The folder changes only once all checks pass."""
+    if job.out is None:
+        raise InputError("Say where the run goes, with --out or an `out` line in the job file.")
+    began = time.perf_counter()
+    previous = folder.inspect(job.out)
+    found = survey(job.source, job.settings)
+    plan = plan_for(found, job)
+    refuse_if_too_large(plan, job.out)
+    expected = fingerprints(found.digest(), job.settings)
+    protect(previous, expected, job)
+    load_images = cache(
+        partial(load, found, job.settings, plan.workers, partial(progress, "ingest"))
+    )
+    if "ingest" not in previous.stages or "ingest" in outdated(previous, expected):
+        load_images()  # damaged images stop the run here
+    spent = {"ingest": time.perf_counter() - began}
+
+    prepare = partial(warm_up, job.settings.windows)
+    prepare()  # here first, so that workers find the kernels compiled
+    with (
+        start(job.execution, plan.workers, prepare, progress) as scheduler,
+        folder.claim(job.out) as store,
+    ):
+        ledger = Ledger(store, expected, job)
+        context = Context(store, job.settings, scheduler, load_images, job.execution.tile)
+        for stage in STAGES:
+            if not ledger.intact(stage, scheduler):
+                if ledger.record.finished(stage.name):
+                    log.warning(
+                        "Part of the %s stage's output is missing or damaged; computing it again.",
+                        stage.name,
+                    )
+                began = time.perf_counter()
+                ledger.begin(stage)
+                stage.run(context)
+                ledger.end(stage, time.perf_counter() - began + spent.get(stage.name, 0))
+            if stage.name == job.execution.until:
+                break
+        metrics = summarise(store, ledger.record)
+        store.save(METRICS, json.dumps(metrics, indent=2).encode())
+        store.consolidate()
+    return metrics

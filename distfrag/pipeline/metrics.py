@@ -1,0 +1,47 @@
+"""The content of `metrics.json`, gathered from the stages that have finished."""
+
+from typing import Any
+
+import numpy as np
+
+from distfrag.fragments.thresholds import DISTINCTIVE, FAMILIES
+from distfrag.images.entries import DUPLICATE, TEST, TRAIN
+from distfrag.store.record import Record
+from distfrag.store.run_store import RunStore
+
+
+def summarise(store: RunStore, record: Record) -> dict[str, Any]:
+    """Describe a run. A figure is None until the stage that measures it has finished."""
+    label, split, path, origin = (
+        store.read(f"images/{name}") for name in ("label", "split", "path", "origin")
+    )
+    ingested = store.attributes("images")
+    families = store.attributes("evaluation")["families"] if record.finished("evaluate") else {}
+    deciding = families.get(FAMILIES[DISTINCTIVE], {})
+    cells = fragments = None
+    if record.finished("score"):
+        candidates, _, images = store.tiles("scores/ncc").shape
+        cells = candidates * images
+    if record.finished("select"):
+        counts = np.bincount(store.read("fragments/family"), minlength=len(FAMILIES))
+        fragments = dict(zip(FAMILIES, counts.tolist(), strict=True))
+    return {
+        **{name: deciding.get(name) for name in ("accuracy", "balanced_accuracy", "mean_roc_area")},
+        "classes": len(set(label.tolist())),
+        "training_images": int(np.sum((split == TRAIN) & (origin == np.arange(len(origin))))),
+        "test_images": int(np.sum(split == TEST)),
+        "cells": cells,
+        "fragments": fragments,
+        "seconds": {
+            name: stage.seconds for name, stage in record.stages.items() if record.finished(name)
+        },
+        "duplicates": [
+            {"path": path[i], "same_as": path[origin[i]]}
+            for i in np.flatnonzero(split == DUPLICATE)
+        ],
+        "skipped": ingested["skipped"],
+        "version": record.version,
+        "source": record.source,
+        "settings": record.settings | {"height": ingested["framing"]["height"]},
+        "families": families,
+    }

@@ -1,0 +1,227 @@
+"""Project a job's size, memory, disk and time before any of it is computed."""
+
+import bisect
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rich.filesize import decimal
+
+from distfrag.errors import InputError
+from distfrag.fragments.candidates import count_boxes
+from distfrag.fragments.correlation import moved_windows
+from distfrag.fragments.lanes import LANES
+from distfrag.images.loading import detail_shape
+from distfrag.images.survey import Survey, framing_for
+from distfrag.images.working import COPIES
+from distfrag.runtime import machine
+from distfrag.runtime.scheduler import LOCAL
+from distfrag.settings import Execution, Job, Settings
+from distfrag.stages.score import tile_shape
+from distfrag.stages.select import compact_count
+from distfrag.store.folder import free_bytes
+
+#: Python with the libraries and kernels loaded.
+_PROCESS_BYTES = 250e6
+#: The driver's copies of each candidate's box, information and margin.
+_BYTES_PER_CANDIDATE = 70
+
+# Seconds on one AVX-512 core, from `jobs/benchmark`.
+_TO_START = 1.0
+_PER_FILE = 4e-4
+_PER_SHARED_CELL, _PER_INTEGRAL_PIXEL, _PER_DIRECT_CELL = 5e-9, 4e-10, 2e-8
+_PER_THRESHOLDED_SCORE = 2e-9
+_PER_CLASS_AND_PICK = 5e-6
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A job's sizes. They are exact unless some images turn out to be identical."""
+
+    settings: Settings
+    execution: Execution
+    workers: int
+    classes: int
+    training: int  # images that candidates are cut from
+    columns: int  # those, and the copies made for classes with one image
+    test: int
+    aspect: float  # height over width
+    detail_pixels: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The working images' height and width."""
+        return round(self.settings.width * self.aspect), self.settings.width
+
+    @property
+    def candidates(self) -> int:
+        """The rows of the matrix."""
+        possible = self.training * count_boxes(self.shape, self.settings.sizes)
+        return (
+            possible
+            if self.settings.candidates == "all"
+            else min(self.settings.candidates, possible)
+        )
+
+    @property
+    def cells(self) -> int:
+        """Candidates times images."""
+        return self.candidates * self.columns
+
+    @property
+    def tile(self) -> tuple[int, int]:
+        """The candidates and images of one task."""
+        return tile_shape(max(self.candidates, 1), self.columns, self.execution.tile)
+
+    @property
+    def fragments(self) -> int:
+        """The most that will be selected, in both families."""
+        wanted = (
+            self.settings.distinctive * self.classes,
+            compact_count(self.settings, self.classes),
+        )
+        return sum(min(count, self.candidates) for count in wanted)
+
+    @property
+    def disk(self) -> int:
+        """Bytes in the run's folder at the end."""
+        rows, columns = (
+            math.ceil(size / tile) * tile
+            for size, tile in zip((self.candidates, self.columns), self.tile, strict=True)
+        )
+        scores = 2 * rows * len(self.settings.windows) * columns
+        per_detector = 14 + math.ceil(self.columns / 8)
+        tables = rows * (14 + 2 * per_detector) + self.fragments * (
+            32 + per_detector + self.classes
+        )
+        return scores + tables + self._image_bytes + 16 * self.classes * (self.test + 201)
+
+    @property
+    def driver_memory(self) -> int:
+        """Bytes that the driver needs at its peak, without its workers."""
+        pool = 4 * min(self.candidates, self.settings.pool) * (32 + self.columns // 8)
+        weights = 12 * self.fragments * self.classes + 48 * self.test * self.classes
+        return round(
+            _PROCESS_BYTES
+            + 2 * self._image_bytes
+            + max(_BYTES_PER_CANDIDATE * self.candidates + pool, weights)
+        )
+
+    @property
+    def worker_memory(self) -> int:
+        """Bytes that each worker adds: a band of the matrix and the kernel's workspace."""
+        band = 2 * self.tile[0] * len(self.settings.windows) * (self.columns + 2 * self.tile[1])
+        span = max(self.settings.windows) + 1
+        workspace = math.prod(self.shape) * LANES * 2 * (len(self.settings.sizes) ** 2 + span + 2)
+        own = (
+            _PROCESS_BYTES
+            + self.columns * math.prod(self.shape)
+            + 8 * self.fragments * self.classes
+        )
+        return round(band + workspace + (0 if self.execution.scheduler == "threads" else own))
+
+    @property
+    def memory(self) -> int:
+        """Bytes needed on this machine."""
+        return self.driver_memory + self.worker_memory * self.workers * (
+            self.execution.scheduler in LOCAL
+        )
+
+    @property
+    def seconds(self) -> float:
+        """A rough time, on workers like the benchmark's."""
+        shifts = (max(self.settings.windows) + 1) ** 2 / 49
+        shared = (
+            self.cells * _PER_SHARED_CELL
+            + self.training * self.columns * math.prod(self.shape) * _PER_INTEGRAL_PIXEL
+        )
+        shortlist = self.settings.shortlist * self.fragments * self.columns
+        direct = shortlist + self.fragments * self.test
+        matching = shifts * (min(shared, self.cells * _PER_DIRECT_CELL) + direct * _PER_DIRECT_CELL)
+        scores = self.cells * len(self.settings.windows) + shortlist * len(
+            moved_windows(self.settings.windows)
+        )
+        parallel = matching + scores * _PER_THRESHOLDED_SCORE
+        serial = (
+            _TO_START
+            + (self.training + self.test) * _PER_FILE
+            + self.fragments / 2 * self.classes * _PER_CLASS_AND_PICK
+        )
+        return serial + parallel / self.workers
+
+    @property
+    def _image_bytes(self) -> int:
+        pixels = math.prod(self.shape)
+        return (self.columns + self.test) * (pixels + max(pixels, self.detail_pixels))
+
+
+def plan_for(found: Survey, job: Job) -> Plan:
+    """Size a job from its survey."""
+    framing = framing_for(found.training, job.settings)
+    sizes = Counter(entry.label for entry in found.training)
+    return Plan(
+        job.settings,
+        job.execution,
+        workers=job.execution.workers or machine.cores(),
+        classes=len(sizes),
+        training=len(found.training),
+        columns=len(found.training) + COPIES * sum(size == 1 for size in sizes.values()),
+        test=len(found.entries) - len(found.training),
+        aspect=framing.height / framing.width,
+        detail_pixels=math.prod(detail_shape(found.entries, framing)),
+    )
+
+
+def refuse_if_too_large(plan: Plan, out: Path) -> None:
+    """Raise if the job cannot fit the disk or this machine's memory, and say what would."""
+    disk, memory = free_bytes(out), machine.memory()
+
+    def fits(other: Plan) -> bool:
+        return other.disk <= disk and other.memory <= memory
+
+    if fits(plan):
+        return
+    if plan.disk > disk:
+        problem = f"needs {decimal(plan.disk)} of disk, and {out} has room for {decimal(disk)}"
+    else:
+        problem = (
+            f"needs {decimal(plan.memory)} of memory, and this machine allows {decimal(memory)}"
+        )
+    remedy = next(_remedies(plan, fits), "fewer images (--max-per-class) and a smaller --width")
+    raise InputError(f"This job {problem}. It would fit with {remedy}.")
+
+
+def _remedies(plan: Plan, fits: Callable[[Plan], bool]) -> Iterator[str]:
+    """Yield single options that make a plan fit, first those that leave the result unchanged."""
+
+    def changed(part: str, name: str) -> Callable[[object], Plan]:
+        return lambda value: replace(
+            plan, **{part: getattr(plan, part).model_copy(update={name: value})}
+        )
+
+    with_tile, columns = changed("execution", "tile"), min(plan.tile[1], 1024)
+    options: list[tuple[str, range, Callable[[int], Plan]]] = [
+        ("--workers {}", range(1, plan.workers), lambda workers: replace(plan, workers=workers)),
+        (
+            f"--set tile={{}},{columns}",
+            range(256, min(plan.tile[0], 8192)),
+            lambda rows: with_tile((rows, columns)),
+        ),
+        (
+            "--candidates {}",
+            range(plan.classes, plan.candidates),
+            changed("settings", "candidates"),
+        ),
+        (
+            "--width {}",
+            range(max(plan.settings.sizes), plan.settings.width),
+            changed("settings", "width"),
+        ),
+    ]
+    for option, values, plan_with in options:
+        if fitting := bisect.bisect_left(
+            values, True, key=lambda value: not fits(plan_with(value))
+        ):
+            yield option.format(values[fitting - 1])

@@ -1,0 +1,1 @@
+"""Run independent tasks on any scheduler. The only code that knows Dask."""

@@ -1,0 +1,74 @@
+"""Dask's local scheduler over a pool of threads or processes. Neither opens a network port."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from multiprocessing.synchronize import Barrier
+from typing import Any
+
+import dask.multiprocessing
+import dask.threaded
+from dask.callbacks import Callback
+from threadpoolctl import threadpool_limits
+
+from distfrag.errors import RunError
+from distfrag.runtime.scheduler import Backend
+
+
+@contextmanager
+def threads(workers: int) -> Iterator[Backend]:
+    """Run on threads. Leaving waits for tasks under way, so none writes after the driver."""
+    with ThreadPoolExecutor(workers) as pool:
+        yield partial(_compute, dask.threaded.get, pool)
+
+
+@contextmanager
+def processes(workers: int, warm_up: Callable[[], None]) -> Iterator[Backend]:
+    """Run on processes that end with the driver, however it ends."""
+    context = multiprocessing.get_context("spawn")
+    try:
+        with ProcessPoolExecutor(
+            workers, context, _enlist, (warm_up, context.Barrier(workers))
+        ) as pool:
+            for started in [pool.submit(os.getpid) for _ in range(workers)]:
+                started.result()
+            yield partial(
+                _compute, partial(dask.multiprocessing.get, chunksize=1, optimize_graph=False), pool
+            )
+    except BrokenExecutor:
+        raise RunError(
+            "A worker process died. Finished work is kept: run the same command again, with fewer "
+            "--workers if memory ran out. A script that uses processes must start its work under "
+            '`if __name__ == "__main__":`.'
+        ) from None
+
+
+def _compute(
+    get: Callable[..., Any],
+    pool: Executor,
+    calls: Sequence[Callable[[], Any]],
+    finished: Callable[[], None],
+) -> Sequence[Any]:
+    graph = {("task", index): (call,) for index, call in enumerate(calls)}
+    callbacks = [Callback(posttask=lambda *_: finished())._callback]
+    results: Sequence[Any] = get(graph, list(graph), pool=pool, callbacks=callbacks)
+    return results
+
+
+def _enlist(warm_up: Callable[[], None], ready: Barrier) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the driver answers Ctrl-C for all
+    threading.Thread(target=_follow_driver, daemon=True).start()
+    warm_up()
+    threadpool_limits(1)
+    ready.wait()
+
+
+def _follow_driver() -> None:
+    if driver := multiprocessing.parent_process():
+        driver.join()
+        os._exit(1)

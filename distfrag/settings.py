@@ -1,0 +1,190 @@
+"""Typed settings, presets and job files."""
+
+import difflib
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from distfrag.errors import InputError
+
+#: The longest side of a fragment: beyond it the kernel's sums would no longer be exact.
+LARGEST_FRAGMENT = 32
+#: The longest side of a working image.
+LARGEST_SIDE = 1024
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def _items(value: Any) -> Any:
+    """Read `1,2,3` or a single number as a list."""
+    if isinstance(value, str):
+        return value.strip("()[] ").replace(",", " ").split()
+    return [value] if isinstance(value, int) else value
+
+
+def _ascending(lengths: tuple[int, ...]) -> tuple[int, ...]:
+    if not lengths:
+        raise ValueError("expected at least one length")
+    return tuple(sorted(set(lengths)))
+
+
+def _count(value: Any) -> Any:
+    return "all" if str(value).strip().lower() == "all" else value
+
+
+def _has_area(box: tuple[int, ...]) -> tuple[int, ...]:
+    if len(box) != 4 or box[2] <= box[0] or box[3] <= box[1]:
+        raise ValueError(
+            "expected LEFT,TOP,RIGHT,BOTTOM in pixels, with RIGHT > LEFT and BOTTOM > TOP"
+        )
+    return box
+
+
+Count = Annotated[int, Field(ge=1)]
+Seed = Annotated[int, Field(ge=0)]
+Side = Annotated[int, Field(ge=2, le=LARGEST_SIDE)]
+Box = Annotated[
+    tuple[Annotated[int, Field(ge=0)], ...], BeforeValidator(_items), AfterValidator(_has_area)
+]
+EvenLengths = Annotated[
+    tuple[Annotated[int, Field(ge=2, le=LARGEST_FRAGMENT, multiple_of=2)], ...],
+    BeforeValidator(_items),
+    AfterValidator(_ascending),
+]
+Patterns = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+StageName = Literal["ingest", "candidates", "score", "threshold", "select", "fit", "evaluate"]
+
+
+class Settings(BaseModel):
+    """All that decides a run's result. `docs/settings.md` explains each."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    preset: Literal["paper"] = "paper"
+
+    exclude: Patterns = ()
+    skip_bad: bool = False
+    min_per_class: Count = 1
+    max_per_class: Count | None = None
+    train_per_class: Count | None = None
+    split_seed: Seed = 0
+    crop: Box | None = None
+    width: Side = 30
+    height: Side | None = None
+
+    sizes: EvenLengths = (6, 10, 14, 20)
+    candidates: Annotated[Count | Literal["all"], BeforeValidator(_count)] = 50_000
+    seed: Seed = 0
+    windows: EvenLengths = (2, 4, 6)
+
+    distinctive: Count = 50
+    compact: Count | None = None
+    shortlist: Annotated[float, Field(ge=0, le=100)] = 1
+    pool: Count = 100_000
+    literal_stop: bool = False
+
+
+class Execution(BaseModel):
+    """Where and how far a run goes. None of this changes its result."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    scheduler: str = "threads"
+    workers: Count | None = None
+    wait: Annotated[float, Field(gt=0)] = 60
+    tile: Annotated[tuple[Count, Count], BeforeValidator(_items)] | None = None
+    until: StageName = "evaluate"
+    overwrite: bool = False
+
+
+@dataclass(frozen=True)
+class Job:
+    """A source of images, what to do with it, and where the run goes."""
+
+    source: Path
+    out: Path | None
+    settings: Settings
+    execution: Execution
+
+
+def resolve(source: str | Path, options: Mapping[str, Any]) -> Job:
+    """Combine the preset, a job file (if `source` is one) and `options`, the later winning."""
+    source = Path(source).expanduser()
+    given = _read_job_file(source) if source.suffix.lower() == ".toml" else {"source": source}
+    given |= _by_name(options)
+    known = ["source", "out", *Settings.model_fields, *Execution.model_fields]
+    for name in given.keys() - known:
+        close = difflib.get_close_matches(name, known, n=1)
+        advice = (
+            f"Did you mean {close[0]!r}?" if close else f"The settings are: {', '.join(known)}."
+        )
+        raise InputError(f"There is no setting {name!r}. {advice}")
+    if given.get("source") is None:
+        raise InputError(
+            f'{source} does not say where the images are. Add a line such as source = "images".'
+        )
+    out = given.get("out")
+    return Job(
+        source=Path(given["source"]).expanduser().absolute(),
+        out=None if out is None else Path(out).expanduser().absolute(),
+        settings=_validate(Settings, given),
+        execution=_validate(Execution, given),
+    )
+
+
+def _by_name(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Accept names as the command line spells them, and `none` to unset a value."""
+    return {
+        name.strip().lower().replace("-", "_"): None
+        if isinstance(value, str) and value == "none"
+        else value
+        for name, value in options.items()
+    }
+
+
+def _read_job_file(path: Path) -> dict[str, Any]:
+    try:
+        given = _by_name(tomllib.loads(read_text(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. "
+            "Text needs quotes, and single ones if it has backslashes."
+        ) from None
+    for name in given.keys() & {"source", "out"}:
+        given[name] = path.parent / Path(str(given[name]).replace("\\", "/")).expanduser()
+    if str(given.get("scheduler")).endswith(".json"):
+        given["scheduler"] = str(path.parent / given["scheduler"])
+    return given
+
+
+def read_text(path: Path) -> str:
+    """Read a file that the user typed."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(
+            f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, 'CSV UTF-8')."
+        ) from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _validate(model: type[Model], given: Mapping[str, Any]) -> Model:
+    try:
+        return model.model_validate(
+            {name: given[name] for name in given.keys() & model.model_fields.keys()}
+        )
+    except ValidationError as error:
+        name = str(error.errors()[0]["loc"][0])
+        reasons = dict.fromkeys(
+            item["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+            for item in error.errors()
+            if item["loc"][0] == name
+        )
+        raise InputError(
+            f"The setting {name} cannot be {given[name]!r}: {', or '.join(reasons)}."
+        ) from None

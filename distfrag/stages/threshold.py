@@ -1,0 +1,48 @@
+"""Step T2: each candidate's best window size and threshold, a band of the matrix a task."""
+
+import math
+from dataclasses import fields
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distfrag.fragments.thresholds import FAMILIES, Detectors, best_detectors
+from distfrag.stages.context import Context, read_training
+from distfrag.store.run_store import RunStore
+
+_PATHS = {field.name: f"thresholds/{field.name}" for field in fields(Detectors)}
+
+
+def run(context: Context) -> None:
+    """Fill the bands of the `thresholds` group that are missing."""
+    store = context.store
+    ncc = store.tiles("scores/ncc")
+    if not store.has("thresholds"):
+        store.create("thresholds")
+        for name, path in _PATHS.items():
+            rest = (
+                (len(FAMILIES), math.ceil(ncc.shape[2] / 8))
+                if name == "detections"
+                else (len(FAMILIES),)
+            )
+            store.allocate(path, (ncc.shape[0], *rest), (ncc.chunks[0], *rest))
+    store.write("thresholds", {"family": np.array(FAMILIES)})
+    bands = {tile[0] for path in _PATHS.values() for tile in store.tiles(path).missing()}
+    context.scheduler.map("threshold", partial(_threshold, store), sorted(bands))
+
+
+def read_detectors(store: RunStore, rows: NDArray[np.integer], family: int) -> Detectors:
+    """Read some candidates' detectors."""
+    return Detectors(
+        **{name: store.tiles(path).take(rows) for name, path in _PATHS.items()}
+    ).family(family)
+
+
+def _threshold(store: RunStore, band: int) -> None:
+    training, ncc = read_training(store), store.tiles("scores/ncc")
+    sources = store.tiles("candidates/source").take(ncc.region((band, 0, 0))[0])
+    detectors = best_detectors(ncc.band(band), training.column(sources), training.labels)
+    store.check()
+    for name, values in detectors.columns().items():
+        store.tiles(_PATHS[name]).write((band, 0, 0)[: values.ndim], values)

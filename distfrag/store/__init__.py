@@ -1,0 +1,1 @@
+"""The array schema, the run folder and the model file. The only code that knows zarr."""

@@ -1,0 +1,149 @@
+"""Checksummed chunks, of which a missing or damaged one is never read as data.
+
+zarr reads an absent chunk as its fill value, and runs every codec on one thread. So `Strict`
+makes zarr's own reads check, and `Tiles` moves whole chunks of numbers on the caller's thread.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import google_crc32c
+import numpy as np
+import zarr
+from numpy.typing import NDArray
+from zarr.abc.store import ByteRequest
+from zarr.core.buffer import Buffer, BufferPrototype, cpu
+from zarr.core.sync import sync
+from zarr.storage import LocalStore, MemoryStore, WrapperStore
+
+from distfrag.errors import RunError
+
+Store = LocalStore | MemoryStore
+#: A chunk's place in its array's grid of chunks.
+Tile = tuple[int, ...]
+
+
+class DamageError(RunError):
+    """Stored data is missing or fails its checksum."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} is missing or damaged. Repeat the run's command to repair it."
+
+
+def checksum(data: NDArray[np.uint8] | bytes) -> bytes:
+    """Give the four bytes that zarr's `crc32c` codec appends to a chunk."""
+    return int(google_crc32c.value(data)).to_bytes(4, "little")
+
+
+def _verified(store: Store, key: str, chunk: Buffer | None) -> NDArray[np.uint8]:
+    data = np.empty(0, np.uint8) if chunk is None else chunk.as_numpy_array()
+    if len(data) <= 4 or checksum(data[:-4]) != data[-4:].tobytes():
+        raise DamageError(f"{str(store).removeprefix('file://')}/{key}")
+    return data[:-4]
+
+
+class Strict(WrapperStore[Store]):
+    """A store that raises where zarr would invent fill values."""
+
+    async def get(
+        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
+    ) -> Buffer | None:
+        """Fetch a value, and check it if it is a chunk."""
+        value = await super().get(key, prototype, byte_range)
+        if "/c/" in key:
+            _verified(self._store, key, value)
+        return value
+
+
+class Tiles:
+    """One stored array, as a grid of chunks. Each is written whole, once and atomically."""
+
+    def __init__(self, store: Store, path: str) -> None:
+        try:
+            self.array = zarr.open_array(
+                Strict(store.with_read_only(True)), path=path, mode="r", zarr_format=3
+            )
+        except (OSError, ValueError, KeyError, TypeError):
+            raise DamageError(f"The description of the array {path}") from None
+        self._store, self._path = store, path
+        self.shape, self.chunks, self.dtype = self.array.shape, self.array.chunks, self.array.dtype
+        self.grid = tuple(
+            math.ceil(size / chunk) for size, chunk in zip(self.shape, self.chunks, strict=True)
+        )
+
+    def __iter__(self) -> Iterator[Tile]:
+        return itertools.product(*map(range, self.grid))
+
+    def region(self, tile: Tile) -> tuple[slice, ...]:
+        """Give the part of the array that a tile covers."""
+        return tuple(
+            slice(index * chunk, min((index + 1) * chunk, size))
+            for index, chunk, size in zip(tile, self.chunks, self.shape, strict=True)
+        )
+
+    def missing(self) -> list[Tile]:
+        """List the tiles that have not been written."""
+
+        async def listing() -> set[str]:
+            return {key async for key in self._store.list_prefix(f"{self._path}/c/")}
+
+        present = sync(listing())
+        return [tile for tile in self if self._key(tile) not in present]
+
+    def prune(self, tile: Tile) -> None:
+        """Delete a tile if it is damaged, so that it counts as missing."""
+        try:
+            self._payload(tile)
+        except DamageError:
+            self._store.delete_sync(self._key(tile))
+
+    def write(self, tile: Tile, values: NDArray[Any]) -> None:
+        """Store the values of a tile's region."""
+        data = np.empty(math.prod(self.chunks) * self.dtype.itemsize + 4, np.uint8)
+        chunk = data[:-4].view(self.dtype).reshape(self.chunks)
+        if values.shape != self.chunks:
+            chunk[...] = self.array.fill_value
+        chunk[self._extent(tile)] = values
+        data[-4:] = np.frombuffer(checksum(data[:-4]), np.uint8)
+        self._store.set_sync(self._key(tile), cpu.Buffer(data))
+
+    def band(self, index: int) -> NDArray[Any]:
+        """Read the tiles at one place along the first axis."""
+        tiles = [(index, *rest) for rest in itertools.product(*map(range, self.grid[1:]))]
+        if len(tiles) == 1:
+            return self._read(tiles[0])
+        values = np.empty((self._extent(tiles[0])[0].stop, *self.shape[1:]), self.dtype)
+        for tile in tiles:
+            values[:, *self.region(tile)[1:]] = self._read(tile)
+        return values
+
+    def take(self, rows: NDArray[np.integer] | slice) -> NDArray[Any]:
+        """Read rows of the first axis, holding one band at a time."""
+        size = self.chunks[0]
+        if isinstance(rows, slice):
+            start, stop, _ = rows.indices(self.shape[0])
+            bands = range(start // size, math.ceil(stop / size))
+            return np.concatenate(
+                [self.band(i)[max(start - i * size, 0) : stop - i * size] for i in bands]
+            )
+        values = np.empty((len(rows), *self.shape[1:]), self.dtype)
+        order = np.argsort(rows, kind="stable")
+        edges = np.searchsorted(rows[order], np.arange(self.grid[0] + 1) * size)
+        for index in np.flatnonzero(np.diff(edges)).tolist():
+            wanted = order[edges[index] : edges[index + 1]]
+            values[wanted] = self.band(index)[rows[wanted] - index * size]
+        return values
+
+    def _read(self, tile: Tile) -> NDArray[Any]:
+        return self._payload(tile).view(self.dtype).reshape(self.chunks)[self._extent(tile)]
+
+    def _payload(self, tile: Tile) -> NDArray[np.uint8]:
+        return _verified(self._store, self._key(tile), self._store.get_sync(self._key(tile)))
+
+    def _extent(self, tile: Tile) -> tuple[slice, ...]:
+        return tuple(slice(part.stop - part.start) for part in self.region(tile))
+
+    def _key(self, tile: Tile) -> str:
+        return "/".join([self._path, "c", *map(str, tile)])

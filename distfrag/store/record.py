@@ -1,0 +1,64 @@
+"""What a run says of itself, in the attributes of its root group."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from zarr.core.buffer import cpu
+
+from distfrag.errors import InputError
+from distfrag.store.chunks import Store
+from distfrag.store.schema import RUN_FORMAT
+
+
+@dataclass
+class StageRecord:
+    """A stage that has begun, and what it owns."""
+
+    fingerprint: str  # of its inputs and settings
+    group: str | None
+    files: dict[str, str]  # name to checksum, which is empty until the stage ends
+    seconds: float | None = None  # set when it ends
+
+
+@dataclass
+class Record:
+    """A run's settings and progress."""
+
+    version: str = ""  # of distfrag
+    attempt: str = ""  # changes with each driver, so that an earlier one's tasks can tell
+    source: str = ""
+    complete: bool = False  # whether every stage has ended with these settings
+    settings: dict[str, Any] = field(default_factory=dict)
+    stages: dict[str, StageRecord] = field(default_factory=dict)
+
+    def finished(self, stage: str) -> bool:
+        """Say whether a stage has ended."""
+        return stage in self.stages and self.stages[stage].seconds is not None
+
+
+def read_record(arrays: Store) -> Record | None:
+    """Read a store's record, or give None if distfrag did not write it."""
+    stored = arrays.get_sync("zarr.json")
+    try:
+        attributes = json.loads(stored.to_bytes() if stored else b"")["attributes"]
+        if attributes["distfrag_format"] > RUN_FORMAT:
+            raise InputError(
+                f"This run has format {attributes['distfrag_format']}, and this distfrag reads "
+                f"formats up to {RUN_FORMAT}. Upgrade distfrag."
+            )
+        del attributes["distfrag_format"]
+        stages = {name: StageRecord(**stage) for name, stage in attributes.pop("stages").items()}
+        return Record(**attributes, stages=stages)
+    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
+        return None
+
+
+def write_record(arrays: Store, record: Record) -> None:
+    """Replace the root group's metadata, dropping any consolidated copy that would go stale."""
+    root = {
+        "zarr_format": 3,
+        "node_type": "group",
+        "attributes": {"distfrag_format": RUN_FORMAT, **asdict(record)},
+    }
+    arrays.set_sync("zarr.json", cpu.Buffer.from_bytes(json.dumps(root, indent=1).encode()))

@@ -1,0 +1,149 @@
+"""A run's arrays and files, as the driver and the workers use them."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import zarr
+from numpy.typing import NDArray
+from zarr.codecs import Crc32cCodec
+from zarr.core.buffer import cpu
+from zarr.core.sync import sync
+from zarr.errors import ZarrUserWarning
+
+from distfrag.errors import RunError
+from distfrag.store.chunks import DamageError, Store, Tiles, checksum
+from distfrag.store.record import StageRecord, read_record
+from distfrag.store.schema import GROUPS
+
+ARRAYS, MODEL, PREDICTIONS, METRICS = (
+    "run.zarr",
+    "model.distfrag",
+    "predictions.csv",
+    "metrics.json",
+)
+
+#: The size of a chunk, for arrays that are written in one go.
+_CHUNK_BYTES = 2**18
+
+
+@dataclass(frozen=True)
+class RunStore:
+    """A small handle that tasks carry. Handles are equal if they belong to one attempt."""
+
+    attempt: str
+    arrays: Store = field(compare=False)
+    files: Store = field(compare=False)
+
+    def check(self) -> None:
+        """Make sure that this process sees the run, and that no later driver has taken it over."""
+        try:
+            record = read_record(self.arrays.with_read_only(True))
+        except FileNotFoundError:
+            record = None
+        if record is None or record.attempt != self.attempt:
+            raise RunError(
+                f"A worker does not find this run at {self.arrays}. "
+                "Put --out on a file system that every worker sees at the same path."
+            )
+
+    def create(self, group: str, attributes: Mapping[str, Any] | None = None) -> None:
+        """Start a group afresh."""
+        zarr.create_group(
+            self.arrays, path=group, overwrite=True, attributes=dict(attributes or {})
+        )
+
+    def allocate(
+        self, path: str, shape: tuple[int, ...], chunks: tuple[int, ...]
+    ) -> zarr.Array[Any]:
+        """Describe an array of the schema, for tasks to fill."""
+        group, name = path.split("/")
+        variable = GROUPS[group][name]
+        _tiles.cache_clear()
+        return zarr.create_array(
+            self.arrays,
+            name=path,
+            shape=shape,
+            chunks=tuple(max(size, 1) for size in chunks),
+            dtype=variable.dtype,
+            overwrite=True,
+            fill_value=variable.fill,
+            compressors=[Crc32cCodec()],
+            dimension_names=variable.dimensions.split(),
+            attributes={"long_name": variable.meaning, **variable.attributes},
+            config={"write_empty_chunks": True},
+        )
+
+    def write(self, group: str, arrays: Mapping[str, NDArray[Any]]) -> None:
+        """Store whole arrays in a group."""
+        for name, values in arrays.items():
+            rows = min(len(values), _CHUNK_BYTES // max(values[:1].nbytes, 1))
+            self.allocate(f"{group}/{name}", values.shape, (rows, *values.shape[1:]))[...] = values
+
+    def tiles(self, path: str) -> Tiles:
+        """Open an array."""
+        return _tiles(self, path)
+
+    def read(self, path: str) -> NDArray[Any]:
+        """Read a whole array, as stored."""
+        tiles = self.tiles(path)
+        if tiles.dtype.kind in "iuf" and all(tiles.shape):
+            return tiles.take(slice(None))
+        return np.asarray(tiles.array[...])
+
+    def attributes(self, group: str) -> dict[str, Any]:
+        """Read a group's attributes."""
+        stored = self.arrays.get_sync(f"{group}/zarr.json")
+        try:
+            return dict(json.loads(stored.to_bytes() if stored else b"")["attributes"])
+        except (ValueError, KeyError):
+            raise DamageError(f"The description of the group {group}") from None
+
+    def open_group(self, group: str) -> dict[str, Tiles]:
+        """Open all of a group's arrays, by path."""
+        self.attributes(group)
+        return {f"{group}/{name}": self.tiles(f"{group}/{name}") for name in GROUPS[group]}
+
+    def has(self, group: str) -> bool:
+        """Say whether a group and all of its arrays are described."""
+        with suppress(DamageError):
+            return bool(self.open_group(group))
+        return False
+
+    def save(self, name: str, content: bytes) -> None:
+        """Write one of the run's files, atomically."""
+        self.files.set_sync(name, cpu.Buffer.from_bytes(content))
+
+    def load(self, name: str) -> bytes:
+        """Read one of the run's files. One that is absent is empty."""
+        stored = self.files.get_sync(name)
+        return stored.to_bytes() if stored else b""
+
+    def checksums(self, stage: StageRecord) -> dict[str, str]:
+        """Hash a stage's files as they are now."""
+        return {name: checksum(self.load(name)).hex() for name in stage.files}
+
+    def discard(self, stage: StageRecord) -> None:
+        """Delete what a stage wrote."""
+        for name in stage.files:
+            self.files.delete_sync(name)
+        if stage.group:
+            sync(self.arrays.delete_dir(stage.group))
+        _tiles.cache_clear()
+
+    def consolidate(self) -> None:
+        """Gather the metadata at the root, where xarray looks first."""
+        with warnings.catch_warnings(
+            action="ignore", category=ZarrUserWarning
+        ):  # "not in the v3 spec"
+            zarr.consolidate_metadata(self.arrays, zarr_format=3)
+
+
+@lru_cache(maxsize=64)
+def _tiles(store: RunStore, path: str) -> Tiles:
+    return Tiles(store.arrays, path)

@@ -1,0 +1,100 @@
+"""Every array in `run.zarr`, declared once. `docs/formats.md` describes the same."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from distfrag.fragments.templates import TOP_LEVEL
+
+#: Raised whenever a stored run would be misread by the code before or after a change.
+RUN_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A stored array's dimensions, type and meaning."""
+
+    dimensions: str  # names, separated by spaces
+    dtype: Any
+    meaning: str
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    fill: Any = None
+
+
+#: Levels read as floats from 0 to 1.
+_LEVELS = {"scale_factor": 1 / TOP_LEVEL}
+
+_BOX = {
+    "source": Variable("fragment", "int32", "index into images of the image it is cut from"),
+    "channel": Variable("fragment", "int16", "channel it is cut from"),
+    "top": Variable("fragment", "int16", "first row, in working pixels"),
+    "left": Variable("fragment", "int16", "first column, in working pixels"),
+    "height": Variable("fragment", "int16", "rows"),
+    "width": Variable("fragment", "int16", "columns"),
+}
+
+
+def _detectors(dimensions: str) -> dict[str, Variable]:
+    return {
+        "threshold": Variable(dimensions, "uint16", "lowest NCC that is a detection", _LEVELS),
+        "information": Variable(dimensions, "float64", "I(C; F) on the training images, in bits"),
+        "margin": Variable(
+            dimensions, "uint16", "gap between the scores around the threshold", _LEVELS
+        ),
+        "detections": Variable(
+            f"{dimensions} byte", "uint8", "a bit for each of scores/image, lowest first"
+        ),
+    }
+
+
+GROUPS: Mapping[str, Mapping[str, Variable]] = {
+    "images": {
+        "pixels": Variable("image channel y x", "uint8", "working images; channel 0 is grey"),
+        "detail": Variable("image detail_y detail_x", "uint8", "larger grey copies"),
+        "label": Variable("image", str, "class"),
+        "split": Variable("image", str, "train, test, or duplicate (of a training image; unused)"),
+        "path": Variable("image", str, "file, relative to the source"),
+        "group": Variable("image", str, "the manifest's group, or empty"),
+        "box": Variable(
+            "image side", "int32", "left, top, right, bottom cut from the upright file"
+        ),
+        "origin": Variable("image", "int32", "the image this repeats or is warped from, or itself"),
+    },
+    "candidates": _BOX,
+    "scores": {
+        # A chunk that is absent reads as the fill value, which plain xarray then shows as NaN.
+        "ncc": Variable(
+            "fragment window image",
+            "uint16",
+            "largest |NCC| over the window, in steps of 2 pixels",
+            {**_LEVELS, "_FillValue": TOP_LEVEL + 1},
+            fill=TOP_LEVEL + 1,
+        ),
+        "window": Variable("window", "int16", "radius in pixels"),
+        "image": Variable("image", "int32", "index into images"),
+    },
+    "thresholds": {
+        "family": Variable("family", str, "distinctive or compact"),
+        "window": Variable("fragment family", "int16", "index into scores/window"),
+        **_detectors("fragment family"),
+    },
+    "fragments": {
+        "candidate": Variable("fragment", "int64", "index into candidates"),
+        "family": Variable("fragment", "uint8", "0 for distinctive, 1 for compact"),
+        "gain": Variable("fragment", "float64", "Eq. 4 when it was selected, in bits"),
+        "window": Variable("fragment side", "int8", "top, left, bottom, right shifts searched"),
+        **_BOX,
+        **_detectors("fragment"),
+    },
+    "evaluation": {
+        "family": Variable("family", str, "distinctive or compact"),
+        "label": Variable("label", str, "class"),
+        "image": Variable("image", "int32", "index into images of each test image"),
+        "false_alarm_rate": Variable("false_alarm_rate", "float64", "where the curves are sampled"),
+        "score": Variable("family image label", "float64", "summed weights of detected fragments"),
+        "hit_rate": Variable(
+            "family label false_alarm_rate", "float64", "ROC against the other classes"
+        ),
+        "area": Variable("family label", "float64", "area under the ROC"),
+    },
+}
