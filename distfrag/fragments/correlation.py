@@ -69,28 +69,24 @@ class Matcher:
         nested = radii[0] > 0 and np.array_equal(windows, centred_windows(radii.tolist()))
         self._templates = prepare(pixels, fragments, reach, may_share=bool(nested))
 
-    def __call__(self, images: NDArray[np.uint8]) -> NDArray[np.uint16]:
+    def __call__(
+        self, images: NDArray[np.uint8], out: NDArray[np.uint16] | None = None
+    ) -> NDArray[np.uint16]:
         """Score `images[image, channel, y, x]`, giving `levels[fragment, window, image]`.
 
         Placements that leave the image do not count. A flat fragment or placement scores 0.
         """
-        if images.shape[1:] != self._shape:
-            raise ValueError(f"images of shape {images.shape[1:]} do not match {self._shape}")
-        targets = blocks(images)
-        if len(targets) < LANES:
-            targets = np.resize(targets, (LANES, *targets.shape[1:]))
-        levels = np.empty(
-            (len(self._templates.each), self._windows.shape[1], len(targets)), np.uint16
-        )
-        correlate(
-            self._templates,
-            targets,
-            self._windows,
-            self._shifts,
-            workspace(self._templates),
-            levels,
-        )
-        return levels[..., : len(images)]
+        shape = len(self._templates.each), self._windows.shape[1], len(images)
+        levels = np.empty(shape, np.uint16) if out is None else out
+        if images.shape[1:] != self._shape or levels.shape != shape:
+            raise ValueError(f"expected images of shape {self._shape}, and levels of {shape}")
+        if len(images) < LANES or not levels.flags.c_contiguous:
+            padded = np.resize(images, (max(len(images), LANES), *self._shape))
+            levels[...] = self(padded)[..., : len(images)]
+        else:
+            work = workspace(self._templates)
+            correlate(self._templates, blocks(images), self._windows, self._shifts, work, levels)
+        return levels
 
 
 def _check_boxes(fragments: Candidates, shape: tuple[int, ...]) -> None:

@@ -47,10 +47,12 @@ class _Table(NamedTuple):
 class _State(NamedTuple):
     bounds: NDArray[np.int64]  # (candidate,): its gain over the picks seen, or -1 once picked
     seen: NDArray[np.int64]  # (candidate,): how many picks that bound accounts for
+    noise: NDArray[np.int64]  # (candidate,): H(F | C), or -1 until it is needed
     bucket_bounds: NDArray[np.int64]
     picks: NDArray[np.int64]
     gains: NDArray[np.int64]
-    equivocations: NDArray[np.int64]  # (pick,): H(C | F)
+    overall: NDArray[np.int64]  # (pick,): `_overall` of the pick with itself
+    by_class: NDArray[np.int64]  # likewise
 
 
 def rank(
@@ -79,12 +81,9 @@ def select(
     pool, images, uncertainty = len(detections), len(labels), entropy(labels)
     count = min(count, pool, LITERAL_STEPS if literal else count)
     floor = int(np.ceil(LITERAL_GAIN * images * BIT if literal else ROUND_ENDS_AT * uncertainty))
-    state = _State(
-        *(
-            np.zeros(size, np.int64)
-            for size in (pool, pool, -(-pool // _BUCKET), count, count, count)
-        )
-    )
+    sizes = 3 * [pool] + [-(-pool // _BUCKET)] + 4 * [count]
+    state = _State(*(np.zeros(size, np.int64) for size in sizes))
+    state.noise[:] = -1
     count = _select(_table(detections, labels), state, uncertainty, floor, literal)
     return Picks(state.picks[:count], to_bits(state.gains[:count], images))
 
@@ -127,38 +126,38 @@ def _cells(table: NDArray[np.int64], size: Any, first: Any, second: Any, both: A
 
 
 @inlined
-def _equivocation(table: _Table, i: int, j: int) -> Any:
-    """Give H(C | F_i, F_j), which is H(C) - I(C; F_i, F_j)."""
+def _overall(table: _Table, i: int, j: int) -> Any:
+    """Sum k log k over the table of F_i against F_j. That is -H(F_i, F_j), up to a constant."""
     a, b = table.detections[i], table.detections[j]
-    joint = 0
+    first = second = both = np.uint64(0)
+    for word in range(len(a)):
+        first, second = first + _popcount(a[word]), second + _popcount(b[word])
+        both += _popcount(a[word] & b[word])
+    return _cells(table.k_log_k, np.uint64(len(table.k_log_k) - 1), first, second, both)
+
+
+@step
+def _by_class(table: _Table, i: int, j: int) -> Any:
+    """Sum k log k over that table in each class: -H(F_i, F_j, C), up to the same constant."""
+    a, b = table.detections[i], table.detections[j]
+    total = 0
     first = second = both = np.uint64(0)
     for mask in range(len(table.masks)):
-        in_a, in_b = (
-            a[table.words[mask]] & table.masks[mask],
-            b[table.words[mask]] & table.masks[mask],
-        )
-        first, second, both = (
-            first + _popcount(in_a),
-            second + _popcount(in_b),
-            both + _popcount(in_a & in_b),
-        )
-        if table.class_sizes[mask]:
-            joint += _cells(table.k_log_k, np.uint64(table.class_sizes[mask]), first, second, both)
+        word, size = table.words[mask], np.uint64(table.class_sizes[mask])
+        in_a, in_b = a[word] & table.masks[mask], b[word] & table.masks[mask]
+        first, second = first + _popcount(in_a), second + _popcount(in_b)
+        both += _popcount(in_a & in_b)
+        if size:
+            total += _cells(table.k_log_k, size, first, second, both)
             first = second = both = np.uint64(0)
-    for word in range(len(a)):
-        first, second, both = (
-            first + _popcount(a[word]),
-            second + _popcount(b[word]),
-            both + _popcount(a[word] & b[word]),
-        )
-    return _cells(table.k_log_k, np.uint64(len(table.k_log_k) - 1), first, second, both) - joint
+    return total
 
 
 @kernel
 def _select(table: _Table, state: _State, uncertainty: int, floor: int, literal: bool) -> int:
     ceiling = opener = 0  # no gain can exceed H(C | F) of a fragment in the round
     for count in range(len(state.picks)):
-        pick, gain = _best(table, state, count, floor, ceiling)
+        pick, gain = _best(table, state, count, floor, ceiling, uncertainty)
         opens_round = pick < 0
         if opens_round:
             if literal and count:
@@ -170,15 +169,41 @@ def _select(table: _Table, state: _State, uncertainty: int, floor: int, literal:
             state.seen[:] = count
             for i in range(len(state.bounds)):
                 state.bounds[i] = -1 if state.bounds[i] < 0 else _UNBOUNDED
-        left = _equivocation(table, pick, pick)
-        state.picks[count], state.equivocations[count], state.bounds[pick] = pick, left, -1
+        state.picks[count], state.bounds[pick] = pick, -1
+        state.overall[count], state.by_class[count] = (
+            _overall(table, pick, pick),
+            _by_class(table, pick, pick),
+        )
+        left = state.overall[count] - state.by_class[count]  # H(C | F)
         state.gains[count] = uncertainty - left if opens_round else gain
         ceiling = min(ceiling, left)
     return len(state.picks)
 
 
+@inlined
+def _tighten(table: _Table, state: _State, i: int, count: int, best: int, uncertainty: int) -> None:
+    """Account for more of the picks in a candidate's bound, until it cannot beat `best`.
+
+    The gain over F_j is H(F_i | F_j) - H(F_i | F_j, C). The second term is costly, and at most
+    H(F_i | C), so the first term alone clears most picks.
+    """
+    if state.noise[i] < 0:
+        state.noise[i] = table.k_log_k[-1] - uncertainty - _by_class(table, i, i)
+    bound, seen = state.bounds[i], state.seen[i]
+    while bound > best and seen < count:
+        novelty = state.overall[seen] - _overall(table, i, state.picks[seen])
+        if novelty - state.noise[i] < bound:
+            bound = min(
+                bound, novelty - state.by_class[seen] + _by_class(table, i, state.picks[seen])
+            )
+        seen += 1
+    state.bounds[i], state.seen[i] = bound, seen
+
+
 @step
-def _best(table: _Table, state: _State, count: int, floor: int, ceiling: int) -> tuple[int, int]:
+def _best(
+    table: _Table, state: _State, count: int, floor: int, ceiling: int, uncertainty: int
+) -> tuple[int, int]:
     """Find the first candidate with the largest gain, or -1 if none reaches `floor`."""
     pick, best = -1, floor - 1
     for bucket in range(len(state.bucket_bounds)):
@@ -188,18 +213,10 @@ def _best(table: _Table, state: _State, count: int, floor: int, ceiling: int) ->
             continue
         highest = -1
         for i in range(bucket * _BUCKET, min((bucket + 1) * _BUCKET, len(state.bounds))):
-            bound = state.bounds[i]
-            if bound > best:
-                seen = state.seen[i]
-                while bound > best and seen < count:
-                    bound = min(
-                        bound,
-                        state.equivocations[seen] - _equivocation(table, i, state.picks[seen]),
-                    )
-                    seen += 1
-                state.bounds[i], state.seen[i] = bound, seen
-                if bound > best:
-                    pick, best = i, bound
-            highest = max(highest, bound)
+            if state.bounds[i] > best:
+                _tighten(table, state, i, count, best, uncertainty)
+                if state.bounds[i] > best:
+                    pick, best = i, state.bounds[i]
+            highest = max(highest, state.bounds[i])
         state.bucket_bounds[bucket] = highest
     return pick, best

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from distfrag.errors import InputError, listed
 from distfrag.images import split
-from distfrag.images.decode import BadImageError, frame
+from distfrag.images.decode import BadImageError, decode, frame
 from distfrag.images.entries import TEST, TRAIN, Entry
 from distfrag.images.folders import read_folder
 from distfrag.images.manifest import read_manifest
@@ -64,7 +64,12 @@ def survey(source: Path, settings: Settings) -> Survey:
     def framed(entry: Entry) -> Entry:
         return replace(entry, box=frame(entry.file, entry.box or settings.crop or ()))
 
-    found, skipped = read_each(framed, entries, skip_bad=settings.skip_bad)
+    try:
+        found, skipped = read_each(framed, entries, skip_bad=settings.skip_bad)
+    except BadImageError:
+        # The job stops anyway, so look past the headers too, and name every damaged file at once.
+        read_each(lambda entry: decode(entry.file, (), 0).size, entries, skip_bad=False)
+        raise
     entries = sorted(found.values())
     check_classes(entries)
     splits, _ = split.assign(
@@ -89,7 +94,7 @@ def check_classes(entries: Sequence[Entry]) -> None:
         found = f"only {min(trained)!r}" if trained else "none"
         raise InputError(
             f"It takes two classes to tell apart, and the source has {found} "
-            "(after any --exclude and --min-per-class). Give each class its own sub-folder or label."
+            "(after any --exclude and --min-per-class). Each class needs a sub-folder or label."
         )
     if len(trained) > MOST_CLASSES:
         raise InputError(f"The source has {len(trained):,} classes; the limit is {MOST_CLASSES:,}.")
@@ -144,7 +149,7 @@ def read_each(
     finally:
         pool.shutdown(cancel_futures=True)
     if bad and not skip_bad:
-        raise InputError(
+        raise BadImageError(
             listed(
                 "These images cannot be read. Mend them, or go on with --skip-bad:", bad, limit=None
             )

@@ -7,7 +7,6 @@ from functools import cache, partial
 from typing import Any
 
 from distfrag.errors import InputError
-from distfrag.fragments.warm_up import warm_up
 from distfrag.images.loading import load
 from distfrag.images.survey import survey
 from distfrag.pipeline.metrics import summarise
@@ -17,6 +16,7 @@ from distfrag.pipeline.resume import Ledger, outdated, protect
 from distfrag.runtime.scheduler import Progress, start
 from distfrag.settings import Job
 from distfrag.stages.context import Context
+from distfrag.stages.warm_up import warm_up
 from distfrag.store import folder
 from distfrag.store.run_store import METRICS
 

@@ -28,6 +28,11 @@ _PROCESS_BYTES = 250e6
 #: The driver's copies of each candidate's box, information and margin.
 _BYTES_PER_CANDIDATE = 70
 
+#: Room is left for the error in the projection.
+_USABLE_DISK = 0.95
+#: The arrays' descriptions, and the small files.
+_OVERHEAD_BYTES = 100_000
+
 # Seconds on one AVX-512 core, from `jobs/benchmark`.
 _TO_START = 1.0
 _PER_FILE = 4e-4
@@ -96,7 +101,13 @@ class Plan:
         tables = rows * (14 + 2 * per_detector) + self.fragments * (
             32 + per_detector + self.classes
         )
-        return scores + tables + self._image_bytes + 16 * self.classes * (self.test + 201)
+        return (
+            _OVERHEAD_BYTES
+            + scores
+            + tables
+            + self._image_bytes
+            + 16 * self.classes * (self.test + 201)
+        )
 
     @property
     def driver_memory(self) -> int:
@@ -176,7 +187,7 @@ def plan_for(found: Survey, job: Job) -> Plan:
 
 def refuse_if_too_large(plan: Plan, out: Path) -> None:
     """Raise if the job cannot fit the disk or this machine's memory, and say what would."""
-    disk, memory = free_bytes(out), machine.memory()
+    disk, memory = round(free_bytes(out) * _USABLE_DISK), machine.memory()
 
     def fits(other: Plan) -> bool:
         return other.disk <= disk and other.memory <= memory

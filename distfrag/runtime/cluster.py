@@ -5,13 +5,14 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any
 
-from distributed import Client, Future, KilledWorker, wait
+from distributed import Client, Future, KilledWorker
 from distributed.comm.core import CommClosedError
 
 from distfrag.errors import InputError, RunError
@@ -89,19 +90,21 @@ def _compute(
     results: list[Any] = [None] * len(calls)
     waiting = enumerate(calls)
     flying: dict[Future[Any], int] = {}
+    landed: SimpleQueue[Future[Any]] = SimpleQueue()
     next_look = 0.0
     while True:
         if time.monotonic() >= next_look:
             room = _TASKS_PER_THREAD * _count_threads(client, patience)
             next_look = time.monotonic() + _LOOK_EVERY
         for index, call in islice(waiting, max(room - len(flying), 0)):
-            flying[client.submit(call, pure=False)] = index
+            future = client.submit(call, pure=False)
+            flying[future] = index
+            future.add_done_callback(landed.put)
         if not flying:
             return results
-        try:
-            done = list(wait(list(flying), timeout=_LOOK_EVERY, return_when="FIRST_COMPLETED").done)
-        except TimeoutError:
-            continue
-        for future, result in zip(done, client.gather(done), strict=True):
-            results[flying.pop(future)] = result
-            finished()
+        with suppress(Empty):
+            done = [landed.get(timeout=_LOOK_EVERY)]
+            done += [landed.get() for _ in range(landed.qsize())]
+            for future, result in zip(done, client.gather(done), strict=True):
+                results[flying.pop(future)] = result
+                finished()

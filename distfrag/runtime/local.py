@@ -11,9 +11,7 @@ from functools import partial
 from multiprocessing.synchronize import Barrier
 from typing import Any
 
-import dask.multiprocessing
-import dask.threaded
-from dask.callbacks import Callback
+from dask.local import get_async
 from threadpoolctl import threadpool_limits
 
 from distfrag.errors import RunError
@@ -24,7 +22,7 @@ from distfrag.runtime.scheduler import Backend
 def threads(workers: int) -> Iterator[Backend]:
     """Run on threads. Leaving waits for tasks under way, so none writes after the driver."""
     with ThreadPoolExecutor(workers) as pool:
-        yield partial(_compute, dask.threaded.get, pool)
+        yield partial(_compute, pool, workers)
 
 
 @contextmanager
@@ -37,9 +35,7 @@ def processes(workers: int, warm_up: Callable[[], None]) -> Iterator[Backend]:
         ) as pool:
             for started in [pool.submit(os.getpid) for _ in range(workers)]:
                 started.result()
-            yield partial(
-                _compute, partial(dask.multiprocessing.get, chunksize=1, optimize_graph=False), pool
-            )
+            yield partial(_compute, pool, workers)
     except BrokenExecutor:
         raise RunError(
             "A worker process died. Finished work is kept: run the same command again, with fewer "
@@ -49,14 +45,14 @@ def processes(workers: int, warm_up: Callable[[], None]) -> Iterator[Backend]:
 
 
 def _compute(
-    get: Callable[..., Any],
-    pool: Executor,
-    calls: Sequence[Callable[[], Any]],
-    finished: Callable[[], None],
+    pool: Executor, workers: int, calls: Sequence[Callable[[], Any]], finished: Callable[[], None]
 ) -> Sequence[Any]:
     graph = {("task", index): (call,) for index, call in enumerate(calls)}
-    callbacks = [Callback(posttask=lambda *_: finished())._callback]
-    results: Sequence[Any] = get(graph, list(graph), pool=pool, callbacks=callbacks)
+    callbacks = [(None, None, None, lambda *_: finished(), None)]  # after each task
+    # A second task waits for each worker, so that none idles while the driver takes a result.
+    results: Sequence[Any] = get_async(
+        pool.submit, 2 * workers, graph, list(graph), callbacks=callbacks, chunksize=1
+    )
     return results
 
 

@@ -43,6 +43,7 @@ def run(context: Context) -> None:
 def _score(store: RunStore, radii: tuple[int, ...], tile: Tile) -> None:
     pixels, ncc = read_training(store).pixels, store.tiles("scores/ncc")
     rows, _, columns = ncc.region(tile)
-    levels = Matcher(pixels, read_candidates(store, rows), centred_windows(radii))(pixels[columns])
-    store.check()
-    ncc.write(tile, levels)
+    matcher = Matcher(pixels, read_candidates(store, rows), centred_windows(radii))
+    with ncc.filling(tile) as levels:
+        matcher(pixels[columns], out=levels)
+        store.check()

@@ -45,4 +45,5 @@ def _threshold(store: RunStore, band: int) -> None:
     detectors = best_detectors(ncc.band(band), training.column(sources), training.labels)
     store.check()
     for name, values in detectors.columns().items():
-        store.tiles(_PATHS[name]).write((band, 0, 0)[: values.ndim], values)
+        with store.tiles(_PATHS[name]).filling((band, 0, 0)[: values.ndim]) as region:
+            region[...] = values

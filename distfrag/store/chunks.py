@@ -5,8 +5,10 @@ makes zarr's own reads check, and `Tiles` moves whole chunks of numbers on the c
 """
 
 import itertools
+import json
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import google_crc32c
@@ -26,10 +28,11 @@ Tile = tuple[int, ...]
 
 
 class DamageError(RunError):
-    """Stored data is missing or fails its checksum."""
+    """A store and a key in it whose value is missing or fails its checksum."""
 
     def __str__(self) -> str:
-        return f"{self.args[0]} is missing or damaged. Repeat the run's command to repair it."
+        file = "/".join(map(str, self.args)).removeprefix("file://")
+        return f"{file} is missing or damaged. Repeat the run's command to repair it."
 
 
 def checksum(data: NDArray[np.uint8] | bytes) -> bytes:
@@ -40,8 +43,17 @@ def checksum(data: NDArray[np.uint8] | bytes) -> bytes:
 def _verified(store: Store, key: str, chunk: Buffer | None) -> NDArray[np.uint8]:
     data = np.empty(0, np.uint8) if chunk is None else chunk.as_numpy_array()
     if len(data) <= 4 or checksum(data[:-4]) != data[-4:].tobytes():
-        raise DamageError(f"{str(store).removeprefix('file://')}/{key}")
+        raise DamageError(store, key)
     return data[:-4]
+
+
+def read_metadata(store: Store, path: str) -> dict[str, Any]:
+    """Read the description of a group or array."""
+    stored = store.get_sync(f"{path}/zarr.json")
+    try:
+        return dict(json.loads(stored.to_bytes() if stored else b""))
+    except ValueError:
+        raise DamageError(store, f"{path}/zarr.json") from None
 
 
 class Strict(WrapperStore[Store]):
@@ -61,17 +73,14 @@ class Tiles:
     """One stored array, as a grid of chunks. Each is written whole, once and atomically."""
 
     def __init__(self, store: Store, path: str) -> None:
-        try:
-            self.array = zarr.open_array(
-                Strict(store.with_read_only(True)), path=path, mode="r", zarr_format=3
-            )
-        except (OSError, ValueError, KeyError, TypeError):
-            raise DamageError(f"The description of the array {path}") from None
-        self._store, self._path = store, path
-        self.shape, self.chunks, self.dtype = self.array.shape, self.array.chunks, self.array.dtype
+        metadata = read_metadata(store, path)
+        self._store, self._path, self._fill = store, path, metadata["fill_value"]
+        self.shape: tuple[int, ...] = tuple(metadata["shape"])
+        self.chunks: tuple[int, ...] = tuple(metadata["chunk_grid"]["configuration"]["chunk_shape"])
         self.grid = tuple(
-            math.ceil(size / chunk) for size, chunk in zip(self.shape, self.chunks, strict=True)
+            -(-size // chunk) for size, chunk in zip(self.shape, self.chunks, strict=True)
         )
+        self.dtype = np.dtype("T" if metadata["data_type"] == "string" else metadata["data_type"])
 
     def __iter__(self) -> Iterator[Tile]:
         return itertools.product(*map(range, self.grid))
@@ -99,15 +108,24 @@ class Tiles:
         except DamageError:
             self._store.delete_sync(self._key(tile))
 
-    def write(self, tile: Tile, values: NDArray[Any]) -> None:
-        """Store the values of a tile's region."""
+    @contextmanager
+    def filling(self, tile: Tile) -> Iterator[NDArray[Any]]:
+        """Lend a tile's region to be filled in place, and store it if the block ends well."""
         data = np.empty(math.prod(self.chunks) * self.dtype.itemsize + 4, np.uint8)
         chunk = data[:-4].view(self.dtype).reshape(self.chunks)
-        if values.shape != self.chunks:
-            chunk[...] = self.array.fill_value
-        chunk[self._extent(tile)] = values
+        region = chunk[self._extent(tile)]
+        if region.shape != self.chunks:
+            chunk[...] = self._fill
+        yield region
         data[-4:] = np.frombuffer(checksum(data[:-4]), np.uint8)
         self._store.set_sync(self._key(tile), cpu.Buffer(data))
+
+    def whole(self) -> NDArray[Any]:
+        """Read the whole array."""
+        if self.dtype.kind != "T" and all(self.shape):
+            return self.take(slice(None))
+        strict = Strict(self._store.with_read_only(True))
+        return np.asarray(zarr.open_array(strict, path=self._path, mode="r", zarr_format=3)[...])
 
     def band(self, index: int) -> NDArray[Any]:
         """Read the tiles at one place along the first axis."""

@@ -1,6 +1,6 @@
 """A run's arrays and files, as the driver and the workers use them."""
 
-import json
+import math
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
 import zarr
 from numpy.typing import NDArray
 from zarr.codecs import Crc32cCodec
@@ -17,7 +16,7 @@ from zarr.core.sync import sync
 from zarr.errors import ZarrUserWarning
 
 from distfrag.errors import RunError
-from distfrag.store.chunks import DamageError, Store, Tiles, checksum
+from distfrag.store.chunks import DamageError, Store, Tiles, checksum, read_metadata
 from distfrag.store.record import StageRecord, read_record
 from distfrag.store.schema import GROUPS
 
@@ -82,7 +81,7 @@ class RunStore:
     def write(self, group: str, arrays: Mapping[str, NDArray[Any]]) -> None:
         """Store whole arrays in a group."""
         for name, values in arrays.items():
-            rows = min(len(values), _CHUNK_BYTES // max(values[:1].nbytes, 1))
+            rows = math.ceil(len(values) / max(1, math.ceil(values.nbytes / _CHUNK_BYTES)))
             self.allocate(f"{group}/{name}", values.shape, (rows, *values.shape[1:]))[...] = values
 
     def tiles(self, path: str) -> Tiles:
@@ -91,18 +90,11 @@ class RunStore:
 
     def read(self, path: str) -> NDArray[Any]:
         """Read a whole array, as stored."""
-        tiles = self.tiles(path)
-        if tiles.dtype.kind in "iuf" and all(tiles.shape):
-            return tiles.take(slice(None))
-        return np.asarray(tiles.array[...])
+        return self.tiles(path).whole()
 
     def attributes(self, group: str) -> dict[str, Any]:
         """Read a group's attributes."""
-        stored = self.arrays.get_sync(f"{group}/zarr.json")
-        try:
-            return dict(json.loads(stored.to_bytes() if stored else b"")["attributes"])
-        except (ValueError, KeyError):
-            raise DamageError(f"The description of the group {group}") from None
+        return dict(read_metadata(self.arrays, group)["attributes"])
 
     def open_group(self, group: str) -> dict[str, Tiles]:
         """Open all of a group's arrays, by path."""

@@ -1,0 +1,36 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+import distfrag
+from tests.sample import QUICK, write_manifest
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real images."""
+    if not os.environ.get("DISTFRAG_DATA"):
+        pytest.skip("DISTFRAG_DATA does not name the real images")
+    return Path(os.environ["DISTFRAG_DATA"])
+
+
+@pytest.fixture(scope="session")
+def manifest(tmp_path_factory):
+    """Four classes of five training and three test images. Do not change them."""
+    return write_manifest(tmp_path_factory.mktemp("images"), train=5, each=8)
+
+
+@pytest.fixture(scope="session")
+def reference(manifest, tmp_path_factory):
+    """An undisturbed run on `manifest`, in many tiles. Do not change it."""
+    out = tmp_path_factory.mktemp("reference")
+    distfrag.run(manifest, out, **QUICK, tile=(400, 16))
+    return out
+
+
+@pytest.fixture
+def finished(reference, tmp_path):
+    """A copy of `reference` to change."""
+    return shutil.copytree(reference, tmp_path / "finished")

@@ -1,0 +1,154 @@
+import shutil
+import unicodedata
+
+import numpy as np
+import pytest
+
+from distfrag import InputError, load_images
+from tests.sample import pictures, save, write_classes, write_manifest
+
+
+def summary(images):
+    return (
+        images.path.tolist(),
+        images.label.tolist(),
+        images.split.tolist(),
+        images.pixels.tobytes(),
+    )
+
+
+def test_class_folders_are_read_without_their_litter(tmp_path):
+    clean = load_images(write_classes(tmp_path))
+    (tmp_path / "class0/README").write_text("notes")
+    (tmp_path / "class0/._0.png").write_bytes(b"\0\5\26\7")
+    (tmp_path / "class1/loop").symlink_to(tmp_path / "class1")
+    (tmp_path / "empty").mkdir()
+    shutil.copytree(tmp_path / "class2", tmp_path / "__MACOSX")
+    (tmp_path / "earlier/run.zarr").mkdir(parents=True)
+    shutil.copy(tmp_path / "class2/0.png", tmp_path / "earlier")
+    assert summary(load_images(tmp_path)) == summary(clean)
+    assert clean.pixels.shape == (24, 1, 36, 30)
+
+
+def test_images_are_found_by_content_and_in_nested_folders(tmp_path):
+    write_classes(tmp_path)
+    (tmp_path / "class0/deep").mkdir()
+    (tmp_path / "class0/0.png").rename(tmp_path / "class0/deep/no-extension")
+    images = load_images(tmp_path)
+    assert images.label[images.path == "class0/deep/no-extension"].tolist() == ["class0"]
+
+
+def test_train_and_test_folders_give_the_split(tmp_path, caplog):
+    for label, index, pixels in pictures(each=4):
+        save(tmp_path / ["Train", "Train", "test", "val"][index] / label / f"{index}.png", pixels)
+    images = load_images(tmp_path)
+    assert images.split.tolist() == ["train", "train", "test"] * 4
+    assert "val" in caplog.text
+
+
+def test_classes_may_be_called_train_and_test(tmp_path):
+    for label, index, pixels in pictures(classes=2):
+        save(tmp_path / {"class0": "train", "class1": "test"}[label] / f"{index}.png", pixels)
+    assert set(load_images(tmp_path).label) == {"train", "test"}
+
+
+RETYPINGS = {
+    "semicolons": lambda text: text.replace(",", ";"),
+    "tabs": lambda text: text.replace(",", "\t"),
+    "byte-order mark and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "title and empty rows": lambda text: "My images,,\n\n" + text.replace("\n", "\n,,\n"),
+    "capitals and spaces": lambda text: text.replace("path,label", " Path ,LABEL").replace(
+        ",test", ", Test "
+    ),
+    "backslashes": lambda text: text.replace("/", "\\"),
+    "other row order": lambda text: "\n".join([text.split()[0], *text.split()[:0:-1]]),
+}
+
+
+@pytest.mark.parametrize("retyping", RETYPINGS)
+def test_a_manifest_as_people_save_it_reads_like_the_clean_one(tmp_path, retyping):
+    clean = write_manifest(tmp_path)
+    (tmp_path / "other.csv").write_bytes(RETYPINGS[retyping](clean.read_text()).encode())
+    assert summary(load_images(tmp_path / "other.csv")) == summary(load_images(clean))
+
+
+def test_labels_stay_as_typed(tmp_path):
+    manifest, labels = write_manifest(tmp_path), ["007", "1e3", "NA", "Zoë 李"]
+    text = manifest.read_text()
+    for index, label in enumerate(labels):
+        text = text.replace(
+            f",class{index},", f",{unicodedata.normalize('NFD', label)},", 2
+        ).replace(f",class{index},", f",{label},")
+    manifest.write_text(text, encoding="utf-8")
+    assert sorted(set(load_images(manifest).label)) == labels
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("path,label", "file,label", "header row"),
+        ("path,label,split", "path,label,label", "two columns"),
+        ("0.png,class0,train", "0.png,,train", "line 2: the label is empty"),
+        ("0.png,class0,train", "0.png,class0,", "line 2: the split is empty"),
+        ("0.png,class0,train", "0.png,class0,val", "line 2: the split is 'val'"),
+        ("0.png,class0,train", "0.png,Doe, Jo,train", "line 2, has more cells"),
+        ("5.png,class0,test", "5.png,clas0,test", "'clas0'"),
+        ("class0/0.png", "class0/gone.png", "class0/gone.png: No such file"),
+    ],
+)
+def test_a_faulty_manifest_names_the_fault(tmp_path, old, new, message):
+    manifest = write_manifest(tmp_path)
+    manifest.write_text(manifest.read_text().replace(old, new, 1))
+    with pytest.raises(InputError, match=message):
+        load_images(manifest)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_a_manifest_in_another_encoding_says_how_to_save_it(tmp_path, encoding):
+    (tmp_path / "m.csv").write_text("path,label\na.png,Zoë\n", encoding=encoding)
+    with pytest.raises(InputError, match="UTF-8"):
+        load_images(tmp_path / "m.csv")
+
+
+def test_a_rows_box_wins_over_the_crop_for_all(tmp_path):
+    rows, expected = ["path,label,left,top,right,bottom"], []
+    for label, index, pixels in pictures(classes=2, each=4):
+        left, top = (20, 3) if index % 2 else (5, 9)
+        save(tmp_path / f"{label}{index}.png", np.pad(pixels, ((top, 4), (left, 7))))
+        rows.append(f"{label}{index}.png,{label}," + ("20,3.0,50,39" if index % 2 else ",,,"))
+        expected.append(pixels)
+    (tmp_path / "m.csv").write_text("\n".join(rows))
+    np.testing.assert_array_equal(
+        load_images(tmp_path / "m.csv", crop="5,9,35,45").pixels[:, 0], expected
+    )
+
+
+def test_width_keeps_the_shape_unless_height_is_set(manifest):
+    assert load_images(manifest, width=20).pixels.shape[2:] == (24, 20)
+    assert load_images(manifest, width=21, height=11).pixels.shape[2:] == (11, 21)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"crop": "0,0,31,36"}, "outside its 30 x 36 pixels"),
+        ({"crop": "0,0,30,3"}, "too small for a fragment"),
+        ({"width": 1000}, "the limit is 1024"),
+        ({"exclude": "class[012]"}, "only 'class3'"),
+        ({"min_per_class": 9}, "has none"),
+    ],
+)
+def test_settings_that_do_not_suit_the_images_are_explained(manifest, options, message):
+    with pytest.raises(InputError, match=message):
+        load_images(manifest, **options)
+
+
+def test_every_damaged_image_is_named_and_skipped_only_on_request(tmp_path):
+    write_classes(tmp_path)
+    for name in ("class0/1.png", "class3/2.png"):
+        (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:300])
+    (tmp_path / "class1/0.png").write_bytes(b"")
+    with pytest.raises(InputError, match=r"(?s)class0/1\.png.*class1/0\.png.*class3/2\.png"):
+        load_images(tmp_path)
+    images = load_images(tmp_path, skip_bad=True)
+    assert (len(images.path), len(images.skipped)) == (21, 3)

@@ -1,0 +1,104 @@
+import json
+import os
+import subprocess
+import time
+from functools import partial
+
+import psutil
+import pytest
+from distributed import Client, LocalCluster
+
+import distfrag
+from distfrag.runtime.scheduler import start
+from distfrag.settings import Execution
+from tests.sample import COMMAND, QUICK, assert_same_result, command, flags
+
+
+def loopback_cluster(workers):
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+    )
+
+
+@pytest.fixture(scope="module")
+def address():
+    with loopback_cluster(2) as cluster:
+        yield cluster.scheduler_address
+
+
+def test_processes_give_the_same_result(manifest, reference, tmp_path):
+    distfrag.run(manifest, tmp_path, **QUICK, scheduler="processes", workers=2, tile=(130, 9))
+    assert_same_result(tmp_path, reference)
+
+
+def test_a_cluster_gives_the_same_result_and_is_left_running(
+    address, manifest, reference, tmp_path
+):
+    distfrag.run(manifest, tmp_path, **QUICK, scheduler=address, tile=(61, 20))
+    assert_same_result(tmp_path, reference)
+    with Client(address) as client:
+        assert len(client.nthreads()) == 2
+
+
+def test_a_scheduler_file_and_a_relative_folder_work(address, manifest, reference, tmp_path):
+    (tmp_path / "scheduler.json").write_text(json.dumps({"address": address}))
+    result = command(
+        "run", manifest, "--out=run", "--scheduler=scheduler.json", *flags(QUICK), cwd=tmp_path
+    )
+    assert result.returncode == 0, result.stderr
+    assert_same_result(tmp_path / "run", reference)
+
+
+@pytest.mark.parametrize("where", ["threads", "processes", "cluster"])
+def test_map_keeps_order_reports_progress_and_passes_on_errors(address, where):
+    reports = []
+    execution = Execution(scheduler=address if where == "cluster" else where)
+    with start(execution, 2, os.getpid, lambda *report: reports.append(report)) as scheduler:
+        assert scheduler.map("powers", partial(pow, 2), range(30)) == [2**n for n in range(30)]
+        assert reports == [("powers", done, 30) for done in range(31)]
+        with pytest.raises(ZeroDivisionError):
+            scheduler.map("ratios", partial(divmod, 1), [1, 0])
+
+
+def test_a_cluster_without_workers_is_not_waited_for_for_ever(manifest, tmp_path):
+    with (
+        loopback_cluster(0) as cluster,
+        pytest.raises(distfrag.RunError, match="no worker for 1 s"),
+    ):
+        distfrag.run(manifest, tmp_path, **QUICK, scheduler=cluster.scheduler_address, wait=1)
+
+
+def test_a_dead_worker_process_is_reported():
+    with (
+        pytest.raises(distfrag.RunError, match="died"),
+        start(Execution(scheduler="processes"), 1, os.getpid, print) as scheduler,
+    ):
+        scheduler.map("exit", os._exit, [1])
+
+
+def test_worker_processes_open_no_port_and_end_with_a_killed_driver(manifest, tmp_path):
+    arguments = [
+        *COMMAND,
+        "run",
+        manifest,
+        "--out",
+        tmp_path,
+        "--scheduler=processes",
+        "--workers=2",
+        *flags(QUICK),
+        "--set=tile=2,5",
+    ]
+    with psutil.Popen(arguments, stderr=subprocess.DEVNULL) as driver:
+        while not (tmp_path / "run.zarr/scores/ncc/c").exists() and driver.poll() is None:
+            time.sleep(0.01)
+        children = driver.children(recursive=True)
+        assert len(children) >= 2
+        assert not any(process.net_connections("inet") for process in [driver, *children])
+        driver.kill()
+    _, alive = psutil.wait_procs(children, timeout=5)
+    assert {process.status() for process in alive} <= {psutil.STATUS_ZOMBIE}

@@ -1,0 +1,70 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import zarr
+from zarr.storage import MemoryStore
+
+import distfrag
+from distfrag.store.run_store import RunStore
+from distfrag.store.schema import GROUPS
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_tiles_and_zarr_read_what_the_other_writes(seed):
+    random = np.random.default_rng(seed)
+    values = random.integers(0, 65535, random.integers(1, 30, 3), np.uint16)
+    store = RunStore(f"test {seed}", MemoryStore(), MemoryStore())
+    array = store.allocate("scores/ncc", values.shape, tuple(random.integers(1, 20, 3).tolist()))
+    tiles = store.tiles("scores/ncc")
+    for tile in tiles.missing():
+        with tiles.filling(tile) as region:
+            region[...] = values[tiles.region(tile)]
+    np.testing.assert_array_equal(zarr.open_array(store.arrays, path="scores/ncc")[...], values)
+
+    array[...] = ~values
+    for rows in (slice(None), slice(len(values) // 2, None), random.integers(len(values), size=9)):
+        np.testing.assert_array_equal(tiles.take(rows), ~values[rows])
+
+
+def test_every_array_is_documented():
+    manual = (Path(__file__).parents[2] / "docs/formats.md").read_text("utf-8")
+    assert [
+        name for arrays in GROUPS.values() for name in arrays if f"`{name}`" not in manual
+    ] == []
+
+
+def test_a_run_of_a_newer_format_is_refused(finished):
+    root = finished / "run.zarr/zarr.json"
+    metadata = json.loads(root.read_text())
+    metadata["attributes"]["distfrag_format"] += 1
+    root.write_text(json.dumps(metadata))
+    with pytest.raises(distfrag.InputError, match="Upgrade"):
+        distfrag.open_run(finished)
+
+
+def test_a_model_of_a_newer_format_is_refused(tmp_path):
+    np.savez(tmp_path / "model.npz", header=json.dumps({"distfrag_model_format": 99}))
+    with pytest.raises(distfrag.InputError, match=r"format 99.*Upgrade"):
+        distfrag.load_model(tmp_path / "model.npz")
+
+
+def test_a_model_file_holds_no_pickle(reference):
+    with np.load(reference / "model.distfrag", allow_pickle=False) as arrays:
+        assert all(arrays[name].dtype != object for name in arrays)
+
+
+def test_a_damaged_model_is_refused_or_unharmed(reference, tmp_path):
+    content, intact = (reference / "model.distfrag").read_bytes(), distfrag.load_model(reference)
+    for at in range(0, len(content), 41):
+        for damaged in (content[:at], content[:at] + bytes([content[at] ^ 4]) + content[at + 1 :]):
+            (tmp_path / "model").write_bytes(damaged)
+            try:
+                model = distfrag.load_model(tmp_path / "model")
+            except distfrag.InputError:
+                continue
+            np.testing.assert_equal(
+                [model.weights, model.pieces, model.fragments.columns()],
+                [intact.weights, intact.pieces, intact.fragments.columns()],
+            )
