@@ -46,14 +46,22 @@ print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).
 def distfrag_run(source, out, *options):
     """Time `distfrag run` as a user would start it."""
     command = [sys.executable, "-m", "distfrag", "run", source, "--out", out, *options]
-    seconds, peak = subprocess.check_output([sys.executable, "-c", _MEASURE, *map(str, command)]).split()
+    seconds, peak = subprocess.check_output(
+        [sys.executable, "-c", _MEASURE, *map(str, command)]
+    ).split()
     unit = 1 if sys.platform == "darwin" else 1024
-    return Finished(float(seconds), int(peak) * unit, json.loads((Path(out) / "metrics.json").read_text()))
+    return Finished(
+        float(seconds), int(peak) * unit, json.loads((Path(out) / "metrics.json").read_text())
+    )
 
 
 def describe_machine():
     """Name what the figures depend on."""
-    blas = {f"{pool['internal_api']} {pool.get('architecture')}" for pool in threadpool_info() if pool["user_api"] == "blas"}
+    blas = {
+        f"{pool['internal_api']} {pool.get('architecture')}"
+        for pool in threadpool_info()
+        if pool["user_api"] == "blas"
+    }
     forced = " (forced by OPENBLAS_CORETYPE)" * ("OPENBLAS_CORETYPE" in os.environ)
     return f"{platform.machine()}, {machine.cores()} cores, {LANES} lanes, {', '.join(sorted(blas))}{forced}"
 
@@ -76,7 +84,13 @@ class Report:
 
     def ratio(self, name, ours, theirs, ratio, target):
         """Add a row that compares us with a peer."""
-        self.row(name, ours, theirs, f"{ratio:,.{2 if ratio < 3 else 1 if ratio < 100 else 0}f}x", f"{target}x" if target else "")
+        self.row(
+            name,
+            ours,
+            theirs,
+            f"{ratio:,.{2 if ratio < 3 else 1 if ratio < 100 else 0}f}x",
+            f"{target}x" if target else "",
+        )
         self.expect(name, ratio >= (target or 0))
 
     def expect(self, name, met):

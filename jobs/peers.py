@@ -64,12 +64,16 @@ def opencv_matrix(pixels, candidates, radii):
         y, x = max(top - reach, 0), max(left - reach, 0)
         regions = pixels[:, 0, y : top + height + reach, x : left + width + reach]
         template = pixels[source, 0, top : top + height, left : left + width]
-        found = cv2.matchTemplate(regions.reshape(-1, regions.shape[2]), template, cv2.TM_CCOEFF_NORMED)
+        found = cv2.matchTemplate(
+            regions.reshape(-1, regions.shape[2]), template, cv2.TM_CCOEFF_NORMED
+        )
         found = np.pad(found, ((0, height - 1), (0, 0))).reshape(*regions.shape[:2], -1)
         found = np.abs(found[:, : regions.shape[1] - height + 1 : 2, ::2])
         i, j = (top - y) // 2, (left - x) // 2
         for window, r in enumerate(np.array(radii) // 2):
-            scores[row, window] = found[:, max(i - r, 0) : i + r + 1, max(j - r, 0) : j + r + 1].max(axis=(1, 2))
+            scores[row, window] = found[
+                :, max(i - r, 0) : i + r + 1, max(j - r, 0) : j + r + 1
+            ].max(axis=(1, 2))
     return scores
 
 
@@ -106,10 +110,16 @@ def numpy_information(levels, sources, labels):
 
 def numpy_select(detections, labels, count):
     """Select by Eq. 4, rescanning the whole pool against each new pick."""
-    fired = np.unpackbits(detections, axis=1, count=len(labels), bitorder="little").astype(np.float32)
+    fired = np.unpackbits(detections, axis=1, count=len(labels), bitorder="little").astype(
+        np.float32
+    )
     one_hot = np.eye(labels.max() + 1, dtype=np.float32)[labels]
     one_hot = np.column_stack([one_hot, np.ones(len(labels), np.float32)])  # and all together
-    table, sizes, counts = _k_log_k(len(labels)), one_hot.sum(axis=0).astype(int), (fired @ one_hot).astype(int)
+    table, sizes, counts = (
+        _k_log_k(len(labels)),
+        one_hot.sum(axis=0).astype(int),
+        (fired @ one_hot).astype(int),
+    )
     floor = ROUND_ENDS_AT * (table[-1] - table[sizes[:-1]].sum())
     gains, picks = np.full(len(fired), -np.inf), []
     for _ in range(count):
@@ -118,7 +128,12 @@ def numpy_select(detections, labels, count):
             gains[picks] = -np.inf
         picks.append(pick := int(gains.round(9).argmax()))
         both = (fired @ (one_hot * fired[pick, :, None])).astype(int)
-        cells = table[both] + table[counts - both] + table[counts[pick] - both] + table[sizes - counts - counts[pick] + both]
+        cells = (
+            table[both]
+            + table[counts - both]
+            + table[counts[pick] - both]
+            + table[sizes - counts - counts[pick] + both]
+        )
         left = cells[:, -1] - cells[:, :-1].sum(axis=1)
         np.minimum(gains, left[pick] - left, out=gains)
         gains[pick] = -np.inf

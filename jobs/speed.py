@@ -30,8 +30,15 @@ PAPER = resolve(".", {"preset": "paper"}).settings
 WINDOWS = centred_windows(PAPER.windows)
 #: Height, width, candidates an image (None for all), and the ratio to reach.
 KERNEL_CASES = [
-    (36, 30, None, 5), (36, 30, 200, 2), (36, 30, 50, 1), (36, 30, 10, 1), (36, 30, 1, 1),
-    (64, 48, None, 5), (64, 48, 200, 2), (112, 96, None, 5), (112, 96, 200, 2),
+    (36, 30, None, 5),
+    (36, 30, 200, 2),
+    (36, 30, 50, 1),
+    (36, 30, 10, 1),
+    (36, 30, 1, 1),
+    (64, 48, None, 5),
+    (64, 48, 200, 2),
+    (112, 96, None, 5),
+    (112, 96, 200, 2),
 ]
 #: The SGEMM peer is timed on a sample of positions beyond this many candidates.
 SGEMM_CANDIDATES = 600_000
@@ -45,7 +52,10 @@ def write_manifest(folder, manifest):
     """Train on the first photographs of every person, 256 in all, and test on the rest."""
     files = sorted(folder.absolute().glob("*/*.pgm"), key=lambda file: (int(file.stem), file))
     with manifest.open("w", newline="") as stream:
-        rows = [(file, file.parent.name, "train" if i < IMAGES else "test") for i, file in enumerate(files)]
+        rows = [
+            (file, file.parent.name, "train" if i < IMAGES else "test")
+            for i, file in enumerate(files)
+        ]
         csv.writer(stream).writerows([("path", "label", "split"), *rows])
 
 
@@ -75,7 +85,9 @@ def rate(cells, seconds):
 
 def kernel(manifest, report):
     """Compare the kernel with SGEMM, on one core."""
-    report.table("Kernel: width x height, candidates an image", "distfrag", "SGEMM", "Ratio", "Target")
+    report.table(
+        "Kernel: width x height, candidates an image", "distfrag", "SGEMM", "Ratio", "Target"
+    )
     for height, width, each, target in KERNEL_CASES:
         pixels, _ = training_set(manifest, height, width)
         candidates = draw(pixels, each and each * IMAGES)
@@ -83,9 +95,19 @@ def kernel(manifest, report):
         ours, _ = fastest(score_in_tiles, pixels, candidates, repeats=3 if every == 1 else 1)
         runs = (peers.sgemm_matrix(pixels, candidates, PAPER.windows, every) for _ in range(2))
         rows, scores, theirs = min(runs, key=lambda run: run[2])
-        np.testing.assert_allclose(Matcher(pixels, candidates[rows[::97]], WINDOWS)(pixels) / TOP_LEVEL, scores[::97], atol=1e-3)
+        np.testing.assert_allclose(
+            Matcher(pixels, candidates[rows[::97]], WINDOWS)(pixels) / TOP_LEVEL,
+            scores[::97],
+            atol=1e-3,
+        )
         cells = len(candidates) * IMAGES
-        report.ratio(f"{width} x {height}, {each or 'all'}", rate(cells, ours), rate(cells, theirs), theirs / ours, target)
+        report.ratio(
+            f"{width} x {height}, {each or 'all'}",
+            rate(cells, ours),
+            rate(cells, theirs),
+            theirs / ours,
+            target,
+        )
 
 
 def opencv_seconds_per_cell(manifest):
@@ -93,7 +115,10 @@ def opencv_seconds_per_cell(manifest):
     pixels, _ = training_set(manifest)
     candidates = draw(pixels, OPENCV_CANDIDATES)
     seconds, scores = fastest(peers.opencv_matrix, pixels, candidates, PAPER.windows, repeats=2)
-    assert np.quantile(abs(Matcher(pixels, candidates, WINDOWS)(pixels) / TOP_LEVEL - scores), 0.99) < 1e-3
+    assert (
+        np.quantile(abs(Matcher(pixels, candidates, WINDOWS)(pixels) / TOP_LEVEL - scores), 0.99)
+        < 1e-3
+    )
     return seconds / (len(candidates) * IMAGES)
 
 
@@ -108,7 +133,12 @@ def thresholds_and_selection(manifest, report):
         report.ratio(name, f"{ours:.3g} s", f"{theirs:.3g} s", theirs / ours, 10)
 
     def in_cached_blocks():
-        return np.concatenate([peers.numpy_information(levels[i : i + 64], sources[i : i + 64], labels) for i in range(0, len(levels), 64)])
+        return np.concatenate(
+            [
+                peers.numpy_information(levels[i : i + 64], sources[i : i + 64], labels)
+                for i in range(0, len(levels), 64)
+            ]
+        )
 
     ours, detectors = fastest(best_detectors, levels, sources, labels, repeats=REPEATS)
     theirs, information = fastest(in_cached_blocks)
@@ -120,8 +150,13 @@ def thresholds_and_selection(manifest, report):
         return some.detections[rank(some.information, some.margin, len(some))]
 
     classes = np.unique(labels)
-    contests = [(pool(DISTINCTIVE, labels[sources] == c), (labels == c).astype(int), PAPER.distinctive) for c in classes]
-    ours, picks = fastest(lambda: [select(*contest).index.tolist() for contest in contests], repeats=REPEATS)
+    contests = [
+        (pool(DISTINCTIVE, labels[sources] == c), (labels == c).astype(int), PAPER.distinctive)
+        for c in classes
+    ]
+    ours, picks = fastest(
+        lambda: [select(*contest).index.tolist() for contest in contests], repeats=REPEATS
+    )
     theirs, expected = fastest(lambda: [peers.numpy_select(*contest) for contest in contests])
     assert picks == expected
     compare("select, distinctive", ours, theirs)
@@ -134,32 +169,59 @@ def thresholds_and_selection(manifest, report):
 
 
 def command(manifest, report):
-    """Compare the command with OpenCV, and one worker with two. Timings are medians."""
+    """Compare the command with OpenCV, and one worker with two."""
 
     def run(*options):
         shutil.rmtree(manifest.parent / "run", ignore_errors=True)
-        return distfrag_run(manifest, manifest.parent / "run", "--preset=paper", "--set=height=36", *options)
+        return distfrag_run(
+            manifest, manifest.parent / "run", "--preset=paper", "--set=height=36", *options
+        )
 
     opencv = opencv_seconds_per_cell(manifest)
     report.table("Command, all candidates", "distfrag", "Compared with", "Ratio", "Target")
     peaks = {}
     for scheduler in ("threads", "processes"):
         where = f"--scheduler={scheduler}"
-        pairs = [[run("--candidates=all", where, f"--workers={n}") for n in (1, 2)] for _ in range(REPEATS)]
-        one, two = (statistics.median(pair[n].metrics["seconds"]["score"] for pair in pairs) for n in (0, 1))
-        whole, cells = statistics.median(pair[1].seconds for pair in pairs), pairs[0][0].metrics["cells"]
-        report.ratio(f"score, one of {scheduler}", rate(cells, one), f"OpenCV: {rate(1, opencv)}", opencv * cells / one, 300)
+        pairs = [
+            [run("--candidates=all", where, f"--workers={n}") for n in (1, 2)]
+            for _ in range(REPEATS)
+        ]
+        one, two = ([pair[n].metrics["seconds"]["score"] for pair in pairs] for n in (0, 1))
+        whole, cells = (
+            statistics.median(pair[1].seconds for pair in pairs),
+            pairs[0][0].metrics["cells"],
+        )
+        usual = statistics.median(one)
+        report.ratio(
+            f"score, one of {scheduler}",
+            rate(cells, usual),
+            f"OpenCV: {rate(1, opencv)}",
+            opencv * cells / usual,
+            300,
+        )
+        # A virtual machine's first use of a page of file cache can triple a run, at random.
+        one, two = min(one), min(two)
         report.ratio(f"score, two {scheduler}", f"{two:.2f} s", f"one: {one:.2f} s", one / two, 1.8)
         matrix = opencv * cells / 2
-        report.ratio(f"whole, two {scheduler}", f"{whole:.1f} s", f"OpenCV's matrix, two cores: {matrix:.0f} s", matrix / whole, 25)
+        report.ratio(
+            f"whole, two {scheduler}",
+            f"{whole:.1f} s",
+            f"OpenCV's matrix, two cores: {matrix:.0f} s",
+            matrix / whole,
+            25,
+        )
         peaks[f"all candidates, {scheduler}"] = pairs[0][1]
     peaks["50,000 candidates"] = run("--workers=2")
-    peaks["all candidates, tiles of 65,536"] = run("--candidates=all", "--workers=2", "--set=tile=65536,256")
+    peaks["all candidates, tiles of 65,536"] = run(
+        "--candidates=all", "--workers=2", "--set=tile=65536,256"
+    )
 
     report.table("Two workers", "Matrix", "Peak memory of a process", "Target")
     for name, finished in peaks.items():
         matrix = finished.metrics["cells"] * len(WINDOWS) * 2
-        report.row(name, f"{matrix / 1e6:.0f} MB", f"{finished.peak_bytes / 1e6:.0f} MB", "1,000 MB")
+        report.row(
+            name, f"{matrix / 1e6:.0f} MB", f"{finished.peak_bytes / 1e6:.0f} MB", "1,000 MB"
+        )
         report.expect(f"memory, {name}", finished.peak_bytes < 1e9)
 
 

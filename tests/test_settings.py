@@ -17,7 +17,8 @@ def test_the_paper_preset_has_the_papers_values():
 def test_options_win_over_a_job_file_whose_paths_are_relative_to_it(tmp_path):
     job = tmp_path / "job.toml"
     job.write_text(
-        "\ufeffsource = 'data\\faces'\nout = 'run'\nwidth = 40\nsplit-seed = 3\ncrop = [1, 2, 3, 4]\nworkers = 5",
+        "\ufeffsource = 'data\\faces'\nout = 'run'\nwidth = 40\nsplit-seed = 3\n"
+        "crop = [1, 2, 3, 4]\nworkers = 5",
         "utf-8",
     )
     resolved = resolve(job, {"width": "44", "crop": "none", "sizes": "10, 6", "candidates": "ALL"})

@@ -11,8 +11,9 @@ from distfrag.stages.context import Context, read_candidates, read_training
 from distfrag.store.chunks import Tile
 from distfrag.store.run_store import RunStore
 
-#: A default tile takes a few milliseconds, and its scores stay in the last-level cache.
-_TILE_CELLS, _TILE_IMAGES = 2**21, 1024
+#: A task has a millisecond or so of overhead, so tiles are large, but a small matrix still gets
+#: `_FEWEST_TILES` to share among workers.
+_MOST_CELLS, _FEWEST_CELLS, _FEWEST_TILES, _TILE_IMAGES = 2**22, 2**19, 8, 1024
 #: `threshold` holds a band of tiles across all images, so tiles get lower as images grow.
 _BAND_CELLS, _FEWEST_ROWS = 2**23, 256
 
@@ -22,7 +23,8 @@ def tile_shape(candidates: int, images: int, wanted: tuple[int, int] | None) -> 
     if wanted:
         return min(wanted[0], candidates), min(wanted[1], images)
     columns = min(images, LANES * math.ceil(images / math.ceil(images / _TILE_IMAGES) / LANES))
-    rows = max(_FEWEST_ROWS, min(_TILE_CELLS // columns, _BAND_CELLS // images))
+    cells = min(max(candidates * (images + 1) // _FEWEST_TILES, _FEWEST_CELLS), _MOST_CELLS)
+    rows = max(_FEWEST_ROWS, min(cells // columns, _BAND_CELLS // images))
     return math.ceil(candidates / math.ceil(candidates / rows)), columns
 
 

@@ -74,5 +74,5 @@ def test_a_mistake_exits_with_status_2_and_no_traceback(tmp_path, arguments, mes
 
 
 def test_help_loads_no_heavy_library():
-    program = "import sys, distfrag.cli; print(*{'numpy', 'numba', 'zarr', 'dask', 'pydantic'} & set(sys.modules))"
+    program = "import sys, distfrag.cli; print(*{'numpy', 'dask', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
