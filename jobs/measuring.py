@@ -63,7 +63,8 @@ def describe_machine():
         if pool["user_api"] == "blas"
     }
     forced = " (forced by OPENBLAS_CORETYPE)" * ("OPENBLAS_CORETYPE" in os.environ)
-    return f"{platform.machine()}, {machine.cores()} cores, {LANES} lanes, {', '.join(sorted(blas))}{forced}"
+    processor = f"{platform.machine()}, {machine.cores()} cores, {LANES} lanes"
+    return f"{processor}; {', '.join(sorted(blas))}{forced}"
 
 
 @dataclass
