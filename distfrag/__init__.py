@@ -7,6 +7,8 @@ __version__ = "0.1.0"
 
 # Public names load on first use, so that the command line and worker processes start quickly.
 _HOMES = {
+    "FragmentClassifier": "estimators",
+    "FragmentTransformer": "estimators",
     "InputError": "errors",
     "RunError": "errors",
     "load_images": "pipeline.api",

@@ -45,11 +45,9 @@ def _has_area(box: tuple[int, ...]) -> tuple[int, ...]:
 
 
 Count = Annotated[int, Field(ge=1)]
-Seed = Annotated[int, Field(ge=0)]
+Whole = Annotated[int, Field(ge=0)]
 Side = Annotated[int, Field(ge=2, le=LARGEST_SIDE)]
-Box = Annotated[
-    tuple[Annotated[int, Field(ge=0)], ...], BeforeValidator(_items), AfterValidator(_has_area)
-]
+Box = Annotated[tuple[Whole, ...], BeforeValidator(_items), AfterValidator(_has_area)]
 EvenLengths = Annotated[
     tuple[Annotated[int, Field(ge=2, le=LARGEST_FRAGMENT, multiple_of=2)], ...],
     BeforeValidator(_items),
@@ -64,28 +62,50 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    preset: Literal["paper"] = "paper"
+    preset: Literal["default", "paper"] = "default"
 
     exclude: Patterns = ()
     skip_bad: bool = False
     min_per_class: Count = 1
     max_per_class: Count | None = None
     train_per_class: Count | None = None
-    split_seed: Seed = 0
-    crop: Box | None = None
-    width: Side = 30
+    split_seed: Whole = 0
+    crop: Literal["auto"] | Box | None = None
+    width: Side = 64
     height: Side | None = None
 
-    sizes: EvenLengths = (6, 10, 14, 20)
-    candidates: Annotated[Count | Literal["all"], BeforeValidator(_count)] = 50_000
-    seed: Seed = 0
-    windows: EvenLengths = (2, 4, 6)
+    sizes: EvenLengths = (4, 6, 10, 16)
+    candidates: Annotated[Count | Literal["all"], BeforeValidator(_count)] = 100_000
+    seed: Whole = 0
+    windows: EvenLengths = (8,)
 
-    distinctive: Count = 50
-    compact: Count | None = None
-    shortlist: Annotated[float, Field(ge=0, le=100)] = 1
+    distinctive: Whole = 50
+    compact: Whole = 150
+    most_fragments: Count | None = 20_000
+    shortlist: Annotated[float, Field(ge=0, le=100)] = 0
     pool: Count = 100_000
+    heat: Count | None = 1500
     literal_stop: bool = False
+
+    @property
+    def graded(self) -> bool:
+        """Whether this is the default recogniser, with signed, graded scores, not the paper's."""
+        return self.preset != "paper"
+
+
+#: Where each preset differs from the defaults.
+PRESETS: Mapping[str, Mapping[str, Any]] = {
+    "paper": {
+        "width": 30,
+        "sizes": (6, 10, 14, 20),
+        "candidates": 50_000,
+        "windows": (2, 4, 6),
+        "compact": 50,
+        "most_fragments": None,
+        "heat": None,
+        "shortlist": 1,
+    }
+}
 
 
 class Execution(BaseModel):
@@ -127,11 +147,15 @@ def resolve(source: str | Path, options: Mapping[str, Any]) -> Job:
         raise InputError(
             f'{source} does not say where the images are. Add a line such as source = "images".'
         )
+    given = {**PRESETS.get(str(given.get("preset")), {}), **given}
+    settings = _validate(Settings, given)
+    if not settings.distinctive + settings.compact * settings.graded:
+        raise InputError("With distinctive = 0, no fragment would be left to recognise images by.")
     out = given.get("out")
     return Job(
         source=Path(given["source"]).expanduser().absolute(),
         out=None if out is None else Path(out).expanduser().absolute(),
-        settings=_validate(Settings, given),
+        settings=settings,
         execution=_validate(Execution, given),
     )
 

@@ -3,8 +3,11 @@
 import errno
 import sys
 
+from distfrag.cli import using
 from distfrag.cli.commands import app
 from distfrag.errors import InputError, RunError
+
+app.add_typer(using.app)
 
 
 def main() -> None:

@@ -31,7 +31,7 @@ def _option(
 # Values stay text here: `settings` parses them, as it does for job files and `--set`.
 _OPTIONS = [
     _option("out", Path, "RUN", None, "The run's folder: new, empty, or this run's own to resume."),
-    _option("preset", str, "NAME", None, "paper: the 2008 paper's recogniser."),
+    _option("preset", str, "NAME", None, "default, or paper for the 2008 paper's recogniser."),
     _option("set", list[str], "KEY=VALUE", None, "Any setting. Repeatable."),
     _option("overwrite", bool, None, None, "Replace a finished run that had other settings."),
     _option(
@@ -44,9 +44,9 @@ _OPTIONS = [
     _option(
         "crop",
         str,
-        "LEFT,TOP,RIGHT,BOTTOM",
+        "L,T,R,B|auto",
         _IMAGES,
-        "Pixels to keep of every image without its own box.",
+        "Pixels to keep of each image; auto finds an object on a plain backdrop.",
     ),
     _option("width", str, "N", _IMAGES, "Width of the working images."),
     _option(

@@ -1,19 +1,32 @@
 """Results as plain text on stdout."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.filesize import decimal
 
 from distfrag.errors import listed
+from distfrag.evaluation.borders import border_warning
 from distfrag.settings import Job
+from distfrag.store.tables import csv_text
 
 if TYPE_CHECKING:
+    from distfrag.model.explanation import Explanation
     from distfrag.pipeline.plan import Plan
+    from distfrag.pipeline.predict import Batch
     from distfrag.pipeline.status import StageStatus
 
+_PREDICTION_COLUMNS = (
+    "path",
+    "label",
+    "probability",
+    "runner_up",
+    "runner_up_probability",
+    "familiar",
+)
 _IMAGES = "{:,} training, {:,} test, {:,} classes"
 
 
@@ -41,12 +54,50 @@ def print_result(metrics: Mapping[str, Any], job: Job) -> None:
         )
     elif "evaluate" in metrics["seconds"]:
         rows["Accuracy"] = "not measured: there are no test images"
+        if (estimate := metrics["validation"]["accuracy"]) is not None:
+            rows["Estimate"] = f"{estimate:.1%}, from folds of the training images"
     if metrics["mean_roc_area"] is not None:
         rows["ROC area"] = f"{metrics['mean_roc_area']:.4f}, the mean over classes"
+    if borders := metrics["borders"]:
+        rows["Borders"] = f"alone give {borders['accuracy']:.1%}, guessing {borders['chance']:.1%}"
     rows["Seconds"] = ", ".join(
         f"{stage} {seconds:.2f}" for stage, seconds in metrics["seconds"].items()
     )
     _print_rows(rows | {"Run": str(job.out)})
+    if borders and borders["predicts_class"]:
+        print(f"\nWARNING: {border_warning(borders)}")
+
+
+def print_predictions(batches: Iterable["Batch"]) -> int:
+    """Print CSV rows as they come, and images that failed on stderr. Say how many failed."""
+    failures = 0
+    for index, batch in enumerate(batches):
+        rows: list[Iterable[object]] = [] if index else [_PREDICTION_COLUMNS]
+        if said := batch.recognition:
+            probability, second = said.probability.round(4), said.runner_up_probability.round(4)
+            familiar = ["true" if value else "false" for value in said.familiar]
+            rows += zip(
+                batch.paths, said.label, probability, said.runner_up, second, familiar, strict=True
+            )
+        print(csv_text(rows), end="", flush=True)
+        for problem in batch.problems:
+            print(problem, file=sys.stderr)
+        failures += len(batch.problems)
+    return failures
+
+
+def print_explanation(explanation: "Explanation", picture: Path, text: Path) -> None:
+    """Print a decision, and where its explanation is."""
+    said = explanation.recognition
+    _print_rows(
+        {
+            "Label": f"{said.label[0]} ({said.probability[0]:.1%})",
+            "Runner-up": f"{said.runner_up[0]} ({said.runner_up_probability[0]:.1%})",
+            "Familiar": "yes" if said.familiar[0] else "no",
+            "Picture": str(picture),
+            "Shares": str(text),
+        }
+    )
 
 
 def print_plan(plan: "Plan") -> None:

@@ -29,3 +29,17 @@ def accuracy(scores: NDArray[np.floating], labels: NDArray[np.integer]) -> Accur
     """Count the images whose highest of `scores[image, class]` is their label's."""
     right = labels[scores.argmax(axis=1) == labels]
     return Accuracy(*(np.bincount(some, minlength=scores.shape[1]) for some in (labels, right)))
+
+
+def calibration_error(
+    probabilities: NDArray[np.floating], labels: NDArray[np.integer], bins: int = 15
+) -> float:
+    """Give the expected calibration error: confidence against accuracy, in equal bins of it.
+
+    >>> round(calibration_error(np.array([[0.9, 0.1], [0.9, 0.1]]), np.array([0, 1])), 6)
+    0.4
+    """
+    confidence = probabilities.max(axis=1)
+    gaps = confidence - (probabilities.argmax(axis=1) == labels)
+    which = np.minimum(confidence * bins, bins - 1).astype(int)
+    return float(np.abs(np.bincount(which, gaps)).sum() / len(labels))

@@ -30,6 +30,10 @@ class Columns:
         for name, column in self.columns().items():
             column[rows] = getattr(other, name)
 
+    def batches(self, size: int) -> list[Self]:
+        """Cut the table into parts of at most `size` rows."""
+        return [self[start : start + size] for start in range(0, len(self), size)]
+
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         """Join tables end to end."""
@@ -51,6 +55,14 @@ class Candidates(Columns):
     left: NDArray[np.int16]
     height: NDArray[np.int16]
     width: NDArray[np.int16]
+
+    def boxes(self) -> NDArray[np.int64]:
+        """Give each one's `(left, top, right, bottom)`."""
+        return np.stack(
+            [self.left, self.top, self.left + self.width, self.top + self.height],
+            axis=1,
+            dtype=np.int64,
+        )
 
 
 def count_boxes(shape: tuple[int, ...], sizes: Sequence[int]) -> int:
@@ -75,22 +87,24 @@ def boxes(shape: tuple[int, ...], sizes: Sequence[int]) -> NDArray[np.int16]:
 
 
 def draw_candidates(
-    sources: NDArray[np.integer], boxes: NDArray[np.int16], count: int | None, seed: int
+    sources: NDArray[np.integer],
+    boxes: NDArray[np.int16],
+    count: int | None,
+    seed: int,
+    channels: int = 1,
 ) -> Candidates:
     """Draw `count` distinct candidates, or all, spread evenly over the images `sources`."""
-    random = np.random.default_rng(seed)
-    total = len(sources) * len(boxes)
-    total = total if count is None else min(count, total)
+    random, each = np.random.default_rng(seed), channels * len(boxes)
+    total = len(sources) * each if count is None else min(count, len(sources) * each)
     # Spacing the remainder evenly gives each class its share, since images are in class order.
     shares = np.diff(np.arange(len(sources) + 1) * total // len(sources))
-    drawn = [
-        boxes
-        if share == len(boxes)
-        else boxes[np.sort(random.choice(len(boxes), share, replace=False))]
-        for share in shares
-    ]
-    top, left, height, width = (
-        np.concatenate([box[:, side] for box in drawn]) for side in range(4)
+    drawn = np.concatenate(
+        [
+            np.arange(each) if share == each else np.sort(random.choice(each, share, replace=False))
+            for share in shares
+        ],
+        dtype=np.int32,
     )
+    channel, box = np.divmod(drawn, len(boxes))
     source = np.repeat(sources.astype(np.int32), shares)
-    return Candidates(source, np.zeros(total, np.int16), top, left, height, width)
+    return Candidates(source, channel.astype(np.int16), *(side[box] for side in boxes.T))

@@ -49,6 +49,8 @@ class Matcher:
     pixels : (source, channel, y, x) uint8
         The images that `fragments` are cut from.
     windows : (window, 4), or (fragment, window, 4) to give each fragment its own
+    signed
+        Score a negative correlation as 0, rather than by its magnitude as the paper does.
 
     Examples
     --------
@@ -59,9 +61,16 @@ class Matcher:
     array([65534, 65534, 65534, 65534], dtype=uint16)
     """
 
-    def __init__(self, pixels: NDArray[np.uint8], fragments: Candidates, windows: Windows) -> None:
+    def __init__(
+        self,
+        pixels: NDArray[np.uint8],
+        fragments: Candidates,
+        windows: Windows,
+        *,
+        signed: bool = False,
+    ) -> None:
         _check_boxes(fragments, pixels.shape)
-        self._shape = pixels.shape[1:]
+        self._shape, self._signed = pixels.shape[1:], signed
         self._windows = np.ascontiguousarray(windows.reshape(-1, *windows.shape[-2:]) // STEP)
         reach = int(np.abs(self._windows).max())
         self._shifts = tuple(range(-reach, reach + 1))
@@ -84,7 +93,7 @@ class Matcher:
             padded = np.resize(images, (max(len(images), LANES), *self._shape))
             levels[...] = self(padded)[..., : len(images)]
         else:
-            work = workspace(self._templates)
+            work = workspace(self._templates, signed=self._signed)
             correlate(self._templates, blocks(images), self._windows, self._shifts, work, levels)
         return levels
 

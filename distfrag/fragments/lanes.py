@@ -207,21 +207,25 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     )
 
 
+def _on_bits(emit: Callable[..., ir.Value]) -> Callable[..., ir.Value]:
+    """Apply an integer operation to the bits of floats."""
+    return lambda builder, *floats: builder.bitcast(
+        emit(builder, *(builder.bitcast(f, _INT) for f in floats)), _FLOAT
+    )
+
+
 @intrinsic
-def magnitude(_: Any, a: Any) -> Any:
-    """Take absolute values of floats."""
-    return _elementwise(lambda builder, a: _call(builder, f"llvm.fabs.v{LANES}f32", a), a)
+def keep_bits(_: Any, a: Any, mask: Any) -> Any:
+    """Clear the bits of floats that a vector of integers does not have."""
+    return _elementwise(_on_bits(ir.IRBuilder.and_), a, mask)
 
 
 @intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
-    """Take the larger of non-negative floats, whose bits are ordered like integers."""
-
-    def emit(builder: ir.IRBuilder, *pair: ir.Value) -> ir.Value:
-        bits = (builder.bitcast(vector, _INT) for vector in pair)
-        return builder.bitcast(_call(builder, f"llvm.smax.v{LANES}i32", *bits), _FLOAT)
-
-    return _elementwise(emit, a, b)
+    """Take the larger of two floats by their bits. If both are negative, take either."""
+    return _elementwise(
+        _on_bits(lambda builder, *ab: _call(builder, f"llvm.smax.v{LANES}i32", *ab)), a, b
+    )
 
 
 @intrinsic

@@ -20,9 +20,9 @@ from distfrag.fragments.lanes import (
     dot4,
     fma,
     inverse_root,
+    keep_bits,
     load,
     load_row,
-    magnitude,
     maximum,
     pick,
     store,
@@ -42,6 +42,7 @@ class Workspace(NamedTuple):
     """What the kernel knows of the images in the lanes, and its scratch memory."""
 
     grid: Grid
+    bits: int  # those of a score that count: all, or all but the sign
     blocks: Vectors  # (row, column)
     moments: Vectors  # (row + 1, column + 1, 2): integral images of pixels and of their squares
     sums: Vectors  # (row, shape, column): sum of the placement there
@@ -52,7 +53,7 @@ class Workspace(NamedTuple):
     placements: Vectors  # (shift, shift): one template's scores
 
 
-def workspace(templates: Templates) -> Workspace:
+def workspace(templates: Templates, *, signed: bool) -> Workspace:
     """Allocate the memory for one call of `correlate`."""
     grid, runs = templates.grid, templates.runs
     span = 2 * grid.reach + 1
@@ -60,6 +61,7 @@ def workspace(templates: Templates) -> Workspace:
     longest = int(((runs["stop"] - runs["start"]) * runs["shared"]).max())
     return Workspace(
         grid,
+        bits=-1 if signed else 2**31 - 1,
         blocks=vectors(padded, np.int32),
         moments=vectors(2 * corners, np.int32),
         sums=vectors(padded * grid.shapes, np.float32),
@@ -80,7 +82,7 @@ def correlate(
     work: Workspace,
     out: NDArray[np.uint16],
 ) -> None:
-    """Fill `out[template, window, image]` with the best |NCC| in each window.
+    """Fill `out[template, window, image]` with the best score in each window.
 
     `windows[template, window]` holds the `(top, left, bottom, right)` shifts; if it has one
     row, all templates share it. `images[image, channel]` must fill the lanes at least once.
@@ -171,14 +173,13 @@ def _normalise(cross: Row, template: Any, dy: int, shifts: Shifts, work: Workspa
     total = load_row(work.sums, at, shifts)
     covariance = fma(total, template.minus_mean, to_float(cross + template.bias))
     covariance = fma(total, template.minus_mean_error, covariance)
-    return magnitude(covariance * load_row(work.inverse_norms, at, shifts))
+    return keep_bits(covariance * load_row(work.inverse_norms, at, shifts), zeros((0,)) + work.bits)
 
 
 @inlined
 def _write(out: NDArray[np.uint16], index: int, window: int, best: Row, template: Any) -> None:
-    store_uint16(
-        out, index * out.strides[0] + window * out.strides[1], fma(best, template.scale, 0.5)
-    )
+    level = fma(maximum(best, 0), template.scale, 0.5)
+    store_uint16(out, index * out.strides[0] + window * out.strides[1], level)
 
 
 @step

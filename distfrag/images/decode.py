@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from distfrag.errors import InputError
@@ -21,6 +21,7 @@ _EXTENSION = re.compile(r"\.(jpe?g|jpe|jfif|png|p[gpbn]m|bmp|gif|tiff?|webp|avif
 _ENOUGH = 320
 #: Depths that cameras and scanners put into 16-bit files.
 _DEPTHS = (8, 10, 12, 14, 16)
+_FEW_LEVELS = 32
 
 _Turn = Image.Transpose
 _UPRIGHT = {
@@ -54,12 +55,15 @@ def frame(file: Path, box: Box) -> Box:
         return _checked(box, _upright_size(image))
 
 
-def decode(file: Path, box: Box, side: int) -> Image.Image:
-    """Read `box` of the upright image as `L` or `RGB`, keeping at least `side` pixels a side."""
+def decode(file: Path, box: Box, side: int | None) -> tuple[Image.Image, Box]:
+    """Read `box` of the upright image as `L` or `RGB`, and give the box.
+
+    A large JPEG comes reduced, to at least `side` pixels a side, unless that is None.
+    """
     with _opened(file) as image:
         width, height = _upright_size(image)
         left, top, right, bottom = box = _checked(box, (width, height))
-        spare = min(right - left, bottom - top) / max(side, _ENOUGH)
+        spare = 1 if side is None else min(right - left, bottom - top) / max(side, _ENOUGH)
         stored_width = image.width
         draft = (
             image.draft(None, (math.ceil(image.width / spare), math.ceil(image.height / spare)))
@@ -71,7 +75,25 @@ def decode(file: Path, box: Box, side: int) -> Image.Image:
         image.load()
         upright = image if turn is None else image.transpose(turn)
         left, top, right, bottom = (round(edge * scale) for edge in box)
-        return eight_bit(upright.crop((left, top, right, bottom)))
+        return eight_bit(upright.crop((left, top, right, bottom))), box
+
+
+def from_memory(image: Image.Image | ArrayLike, box: Box) -> tuple[Image.Image, Box]:
+    """Do as `decode` for a Pillow image, or an array of shape (y, x) or (y, x, colour)."""
+    if isinstance(image, Image.Image):
+        picture = image if (turn := _turn(image)) is None else image.transpose(turn)
+    else:
+        values = np.asarray(image)
+        values = values[..., 0] if values.shape[2:] == (1,) else values
+        if values.ndim < 2 or values.shape[2:] not in ((), (3,), (4,)) or not values.size:
+            raise InputError(
+                f"An image has the shape (height, width) or (height, width, 3), not {values.shape}."
+            )
+        if values.dtype.kind not in "buif" or not np.isfinite(values).all():
+            raise InputError("An image must hold real numbers, without NaN or infinity.")
+        picture = Image.fromarray(to_uint8(values))
+    left, top, right, bottom = box = _checked(box, picture.size)
+    return eight_bit(picture.crop((left, top, right, bottom))), box
 
 
 @contextmanager
@@ -143,7 +165,8 @@ def to_uint8(values: NDArray[Any]) -> NDArray[np.uint8]:
         return values
     numbers = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
     low, high = min(float(numbers.min()), 0), float(numbers.max())
-    if low == 0:
+    # Small fractions a little over 1 are not levels out of 255, which would round them all away.
+    if low == 0 and not (1 < high < _FEW_LEVELS and (numbers % 1).any()):
         tops = [2**depth - 1 for depth in _DEPTHS]
         high = next(
             (top for top in ([1, *tops] if values.dtype.kind in "fb" else tops) if high <= top),

@@ -2,8 +2,10 @@
 
 import hashlib
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from PIL.Image import Image
 
 Box = tuple[int, ...]  # left, top, right, bottom
 
@@ -24,6 +26,7 @@ class Entry:
     split: str  # empty where the source gives none
     group: str
     file: Path
+    picture: Image | None = field(default=None, compare=False)  # in memory, instead of a file
 
     def lot(self, seed: int) -> bytes:
         """Give a place in a seeded shuffle, which other entries coming or going do not move."""

@@ -27,7 +27,7 @@ def read_folder(root: Path) -> list[Entry]:
     entries, classless, empty = [], [], []
     for parent, split in splits.items():
         for child in _children(parent):
-            files = [file for file in _walk(child, frozenset([root.resolve()])) if is_image(file)]
+            files = list(images_under(child, frozenset([root.resolve()])))
             if not child.is_dir():
                 classless += [str(file.relative_to(root)) for file in files]
                 continue
@@ -62,10 +62,10 @@ def _children(folder: Path) -> list[Path]:
     )
 
 
-def _walk(path: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
-    """Yield the files at or under `path`, following links but not round in circles."""
+def images_under(path: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Yield the images at or under `path`, following links but not round in circles."""
     if not path.is_dir():
-        yield path
+        yield from filter(is_image, [path])
     elif (real := path.resolve()) not in ancestors:
         for child in _children(path):
-            yield from _walk(child, ancestors | {real})
+            yield from images_under(child, ancestors | {real})

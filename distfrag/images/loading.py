@@ -4,17 +4,19 @@ import hashlib
 import math
 import statistics
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.images import split
-from distfrag.images.decode import decode
-from distfrag.images.entries import TRAIN, Entry
+from distfrag.images.channels import COLOUR, has_colour, resized
+from distfrag.images.entries import TRAIN, Box, Entry
 from distfrag.images.survey import Survey, check_classes, framing_for, read_each
-from distfrag.images.working import COPIES, Framing, grey, warped_copies
+from distfrag.images.working import COPIES, Framing, warped_copies
 from distfrag.settings import Settings
 
 #: Detail copies are at most as large as the 2005 paper's faces, and this many bytes in all.
@@ -53,55 +55,69 @@ def load(
 ) -> Images:
     """Decode the images and split them."""
 
-    def read(
-        entries: Sequence[Entry], framing: Framing
-    ) -> tuple[dict[int, tuple[NDArray[np.uint8], ...]], list[str]]:
-        detail = detail_shape(entries, framing)
-
-        def resized(entry: Entry) -> tuple[NDArray[np.uint8], ...]:
-            picture = decode(entry.file, entry.box, 2 * max(framing.shape))
-            return framing.working(picture), grey(picture, *detail)
-
+    def read(entries: Sequence[Entry], framing: Framing) -> tuple[dict[int, _Decoded], list[str]]:
+        decode = partial(_decode, framing, detail_shape(entries, framing))
         return read_each(
-            resized, entries, skip_bad=settings.skip_bad, threads=threads, progress=progress
+            decode, entries, skip_bad=settings.skip_bad, threads=threads, progress=progress
         )
 
     framing = framing_for(found.training, settings)
     decoded, skipped = read(found.entries, framing)
     entries = [found.entries[index] for index in decoded]
-    contents = [hashlib.sha256(working.tobytes()).digest() for working, _ in decoded.values()]
+    contents: list[Hashable] = [
+        hashlib.sha256(image.pixels.tobytes()).digest() for image in decoded.values()
+    ]
     check_classes(entries)
-    split.check_labels(entries, contents)
+    if entries[0].picture is None:
+        split.check_labels(entries, contents)
+    else:  # scikit-learn's estimators take conflicting labels as noise
+        contents = list(zip(contents, (entry.label for entry in entries), strict=True))
     splits, origins = split.assign(entries, contents, settings.train_per_class, settings.split_seed)
 
-    training = [entry for entry, side in zip(entries, splits, strict=True) if side == TRAIN]
-    if (settled := framing_for(training, settings)) != framing:  # test images must not shape it
+    # Test images must decide neither the working images' height nor their channels.
+    trained = [index for index, side in enumerate(splits) if side == TRAIN]
+    if (settled := framing_for([entries[index] for index in trained], settings)) != framing:
         framing = settled
         decoded, _ = read(entries, framing)
+    images = list(decoded.values())
+    if COLOUR in framing.channels and not any(
+        has_colour(images[index].pixels[-1]) for index in trained
+    ):
+        framing = replace(framing, channels=framing.channels[:-1])
 
     # A candidate is judged without its own source, so a class's only image is followed by copies.
-    sizes = Counter(entry.label for entry in training)
-    alone = np.array(
-        [
-            side == TRAIN and sizes[entry.label] == 1
-            for entry, side in zip(entries, splits, strict=True)
-        ]
-    )
-    rows = np.repeat(np.arange(len(entries)), 1 + COPIES * alone)
+    sizes = Counter(entries[index].label for index in trained)
+    alone = [index for index in trained if sizes[entries[index].label] == 1]
+    rows = np.sort(np.append(np.arange(len(entries)), np.repeat(alone, COPIES))).astype(np.int64)
     first_row = np.searchsorted(rows, np.arange(len(entries))).astype(np.int32)
-    pictures = list(decoded.values())
-    pixels, detail = (np.stack([pictures[row][kind] for row in rows]) for kind in range(2))
-    for row in first_row[alone]:
-        pixels[row + 1 : row + 1 + COPIES] = warped_copies(pixels[row])
+    pixels = np.stack([images[row].pixels[: len(framing.channels)] for row in rows])
+    for index in alone:
+        entry = entries[index]
+        for row, copy in enumerate(
+            warped_copies(framing.cut(entry.picture or entry.file, entry.box).picture, framing),
+            first_row[index] + 1,
+        ):
+            pixels[row] = framing.working(copy)
     return Images(
         pixels=pixels,
-        detail=detail,
+        detail=np.stack([images[row].detail for row in rows]),
         label=np.array([entry.label for entry in entries])[rows],
         split=np.array(splits)[rows],
         path=np.array([entry.path for entry in entries])[rows],
         group=np.array([entry.group for entry in entries])[rows],
-        box=np.array([entry.box for entry in entries], np.int32)[rows],
+        box=np.array([image.box for image in images], np.int32)[rows],
         origin=first_row[origins][rows],
-        framing=framing,
+        framing=replace(framing, boxed=found.boxed),
         skipped=found.skipped + skipped,
     )
+
+
+class _Decoded(NamedTuple):
+    pixels: NDArray[np.uint8]
+    detail: NDArray[np.uint8]
+    box: Box
+
+
+def _decode(framing: Framing, detail: tuple[int, int], entry: Entry) -> _Decoded:
+    picture, box = framing.cut(entry.picture or entry.file, entry.box)
+    return _Decoded(framing.working(picture), resized(picture.convert("L"), *detail), box)

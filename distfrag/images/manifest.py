@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from distfrag.errors import InputError, listed
@@ -18,12 +18,15 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 20
 
 
-def read_manifest(manifest: Path) -> list[Entry]:
+def read_manifest(manifest: Path, *, labelled: bool = True) -> list[Entry]:
     """List a manifest's rows. Paths are relative to it, and labels stay as typed."""
+    required = _COLUMNS[: 1 + labelled]
     entries, problems, unsplit = [], [], []
-    for line, cells in _records(manifest):
+    for line, cells in _records(manifest, required):
+        if not labelled:
+            cells.pop("split", None)
         try:
-            entries.append(_entry(cells, manifest.parent))
+            entries.append(_entry(cells, manifest.parent, required))
         except ValueError as error:
             problems.append(f"line {line}: {error}")
         if not cells.get("split"):
@@ -37,7 +40,7 @@ def read_manifest(manifest: Path) -> list[Entry]:
     return entries
 
 
-def _records(manifest: Path) -> Iterator[tuple[int, dict[str, str]]]:
+def _records(manifest: Path, required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield each row's line number and its cells by column."""
     text = read_text(manifest)
     if "\0" in text:
@@ -45,7 +48,7 @@ def _records(manifest: Path) -> Iterator[tuple[int, dict[str, str]]]:
     for separator in _SEPARATORS:
         rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         try:
-            header = _find_header(rows)
+            header = _find_header(rows, required)
             if header is None:
                 continue
             if twice := [name for name in _COLUMNS if header.count(name) > 1]:
@@ -62,29 +65,33 @@ def _records(manifest: Path) -> Iterator[tuple[int, dict[str, str]]]:
         except csv.Error as error:
             raise InputError(f"{manifest}, line {rows.line_num}: {error}.") from None
         return
-    raise InputError(f"{manifest} needs a header row with the columns 'path' and 'label'.")
+    raise InputError(f"{manifest} needs a header row with the columns: {', '.join(required)}.")
 
 
-def _find_header(rows: Iterator[list[str]]) -> list[str] | None:
+def _find_header(rows: Iterator[list[str]], required: Sequence[str]) -> list[str] | None:
     for _, row in zip(range(_HEADER_WITHIN), rows, strict=False):
         names = [cell.strip().casefold() for cell in row]
-        if "path" in names and "label" in names:
+        if set(required) <= set(names):
             return names
     return None
 
 
-def _entry(cells: dict[str, str], root: Path) -> Entry:
-    for column in ("path", "label"):
+def _entry(cells: dict[str, str], root: Path, required: Sequence[str]) -> Entry:
+    for column in required:
         if not cells.get(column):
             raise ValueError(f"the {column} is empty")
     split = split_named(cells["split"]) if cells.get("split") else ""
     if split is None:
         raise ValueError(f"the split is {cells['split']!r}, not 'train' or 'test'")
     path = cells["path"].replace("\\", "/")
+    label, group = (canonical(cells.get(column, "")) for column in ("label", "group"))
+    return Entry(label, canonical(path), _box(cells), split, group, locate_file(root, path))
+
+
+def locate_file(root: Path, path: str) -> Path:
+    """Find a listed file, in whichever Unicode form its accented name is stored."""
     spellings = (root / unicodedata.normalize(form, path) for form in ("NFC", "NFD"))
-    file = root / path if path.isascii() else next(filter(Path.exists, spellings), root / path)
-    group = canonical(cells.get("group", ""))
-    return Entry(canonical(cells["label"]), canonical(path), _box(cells), split, group, file)
+    return root / path if path.isascii() else next(filter(Path.exists, spellings), root / path)
 
 
 def _box(cells: dict[str, str]) -> Box:

@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from distfrag.errors import InputError, listed
-from distfrag.images import split
-from distfrag.images.decode import BadImageError, decode, frame
+from distfrag.images import channels, split
+from distfrag.images.decode import BadImageError, decode, frame, from_memory
 from distfrag.images.entries import TEST, TRAIN, Entry
 from distfrag.images.folders import read_folder
 from distfrag.images.manifest import read_manifest
-from distfrag.images.working import Framing
+from distfrag.images.working import Framing, fixed_box
 from distfrag.settings import LARGEST_SIDE, Settings
 
 log = logging.getLogger(__name__)
@@ -31,18 +31,23 @@ Result = TypeVar("Result")
 class Survey:
     """The images that a job will use."""
 
-    root: Path  # what the entries' paths are relative to
     entries: list[Entry]  # in order, each with the box to cut
     training: list[Entry]  # as far as can be told before identical images are known
     skipped: list[str]  # files that cannot be read, each with the reason
+    boxed: bool  # whether the source gives training images boxes of their own
 
     def digest(self) -> str:
-        """Hash the files' contents and all that is said of them, wherever the folder lies."""
+        """Hash the images' contents and all that is said of them, wherever their folder lies."""
         total = hashlib.sha256()
         for entry in self.entries:
-            with entry.file.open("rb") as stream:
-                total.update(hashlib.file_digest(stream, "sha256").digest())
-            total.update(repr(replace(entry, file=Path())).encode())
+            if entry.picture is None:
+                with entry.file.open("rb") as stream:
+                    total.update(hashlib.file_digest(stream, "sha256").digest())
+            else:
+                total.update(entry.picture.tobytes())
+            total.update(
+                repr((entry.label, entry.path, entry.box, entry.split, entry.group)).encode()
+            )
         return total.hexdigest()
 
 
@@ -61,14 +66,16 @@ def survey(source: Path, settings: Settings) -> Survey:
     )
     entries = split.thin(entries, settings.train_per_class, settings.split_seed)
 
+    boxed = any(entry.box for entry in entries if entry.split != TEST)
+
     def framed(entry: Entry) -> Entry:
-        return replace(entry, box=frame(entry.file, entry.box or settings.crop or ()))
+        return replace(entry, box=frame(entry.file, entry.box or fixed_box(settings.crop)))
 
     try:
         found, skipped = read_each(framed, entries, skip_bad=settings.skip_bad)
     except BadImageError:
         # The job stops anyway, so look past the headers too, and name every damaged file at once.
-        read_each(lambda entry: decode(entry.file, (), 0).size, entries, skip_bad=False)
+        read_each(lambda entry: decode(entry.file, (), 0)[1], entries, skip_bad=False)
         raise
     entries = sorted(found.values())
     check_classes(entries)
@@ -76,7 +83,21 @@ def survey(source: Path, settings: Settings) -> Survey:
         entries, range(len(entries)), settings.train_per_class, settings.split_seed
     )
     training = [entry for entry, side in zip(entries, splits, strict=True) if side == TRAIN]
-    return Survey(source if source.is_dir() else source.parent, entries, training, skipped)
+    return Survey(entries, training, skipped, boxed)
+
+
+def survey_arrays(images: Sequence[Any], labels: Sequence[str], settings: Settings) -> Survey:
+    """Take images in memory, all for training. Each one's position stands in for its path."""
+    entries = []
+    for index, (image, label) in enumerate(zip(images, labels, strict=True)):
+        picture, _ = from_memory(image, ())
+        _, box = from_memory(picture, fixed_box(settings.crop))
+        entries.append(
+            Entry(label, f"{index:0{len(str(len(images)))}}", box, TRAIN, "", Path(), picture)
+        )
+    entries.sort()
+    check_classes(entries)
+    return Survey(entries, entries, [], boxed=False)
 
 
 def check_classes(entries: Sequence[Entry]) -> None:
@@ -103,7 +124,7 @@ def check_classes(entries: Sequence[Entry]) -> None:
 def framing_for(training: Sequence[Entry], settings: Settings) -> Framing:
     """Size the working images. Unless set, the height follows the median training image."""
     aspect = statistics.median((e.box[3] - e.box[1]) / (e.box[2] - e.box[0]) for e in training)
-    height = settings.height or round(settings.width * aspect)
+    height = settings.height or round(settings.width * (1 if settings.crop == "auto" else aspect))
     size = f"At --width {settings.width}, the working images would be {height} pixels high"
     if height > LARGEST_SIDE:
         raise InputError(f"{size}; the limit is {LARGEST_SIDE}. Use a smaller --width or a --crop.")
@@ -111,7 +132,8 @@ def framing_for(training: Sequence[Entry], settings: Settings) -> Framing:
         raise InputError(
             f"{size}, too small for a fragment of {min(settings.sizes)}. Use a larger --width."
         )
-    return Framing(settings.crop or (), height, settings.width)
+    names = channels.ALL if settings.graded else (channels.GREY,)
+    return Framing(settings.crop or (), height, settings.width, names)
 
 
 def read_each(

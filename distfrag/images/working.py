@@ -1,61 +1,111 @@
 """Working images: the small, uniform arrays that fragments are cut from and matched in."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from distfrag.images.backdrop import find_object
+from distfrag.images.channels import channels
+from distfrag.images.decode import decode, from_memory
 from distfrag.images.entries import Box
 
 #: `(turn in degrees, zoom, shift down, shift right)` of the copies that stand in for other
-#: photographs of a class that has only one. Odd shifts fall between the search's steps.
+#: photographs of a class that has only one. A shift of one working pixel falls between steps.
 _WARPS = ((4, 1.0, 1, 0), (-4, 1.0, 0, 1), (0, 1.05, -1, 0), (0, 0.95, 0, -1))
 COPIES = len(_WARPS)
 
 
+#: `--crop auto` keeps this many pixels of a large picture, since its object may be a small part.
+_SIDE_TO_SEARCH = 1024
+
+#: A file, a Pillow image, or an array of shape (y, x) or (y, x, colour).
+ImageLike = str | PathLike[str] | Image.Image | NDArray[Any]
+
+
+class Cut(NamedTuple):
+    """The part of an image that is recognised."""
+
+    picture: Image.Image  # `L` or `RGB`, perhaps reduced
+    box: Box  # in the upright image's own pixels
+
+
 @dataclass(frozen=True)
 class Framing:
-    """How a picture becomes a working image."""
+    """How an image becomes a working image."""
 
-    crop: Box  # for pictures without a box of their own; empty for none
+    crop: Box | Literal["auto"]  # for images without a box of their own; empty for none
     height: int
     width: int
+    channels: tuple[str, ...]
+    boxed: bool = False  # whether training images had boxes of their own
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
         """Rebuild a framing from its fields as JSON holds them."""
-        return replace(cls(**saved), crop=tuple(saved["crop"]))
+        values: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in saved.items()
+        }
+        return cls(**values)
 
     @property
     def shape(self) -> tuple[int, int, int]:
         """The `(channel, y, x)` sizes of a working image."""
-        return 1, self.height, self.width
+        return len(self.channels), self.height, self.width
+
+    def cut(self, image: ImageLike, box: Box = ()) -> Cut:
+        """Take an image's box, or else the crop. `auto` then looks for the object in that."""
+        box, auto = box or fixed_box(self.crop), self.crop == "auto"
+        if isinstance(image, str | PathLike):
+            picture, box = decode(
+                Path(image), box, _SIDE_TO_SEARCH if auto else 2 * max(self.shape)
+            )
+        else:
+            picture, box = from_memory(image, box)
+        if not auto:
+            return Cut(picture, box)
+        square, found = find_object(picture)
+        scale = (box[2] - box[0]) / picture.width
+        return Cut(
+            square, tuple(box[side % 2] + round(edge * scale) for side, edge in enumerate(found))
+        )
 
     def working(self, picture: Image.Image) -> NDArray[np.uint8]:
-        """Resize a cropped picture to `shape`."""
-        return grey(picture, self.height, self.width)[np.newaxis]
+        """Resize a cut picture, and compute its channels."""
+        return channels(picture, self.channels, self.height, self.width)
+
+    def locate(self, box: Sequence[float], frame: Sequence[int]) -> Box:
+        """Carry `(left, top, right, bottom)` from a working image to the image cut at `frame`."""
+        scales = (frame[2] - frame[0]) / self.width, (frame[3] - frame[1]) / self.height
+        return tuple(
+            int(frame[side % 2] + round(edge * scales[side % 2])) for side, edge in enumerate(box)
+        )
 
 
-def grey(picture: Image.Image, height: int, width: int) -> NDArray[np.uint8]:
-    """Resize a picture's brightness."""
-    return np.asarray(
-        picture.convert("L").resize((width, height), Image.Resampling.LANCZOS, reducing_gap=3)
-    )
+def fixed_box(crop: Box | str | None) -> Box:
+    """Give the box that a crop setting names, which is empty unless it is four numbers."""
+    return crop if isinstance(crop, tuple) else ()
 
 
-def warped_copies(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Make `COPIES` slightly turned, zoomed and shifted copies of a working image."""
+def warped_copies(picture: Image.Image, framing: Framing) -> list[Image.Image]:
+    """Make `COPIES` slightly turned, zoomed and shifted copies of a cut picture."""
     from scipy.ndimage import affine_transform
 
-    centre = (np.array(pixels.shape[1:]) - 1) / 2
-    copies = np.empty((COPIES, *pixels.shape), np.uint8)
-    for copy, (degrees, zoom, *shift) in zip(copies, _WARPS, strict=True):
+    planes = np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1)
+    centre = (np.array(planes.shape[1:]) - 1) / 2
+    pixel = np.divide(planes.shape[1:], (framing.height, framing.width))
+    copies = []
+    for degrees, zoom, *shift in _WARPS:
         cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
         matrix = np.array([[cos, -sin], [sin, cos]]) / zoom
-        for channel, plane in enumerate(pixels):
-            copy[channel] = affine_transform(
-                plane, matrix, centre - matrix @ centre - shift, order=1, mode="nearest"
-            )
+        offset = centre - matrix @ centre - shift * pixel
+        warped = (
+            affine_transform(plane, matrix, offset, order=1, mode="nearest") for plane in planes
+        )
+        copies.append(Image.merge(picture.mode, [Image.fromarray(plane) for plane in warped]))
     return copies

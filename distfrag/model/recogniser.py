@@ -1,97 +1,111 @@
-"""Steps R1 and R2: find the selected fragments in an image, and sum their weights."""
+"""A trained model: all that is needed to recognise new images, on any machine."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
+from os import PathLike
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
-from distfrag.fragments.candidates import Candidates
-from distfrag.fragments.correlation import Matcher, Windows
-from distfrag.fragments.thresholds import DISTINCTIVE, FAMILIES
-from distfrag.images.working import Framing
-from distfrag.model.weights import log_likelihood_ratios
+from distfrag.errors import InputError
+from distfrag.fragments.candidates import Columns
+from distfrag.images.working import Framing, ImageLike
+from distfrag.model.calibration import Calibration
+from distfrag.model.graded import GradedVotes
+from distfrag.model.sources import Sources
+from distfrag.model.training import Finder, Fragments
+from distfrag.model.votes import Votes
 
-#: Fragments weighed at a time, which bounds the temporary arrays at many classes.
-_BATCH = 2048
+#: Images recognised at a time: enough to fill the kernel's lanes several times over.
+BATCH = 64
+#: The label of an image that is rejected.
+UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
-class Fragments(Candidates):
-    """Selected candidates, each with the window and threshold that detect it."""
+class Recognition(Columns):
+    """What a model says of some images."""
 
-    family: NDArray[np.uint8]  # index into `FAMILIES`
-    window: Windows  # (fragment, 4)
-    threshold: NDArray[np.uint16]
+    label: NDArray[np.str_]
+    probability: NDArray[np.float64]  # of the best class, if the image is of a trained class
+    runner_up: NDArray[np.str_]
+    runner_up_probability: NDArray[np.float64]
+    familiar: NDArray[np.bool_]  # whether it resembles a trained class more than strangers do
+    scores: NDArray[np.float32]  # (image, class)
 
 
 @dataclass(frozen=True)
 class Recogniser:
-    """A trained model. It holds pieces of its training images, and needs nothing else."""
+    """A trained model. It holds pieces of its training images."""
 
     classes: NDArray[np.str_]
     framing: Framing
-    pieces: NDArray[np.uint8]  # (source, channel, y, x): blank outside the fragments
+    sources: Sources
     fragments: Fragments
-    weights: NDArray[np.float32]  # (fragment, class)
+    votes: Votes
+    calibration: Calibration
+
+    def predict(self, images: Iterable[ImageLike]) -> NDArray[np.str_]:
+        """Label files, Pillow images or arrays, cropped and resized as the training images were."""
+        return self.recognise(images).label
+
+    def predict_proba(self, images: Iterable[ImageLike]) -> NDArray[np.float64]:
+        """Give calibrated probabilities, with a column for each of `classes`."""
+        return self.calibration.probabilities(self.recognise(images).scores)
+
+    def recognise(self, images: Iterable[ImageLike], *, reject: float | None = None) -> Recognition:
+        """Say all that the model can of each image.
+
+        With `reject`, the label is "unknown" unless an image resembles a class so much that only
+        that share of strangers would.
+        """
+        return Recognition.concatenate(
+            [self.judge(pixels, reject) for pixels in self.working(images)]
+        )
+
+    def working(self, images: Iterable[ImageLike]) -> Iterator[NDArray[np.uint8]]:
+        """Turn images into working images, a batch at a time."""
+        if isinstance(images, str | PathLike | Image.Image):
+            images = [images]
+
+        def one(index: int, image: ImageLike) -> NDArray[np.uint8]:
+            try:
+                return self.framing.working(self.framing.cut(image).picture)
+            except InputError as error:
+                raise InputError(
+                    f"{image if isinstance(image, str | PathLike) else f'Image {index}'}: {error}"
+                ) from None
+
+        numbered = enumerate(images)
+        if not (batch := list(islice(numbered, BATCH))):
+            raise InputError("There are no images to recognise.")
+        while batch:
+            yield np.stack([one(*item) for item in batch])
+            batch = list(islice(numbered, BATCH))
+
+    def judge(self, pixels: NDArray[np.uint8], reject: float | None = None) -> Recognition:
+        """Recognise working images. A tie goes to the earlier class."""
+        evidence = self.votes.evidence(self.find(pixels))
+        scores = self.votes.scores(evidence)
+        best = np.argsort(-scores, axis=1, kind="stable")[:, :2]
+        probabilities = np.take_along_axis(self.calibration.probabilities(scores), best, axis=1)
+        familiar = self.calibration.accepts(self.votes.resemblance(evidence, scores), reject)
+        label, runner_up = self.classes[best.T]
+        if reject is not None:
+            label = np.where(familiar, label, UNKNOWN)
+        return Recognition(
+            label, probabilities[:, 0], runner_up, probabilities[:, 1], familiar, scores
+        )
+
+    @property
+    def graded(self) -> bool:
+        """Whether this is the default recogniser rather than the paper's."""
+        return isinstance(self.votes, GradedVotes)
 
     @cached_property
-    def _matcher(self) -> Matcher:
-        return Matcher(self.pieces, self.fragments, self.fragments.window[:, np.newaxis])
-
-    def detect(self, pixels: NDArray[np.uint8]) -> NDArray[np.bool_]:
-        """Say which fragments are in working images, as `(fragment, image)`."""
-        return self._matcher(pixels)[:, 0] >= self.fragments.threshold[:, np.newaxis]
-
-    def family_scores(self, pixels: NDArray[np.uint8]) -> NDArray[np.float64]:
-        """Sum the weights of each family's detected fragments, as `(family, image, class)`."""
-        detected = self.detect(pixels)
-        scores = np.zeros((len(FAMILIES), len(pixels), len(self.classes)))
-        for family in range(len(FAMILIES)):
-            members = np.flatnonzero(self.fragments.family == family)
-            for start in range(0, len(members), _BATCH):
-                rows = members[start : start + _BATCH]
-                scores[family] += detected[rows].T.astype(np.float64) @ self.weights[rows].astype(
-                    np.float64
-                )
-        return scores
-
-    def predict(self, pixels: NDArray[np.uint8]) -> NDArray[np.str_]:
-        """Label working images by their distinctive fragments. A tie goes to the earlier class."""
-        labels: NDArray[np.str_] = self.classes[
-            self.family_scores(pixels)[DISTINCTIVE].argmax(axis=1)
-        ]
-        return labels
-
-
-def weigh(
-    fragments: Fragments, detections: NDArray[np.uint8], labels: NDArray[np.integer]
-) -> NDArray[np.float32]:
-    """Weigh a compact fragment for every class, and a distinctive one for its source's alone."""
-    weights = np.empty((len(fragments), labels.max() + 1), np.float32)
-    for start in range(0, len(fragments), _BATCH):
-        rows = slice(start, start + _BATCH)
-        own = labels[fragments.source[rows], np.newaxis] == np.arange(weights.shape[1])
-        counts = own | (fragments.family[rows, np.newaxis] != DISTINCTIVE)
-        weights[rows] = np.where(counts, log_likelihood_ratios(detections[rows], labels), 0)
-    return weights
-
-
-def cut_out(pixels: NDArray[np.uint8], fragments: Fragments) -> tuple[NDArray[np.uint8], Fragments]:
-    """Keep only the pixels that the fragments cover, and renumber their sources to match."""
-    used, source = np.unique(fragments.source, return_inverse=True)
-    fragments = replace(fragments, source=source.astype(np.int32))
-    covered = np.zeros((len(used), *pixels.shape[1:]), np.bool_)
-    boxes = np.stack(
-        [
-            source,
-            fragments.channel,
-            fragments.top,
-            fragments.left,
-            fragments.height,
-            fragments.width,
-        ]
-    )
-    for image, channel, top, left, height, width in boxes.T.tolist():
-        covered[image, channel, top : top + height, left : left + width] = True
-    return pixels[used] * covered, fragments
+    def find(self) -> Finder:
+        """Scores the fragments in working images."""
+        return Finder(self.sources.pixels, self.fragments, self.framing, graded=self.graded)

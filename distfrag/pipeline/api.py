@@ -1,14 +1,21 @@
 """The pipeline as Python functions."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from distfrag.errors import InputError
 from distfrag.images.loading import Images, load
-from distfrag.images.survey import survey
-from distfrag.pipeline.driver import execute
+from distfrag.images.survey import survey, survey_arrays
+from distfrag.model.recogniser import Recogniser
+from distfrag.pipeline.driver import completed, execute
+from distfrag.pipeline.order import fingerprints
 from distfrag.runtime import machine
-from distfrag.runtime.scheduler import Progress
+from distfrag.runtime.scheduler import Progress, default_scheduler
 from distfrag.settings import resolve
+from distfrag.store.model_file import decode
+from distfrag.store.schema import MODEL
 
 
 def run(
@@ -32,7 +39,26 @@ def run(
         Any setting, such as `preset="paper"`, `candidates="all"` or `scheduler="processes"`.
     """
     job = resolve(source, options if out is None else options | {"out": out})
-    return execute(job, progress or (lambda title, done, total: None))
+    return execute(job, progress or _quietly)
+
+
+def train(
+    images: Sequence[Any], labels: Sequence[str], options: Mapping[str, Any], shared: Path | None
+) -> tuple[Recogniser, dict[str, Any]]:
+    """Run the pipeline on arrays: in memory, or in a sub-folder of `shared` that names the job."""
+    job = resolve("", {"scheduler": default_scheduler() if shared else "threads", **options})
+    found = survey_arrays(images, labels, job.settings)
+    if shared:
+        name = fingerprints(found.digest(), job.settings)["evaluate"]
+        job = replace(job, out=shared.expanduser().absolute() / name)
+    elif job.execution.scheduler != "threads":
+        raise InputError("Only threads share memory. Give store= a folder that the workers see.")
+    with completed(job, lambda: found, _quietly) as (store, metrics):
+        return decode(store.load(MODEL), MODEL), metrics
+
+
+def _quietly(title: str, done: int, total: int) -> None:
+    """Ignore progress."""
 
 
 def load_images(source: str | Path, **options: Any) -> Images:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from distfrag.fragments.thresholds import DISTINCTIVE, FAMILIES
+from distfrag.fragments.thresholds import FAMILIES
 from distfrag.images.entries import DUPLICATE, TEST, TRAIN
 from distfrag.store.record import Record
 from distfrag.store.run_store import RunStore
@@ -16,8 +16,9 @@ def summarise(store: RunStore, record: Record) -> dict[str, Any]:
         store.read(f"images/{name}") for name in ("label", "split", "path", "origin")
     )
     ingested = store.attributes("images")
-    families = store.attributes("evaluation")["families"] if record.finished("evaluate") else {}
-    deciding = families.get(FAMILIES[DISTINCTIVE], {})
+    evaluated = store.attributes("evaluation") if record.finished("evaluate") else {}
+    families = evaluated.get("families", {})
+    deciding: dict[str, Any] = next(iter(families.values()), {})
     cells = fragments = None
     if record.finished("score"):
         candidates, _, images = store.tiles("scores/ncc").shape
@@ -27,6 +28,8 @@ def summarise(store: RunStore, record: Record) -> dict[str, Any]:
         fragments = dict(zip(FAMILIES, counts.tolist(), strict=True))
     return {
         **{name: deciding.get(name) for name in ("accuracy", "balanced_accuracy", "mean_roc_area")},
+        **{name: evaluated.get(name) for name in ("calibration_error", "borders")},
+        "validation": store.attributes("validation") if record.finished("fit") else None,
         "classes": len(set(label.tolist())),
         "training_images": int(np.sum((split == TRAIN) & (origin == np.arange(len(origin))))),
         "test_images": int(np.sum(split == TEST)),
@@ -43,5 +46,6 @@ def summarise(store: RunStore, record: Record) -> dict[str, Any]:
         "version": record.version,
         "source": record.source,
         "settings": record.settings | {"height": ingested["framing"]["height"]},
+        "channels": ingested["framing"]["channels"],
         "families": families,
     }

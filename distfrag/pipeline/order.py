@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from distfrag.settings import Settings
 from distfrag.stages import candidates, evaluate, fit, ingest, score, select, threshold
 from distfrag.stages.context import Context
-from distfrag.store.run_store import MODEL, PREDICTIONS
+from distfrag.store.schema import MODEL, PREDICTIONS
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,10 @@ STAGES = (
     Stage(
         "select",
         select.run,
-        ("distinctive", "compact", "shortlist", "pool", "literal_stop"),
+        ("distinctive", "compact", "most_fragments", "shortlist", "pool", "heat", "literal_stop"),
         group="fragments",
     ),
-    Stage("fit", fit.run, files=(MODEL,)),
+    Stage("fit", fit.run, group="validation", files=(MODEL,)),
     Stage("evaluate", evaluate.run, group="evaluation", files=(PREDICTIONS,)),
 )
 

@@ -2,6 +2,7 @@
 
 import bisect
 import math
+import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -12,15 +13,17 @@ from rich.filesize import decimal
 from distfrag.errors import InputError
 from distfrag.fragments.candidates import count_boxes
 from distfrag.fragments.correlation import moved_windows
+from distfrag.fragments.families import places
 from distfrag.fragments.lanes import LANES
 from distfrag.images.loading import detail_shape
 from distfrag.images.survey import Survey, framing_for
 from distfrag.images.working import COPIES
+from distfrag.model.validation import fold_count
 from distfrag.runtime import machine
 from distfrag.runtime.scheduler import LOCAL
 from distfrag.settings import Execution, Job, Settings
+from distfrag.stages.fit import FOLD_CANDIDATES, FOLD_SCORES
 from distfrag.stages.score import tile_shape
-from distfrag.stages.select import compact_count
 from distfrag.store.folder import free_bytes
 
 #: Python with the libraries and kernels loaded.
@@ -36,9 +39,11 @@ _OVERHEAD_BYTES = 100_000
 # Seconds on one AVX-512 core, from `jobs/benchmark`.
 _TO_START = 1.0
 _PER_FILE = 4e-4
-_PER_SHARED_CELL, _PER_INTEGRAL_PIXEL, _PER_DIRECT_CELL = 5e-9, 4e-10, 2e-8
+_PER_SHARED_CELL, _PER_INTEGRAL_PIXEL = 5e-9, 4e-10
+_PER_DIRECT_CELL, _PER_DIRECT_PIXEL = 5e-9, 8e-11
 _PER_THRESHOLDED_SCORE = 2e-9
-_PER_CLASS_AND_PICK = 5e-6
+_PER_CLASS_AND_PICK = 1e-6
+_PER_GRAM_TERM = 6e-11
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,7 @@ class Plan:
     columns: int  # those, and the copies made for classes with one image
     test: int
     aspect: float  # height over width
+    channels: int  # at most, since colour is dropped if the images turn out to have none
     detail_pixels: int
 
     @property
@@ -63,7 +69,7 @@ class Plan:
     @property
     def candidates(self) -> int:
         """The rows of the matrix."""
-        possible = self.training * count_boxes(self.shape, self.settings.sizes)
+        possible = self.training * self.channels * count_boxes(self.shape, self.settings.sizes)
         return (
             possible
             if self.settings.candidates == "all"
@@ -83,11 +89,8 @@ class Plan:
     @property
     def fragments(self) -> int:
         """The most that will be selected, in both families."""
-        wanted = (
-            self.settings.distinctive * self.classes,
-            compact_count(self.settings, self.classes),
-        )
-        return sum(min(count, self.candidates) for count in wanted)
+        distinctive, compact = places(self.settings, self.classes)
+        return min(distinctive * self.classes, self.candidates) + min(compact, self.candidates)
 
     @property
     def disk(self) -> int:
@@ -98,40 +101,41 @@ class Plan:
         )
         scores = 2 * rows * len(self.settings.windows) * columns
         per_detector = 14 + math.ceil(self.columns / 8)
-        tables = rows * (14 + 2 * per_detector) + self.fragments * (
-            32 + per_detector + self.classes
+        tables = rows * (14 + 2 * per_detector) + self.fragments * (32 + per_detector)
+        model = 4 * self._weights + self.fragments * (
+            40 + min(self._area * 2, self._image_bytes // max(self.fragments, 1))
         )
-        return (
-            _OVERHEAD_BYTES
-            + scores
-            + tables
-            + self._image_bytes
-            + 16 * self.classes * (self.test + 201)
+        measures = self.classes * (
+            8 * (3 - self._views) * (self.test + 201) + 4 * min(self.training, 1000)
         )
+        return _OVERHEAD_BYTES + scores + tables + model + measures + self._image_bytes
 
     @property
     def driver_memory(self) -> int:
         """Bytes that the driver needs at its peak, without its workers."""
         pool = 4 * min(self.candidates, self.settings.pool) * (32 + self.columns // 8)
-        weights = 12 * self.fragments * self.classes + 48 * self.test * self.classes
+        selecting = _BYTES_PER_CANDIDATE * self.candidates + pool
+        scoring = 48 * self.test * self.classes
         return round(
             _PROCESS_BYTES
-            + 2 * self._image_bytes
-            + max(_BYTES_PER_CANDIDATE * self.candidates + pool, weights)
+            + 3 * self._image_bytes
+            + max(selecting, self._fitting(self.fragments), scoring)
         )
 
     @property
     def worker_memory(self) -> int:
-        """Bytes that each worker adds: a band of the matrix and the kernel's workspace."""
+        """Bytes that each worker adds: the kernel's workspace, and a band or a fold."""
         band = 2 * self.tile[0] * len(self.settings.windows) * (self.columns + 2 * self.tile[1])
         span = max(self.settings.windows) + 1
         workspace = math.prod(self.shape) * LANES * 2 * (len(self.settings.sizes) ** 2 + span + 2)
-        own = (
-            _PROCESS_BYTES
-            + self.columns * math.prod(self.shape)
-            + 8 * self.fragments * self.classes
+        fold = 4 * self._fold_rows * len(self.settings.windows) * self.columns + self._fitting(
+            min(self.fragments, 2 * self._fold_rows)
         )
-        return round(band + workspace + (0 if self.execution.scheduler == "threads" else own))
+        folding = min(1, fold_count(self.columns) / self.workers)
+        own = _PROCESS_BYTES + self._image_bytes + 8 * self._weights
+        return round(
+            max(band, fold * folding) + workspace + own * (self.execution.scheduler != "threads")
+        )
 
     @property
     def memory(self) -> int:
@@ -143,29 +147,74 @@ class Plan:
     @property
     def seconds(self) -> float:
         """A rough time, on workers like the benchmark's."""
-        shifts = (max(self.settings.windows) + 1) ** 2 / 49
-        shared = (
-            self.cells * _PER_SHARED_CELL
-            + self.training * self.columns * math.prod(self.shape) * _PER_INTEGRAL_PIXEL
+        shifts, windows = (max(self.settings.windows) + 1) ** 2 / 49, len(self.settings.windows)
+        folds, per_direct = (
+            fold_count(self.columns),
+            _PER_DIRECT_CELL + _PER_DIRECT_PIXEL * self._area,
         )
+        integrals = self.training * self.channels * self.columns * math.prod(self.shape)
+        shared = self.cells * _PER_SHARED_CELL + integrals * _PER_INTEGRAL_PIXEL
         shortlist = self.settings.shortlist * self.fragments * self.columns
-        direct = shortlist + self.fragments * self.test
-        matching = shifts * (min(shared, self.cells * _PER_DIRECT_CELL) + direct * _PER_DIRECT_CELL)
-        scores = self.cells * len(self.settings.windows) + shortlist * len(
+        direct = shortlist + self.fragments * (
+            self._views * (self.test + self.columns) + self.settings.graded * folds * self.columns
+        )
+        matching = shifts * (min(shared, self.cells * per_direct) + direct * per_direct)
+        scores = windows * (self.cells + folds * self._fold_rows * self.columns) + shortlist * len(
             moved_windows(self.settings.windows)
         )
-        parallel = matching + scores * _PER_THRESHOLDED_SCORE
-        serial = (
-            _TO_START
-            + (self.training + self.test) * _PER_FILE
-            + self.fragments / 2 * self.classes * _PER_CLASS_AND_PICK
+        learning = self.fragments * self.classes * _PER_CLASS_AND_PICK
+        learning += (
+            self.settings.graded
+            * self.columns
+            * self.fragments
+            * min(self.columns, 2 * self.fragments)
+            * _PER_GRAM_TERM
         )
-        return serial + parallel / self.workers
+        parallel = (
+            matching + scores * _PER_THRESHOLDED_SCORE + self.settings.graded * folds * learning
+        )
+        return (
+            _TO_START
+            + (self.training + self.test) * _PER_FILE * math.sqrt(self.channels)
+            + learning
+            + parallel / self.workers
+        )
+
+    def _fitting(self, fragments: int) -> int:
+        """Bytes to weigh fragments: their scores, grades and weights, and the ridge's systems."""
+        scores = self._views * fragments * self.columns
+        ridge = 6 * scores + 32 * min(self.columns, 2 * fragments) ** 2
+        return (
+            4 * scores + 16 * self._views * fragments * self.classes + self.settings.graded * ridge
+        )
+
+    @property
+    def _views(self) -> int:
+        return 1 + self.settings.graded
+
+    @property
+    def _weights(self) -> int:
+        return self._views * self.fragments * self.classes
+
+    @property
+    def _area(self) -> int:
+        """A typical fragment's pixels."""
+        return round(statistics.mean(self.settings.sizes) ** 2)
+
+    @property
+    def _fold_rows(self) -> int:
+        return min(
+            self.candidates,
+            FOLD_CANDIDATES,
+            FOLD_SCORES // (len(self.settings.windows) * self.columns),
+        )
 
     @property
     def _image_bytes(self) -> int:
         pixels = math.prod(self.shape)
-        return (self.columns + self.test) * (pixels + max(pixels, self.detail_pixels))
+        return (self.columns + self.test) * (
+            self.channels * pixels + max(pixels, self.detail_pixels)
+        )
 
 
 def plan_for(found: Survey, job: Job) -> Plan:
@@ -181,24 +230,32 @@ def plan_for(found: Survey, job: Job) -> Plan:
         columns=len(found.training) + COPIES * sum(size == 1 for size in sizes.values()),
         test=len(found.entries) - len(found.training),
         aspect=framing.height / framing.width,
+        channels=len(framing.channels),
         detail_pixels=math.prod(detail_shape(found.entries, framing)),
     )
 
 
-def refuse_if_too_large(plan: Plan, out: Path) -> None:
-    """Raise if the job cannot fit the disk or this machine's memory, and say what would."""
-    disk, memory = round(free_bytes(out) * _USABLE_DISK), machine.memory()
+def refuse_if_too_large(plan: Plan, out: Path | None) -> None:
+    """Raise if the job cannot fit the disk or this machine's memory, and say what would.
+
+    Without a folder, the run is kept in memory.
+    """
+    memory = machine.memory()
+    disk = round(free_bytes(out) * _USABLE_DISK) if out else math.inf
+
+    def needed(other: Plan) -> int:
+        return other.memory + (0 if out else other.disk)
 
     def fits(other: Plan) -> bool:
-        return other.disk <= disk and other.memory <= memory
+        return other.disk <= disk and needed(other) <= memory
 
     if fits(plan):
         return
     if plan.disk > disk:
-        problem = f"needs {decimal(plan.disk)} of disk, and {out} has room for {decimal(disk)}"
+        problem = f"needs {decimal(plan.disk)} of disk, and {out} has room for {decimal(int(disk))}"
     else:
         problem = (
-            f"needs {decimal(plan.memory)} of memory, and this machine allows {decimal(memory)}"
+            f"needs {decimal(needed(plan))} of memory, and this machine allows {decimal(memory)}"
         )
     remedy = next(_remedies(plan, fits), "fewer images (--max-per-class) and a smaller --width")
     raise InputError(f"This job {problem}. It would fit with {remedy}.")
@@ -224,6 +281,11 @@ def _remedies(plan: Plan, fits: Callable[[Plan], bool]) -> Iterator[str]:
             "--candidates {}",
             range(plan.classes, plan.candidates),
             changed("settings", "candidates"),
+        ),
+        (
+            "--set most_fragments={}",
+            range(plan.classes, plan.fragments),
+            changed("settings", "most_fragments"),
         ),
         (
             "--width {}",

@@ -10,7 +10,8 @@ from distfrag.runtime.scheduler import Scheduler
 from distfrag.settings import Job
 from distfrag.store.chunks import Tile
 from distfrag.store.record import Record, StageRecord, read_record, write_record
-from distfrag.store.run_store import METRICS, RunStore
+from distfrag.store.run_store import RunStore
+from distfrag.store.schema import METRICS
 
 _CHUNKS_PER_TASK = 16
 

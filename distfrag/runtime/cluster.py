@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -16,7 +16,7 @@ from distributed import Client, Future, KilledWorker
 from distributed.comm.core import CommClosedError
 
 from distfrag.errors import InputError, RunError
-from distfrag.runtime.scheduler import Backend
+from distfrag.runtime.scheduler import ACTIVE_CLIENT, Backend
 
 log = logging.getLogger(__name__)
 
@@ -29,13 +29,8 @@ _LOOK_EVERY = 1
 @contextmanager
 def cluster(place: str, patience: float, warm_up: Callable[[], None]) -> Iterator[Backend]:
     """Join a cluster, and leave it running afterwards."""
-    address = _address(place)
     try:
-        client = Client(address, timeout=min(patience, 10), set_as_default=False)
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"No Dask scheduler answers at {address}: {error}") from None
-    try:
-        with client:
+        with _connected(place, patience) as client:
             _count_threads(client, patience)
             try:
                 client.run(warm_up)
@@ -44,9 +39,20 @@ def cluster(place: str, patience: float, warm_up: Callable[[], None]) -> Iterato
             yield partial(_compute, client, patience)
     except (CancelledError, CommClosedError, KilledWorker) as error:
         raise RunError(
-            f"The cluster at {address} failed ({error}). "
+            f"The cluster at {place} failed ({error}). "
             "Finished work is kept: run the same command again."
         ) from None
+
+
+def _connected(place: str, patience: float) -> AbstractContextManager[Client]:
+    try:
+        if place == ACTIVE_CLIENT:
+            return nullcontext(Client.current())
+        return Client(_address(place), timeout=min(patience, 10), set_as_default=False)
+    except InputError:
+        raise
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"No Dask scheduler answers at {place}: {error}") from None
 
 
 def _address(place: str) -> str:

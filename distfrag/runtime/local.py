@@ -12,7 +12,7 @@ from multiprocessing.synchronize import Barrier
 from typing import Any
 
 from dask.local import get_async
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from distfrag.errors import RunError
 from distfrag.runtime.scheduler import Backend
@@ -22,7 +22,15 @@ from distfrag.runtime.scheduler import Backend
 def threads(workers: int) -> Iterator[Backend]:
     """Run on threads. Leaving waits for tasks under way, so none writes after the driver."""
     with ThreadPoolExecutor(workers) as pool:
-        yield partial(_compute, pool, workers)
+        libraries = ThreadpoolController()
+
+        def compute(
+            calls: Sequence[Callable[[], Any]], finished: Callable[[], None]
+        ) -> Sequence[Any]:
+            with libraries.limit(limits=1):  # the tasks fill the cores, so BLAS must not
+                return _compute(pool, workers, calls, finished)
+
+        yield compute
 
 
 @contextmanager

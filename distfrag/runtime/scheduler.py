@@ -17,6 +17,8 @@ Progress = Callable[[str, int, int], None]
 Backend = Callable[[Sequence[Callable[[], Any]], Callable[[], None]], Sequence[Any]]
 
 LOCAL = ("threads", "processes")
+#: The scheduler setting that means this program's own `distributed.Client`.
+ACTIVE_CLIENT = "client"
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,13 @@ class Scheduler:
         self.progress(title, 0, len(tasks))
         calls = [partial(function, task) for task in tasks]
         return list(self.backend(calls, lambda: self.progress(title, next(finished), len(tasks))))
+
+
+def default_scheduler() -> str:
+    """Name this program's Dask client if it has one, and otherwise threads."""
+    from dask import config
+
+    return ACTIVE_CLIENT if config.get("scheduler", None) == "dask.distributed" else "threads"
 
 
 @contextmanager

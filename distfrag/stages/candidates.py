@@ -8,10 +8,11 @@ def run(context: Context) -> None:
     """Write the `candidates` group."""
     store, settings = context.store, context.settings
     training = read_training(store)
-    originals = training.index[store.read("images/origin")[training.index] == training.index]
+    originals = training.index[training.original]
     count = None if settings.candidates == "all" else settings.candidates
+    channels, *shape = training.pixels.shape[1:]
     candidates = draw_candidates(
-        originals, boxes(training.pixels.shape[2:], settings.sizes), count, settings.seed
+        originals, boxes(tuple(shape), settings.sizes), count, settings.seed, channels
     )
     store.create("candidates")
     store.write("candidates", candidates.columns())

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from distfrag.fragments.candidates import Candidates
 from distfrag.images.entries import TRAIN
 from distfrag.images.loading import Images
+from distfrag.images.working import Framing
+from distfrag.model.training import Training
 from distfrag.runtime.scheduler import Scheduler
 from distfrag.settings import Settings
 from distfrag.store.run_store import RunStore
@@ -26,27 +28,21 @@ class Context:
     tile: tuple[int, int] | None  # candidates and images in a chunk of the matrix
 
 
-@dataclass(frozen=True)
-class Training:
-    """The training images, in the order of the matrix's columns."""
-
-    index: NDArray[np.int32]  # into `images`, ascending
-    pixels: NDArray[np.uint8]
-    labels: NDArray[np.int64]  # into `classes`, ascending
-    classes: NDArray[np.str_]
-
-    def column(self, images: NDArray[np.integer]) -> NDArray[np.int32]:
-        """Turn indices into `images` into columns of the matrix."""
-        return np.searchsorted(self.index, images).astype(np.int32)
-
-
 @lru_cache(maxsize=1)
 def read_training(store: RunStore) -> Training:
     """Read the training images, once for all of a process's tasks."""
     store.check()
     index = np.flatnonzero(store.read("images/split") == TRAIN).astype(np.int32)
     classes, labels = np.unique(store.read("images/label")[index].tolist(), return_inverse=True)
-    return Training(index, store.tiles("images/pixels").take(index), labels, classes)
+    return Training(
+        index=index,
+        pixels=store.tiles("images/pixels").take(index),
+        labels=labels,
+        classes=classes,
+        origin=np.searchsorted(index, store.read("images/origin")[index]),
+        group=np.array(store.read("images/group")[index].tolist()),
+        framing=Framing.from_json(store.attributes("images")["framing"]),
+    )
 
 
 def read_candidates(store: RunStore, rows: NDArray[np.integer] | slice) -> Candidates:

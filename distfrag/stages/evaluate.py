@@ -1,65 +1,73 @@
 """Recognise the test images through the saved model, as a user would, and measure the result."""
 
 import math
+from dataclasses import asdict
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag.evaluation.accuracy import accuracy
+from distfrag.evaluation.accuracy import accuracy, calibration_error
+from distfrag.evaluation.borders import border_features, check_borders
 from distfrag.evaluation.roc import FALSE_ALARM_RATES, Curves, class_curves
-from distfrag.fragments.thresholds import DISTINCTIVE, FAMILIES
 from distfrag.images.entries import TEST
-from distfrag.model.recogniser import Recogniser
+from distfrag.model.recogniser import BATCH, Recogniser
 from distfrag.stages.context import Context, read_training
 from distfrag.store.model_file import decode
-from distfrag.store.run_store import MODEL, PREDICTIONS, RunStore
+from distfrag.store.run_store import RunStore
+from distfrag.store.schema import MODEL, PREDICTIONS
 from distfrag.store.tables import csv_file
-
-_IMAGES_PER_TASK = 128
 
 
 def run(context: Context) -> None:
     """Write the `evaluation` group, with the measures as its attributes, and the predictions."""
-    store = context.store
-    classes = read_training(store).classes
+    store, model = context.store, _saved_model(context.store)
+    all_labels = np.searchsorted(model.classes, store.read("images/label").tolist())
     index = np.flatnonzero(store.read("images/split") == TEST)
-    labels = np.searchsorted(classes, store.read("images/label")[index].tolist())
-    batches = [
-        index[start : start + _IMAGES_PER_TASK] for start in range(0, len(index), _IMAGES_PER_TASK)
-    ]
+    labels, tallies = all_labels[index], list(model.votes.tallies)
+    batches = [index[start : start + BATCH] for start in range(0, len(index), BATCH)]
     parts = context.scheduler.map("evaluate", partial(_recognise, store), batches)
-    scores = np.concatenate([np.empty((len(FAMILIES), 0, len(classes))), *parts], axis=1)
-    curves = [class_curves(family, labels) for family in scores]
+    scores = np.concatenate([np.empty((len(tallies), 0, len(model.classes))), *parts], axis=1)
+    curves = [class_curves(tally, labels) for tally in scores]
+    probabilities = model.calibration.probabilities(scores[0])
 
-    measures = {
-        name: _measures(scores[family], labels, curves[family], classes)
-        for family, name in enumerate(FAMILIES)
-        if len(index)
-    }
-    store.create("evaluation", {"families": measures})
+    measures: dict[str, Any] = {"families": {}, "borders": _borders(store, all_labels, index)}
+    if len(index):
+        measures["calibration_error"] = calibration_error(probabilities, labels)
+        for tally, name in enumerate(tallies):
+            measures["families"][name] = _measures(
+                scores[tally], labels, curves[tally], model.classes
+            )
+    store.create("evaluation", measures)
     store.write(
         "evaluation",
         {
-            "family": np.array(FAMILIES),
-            "label": classes,
+            "family": np.array(tallies),
+            "label": model.classes,
             "image": index,
             "false_alarm_rate": FALSE_ALARM_RATES,
             "score": scores,
-            "hit_rate": np.stack([family.hit_rate for family in curves]),
-            "area": np.stack([family.area for family in curves]),
+            "hit_rate": np.stack([tally.hit_rate for tally in curves]),
+            "area": np.stack([tally.area for tally in curves]),
         },
     )
-    deciding = scores[DISTINCTIVE]
-    table = (
-        store.read("images/path")[index],
-        classes[labels],
-        classes[deciding.argmax(axis=1)],
-        deciding.max(axis=1).round(4),
-    )
-    rows = zip(*(column.tolist() for column in table), strict=True)
-    store.save(PREDICTIONS, csv_file([("path", "label", "predicted", "score"), *rows]))
+    table = {
+        "path": store.read("images/path")[index],
+        "label": model.classes[labels],
+        "predicted": model.classes[scores[0].argmax(axis=1)],
+        "probability": probabilities.max(axis=1).round(4),
+    }
+    store.save(PREDICTIONS, csv_file(table))
+
+
+def _borders(store: RunStore, labels: NDArray[np.int64], test: NDArray[np.int64]) -> dict[str, Any]:
+    """Check the borders of the test images, or else of each training image against the others."""
+    training, pixels = read_training(store), store.tiles("images/pixels")
+    bands = map(pixels.band, range(pixels.grid[0]))
+    features = np.concatenate([border_features(band, training.framing.channels) for band in bands])
+    known = training.index[training.original].astype(np.int64)
+    return asdict(check_borders(features, labels, known, test if len(test) else known))
 
 
 def _measures(
@@ -94,6 +102,10 @@ def _saved_model(store: RunStore) -> Recogniser:
     return decode(store.load(MODEL), MODEL)
 
 
-def _recognise(store: RunStore, images: NDArray[np.int64]) -> NDArray[np.float64]:
+def _recognise(store: RunStore, images: NDArray[np.int64]) -> NDArray[np.float32]:
     store.check()
-    return _saved_model(store).family_scores(store.tiles("images/pixels").take(images))
+    model = _saved_model(store)
+    evidence = model.votes.evidence(model.find(store.tiles("images/pixels").take(images)))
+    return np.stack(
+        [model.votes.scores(evidence, tally) for tally in range(len(model.votes.tallies))]
+    )

@@ -2,9 +2,7 @@
 
 from dataclasses import asdict
 
-from distfrag.images.working import Framing
 from distfrag.stages.context import Context
-from distfrag.store.run_store import RunStore
 from distfrag.store.schema import GROUPS
 
 
@@ -13,8 +11,3 @@ def run(context: Context) -> None:
     images = context.load_images()
     context.store.create("images", {"framing": asdict(images.framing), "skipped": images.skipped})
     context.store.write("images", {name: getattr(images, name) for name in GROUPS["images"]})
-
-
-def read_framing(store: RunStore) -> Framing:
-    """Read how the working images were made."""
-    return Framing.from_json(store.attributes("images")["framing"])

@@ -7,6 +7,7 @@ import numpy as np
 
 from distfrag.fragments.correlation import Matcher, centred_windows
 from distfrag.fragments.lanes import LANES
+from distfrag.settings import Settings
 from distfrag.stages.context import Context, read_candidates, read_training
 from distfrag.store.chunks import Tile
 from distfrag.store.run_store import RunStore
@@ -35,17 +36,27 @@ def run(context: Context) -> None:
         index, count = read_training(store).index, store.tiles("candidates/source").shape[0]
         rows, columns = tile_shape(count, len(index), context.tile)
         store.create("scores")
-        store.allocate("scores/ncc", (count, len(radii), len(index)), (rows, len(radii), columns))
+        store.allocate(
+            "scores/ncc",
+            (count, len(radii), len(index)),
+            (rows, len(radii), columns),
+            {"signed": context.settings.graded, "mirrored": False},
+        )
     store.write("scores", {"window": np.array(radii), "image": read_training(store).index})
     context.scheduler.map(
-        "score", partial(_score, store, radii), store.tiles("scores/ncc").missing()
+        "score", partial(_score, store, context.settings), store.tiles("scores/ncc").missing()
     )
 
 
-def _score(store: RunStore, radii: tuple[int, ...], tile: Tile) -> None:
+def _score(store: RunStore, settings: Settings, tile: Tile) -> None:
     pixels, ncc = read_training(store).pixels, store.tiles("scores/ncc")
     rows, _, columns = ncc.region(tile)
-    matcher = Matcher(pixels, read_candidates(store, rows), centred_windows(radii))
+    matcher = Matcher(
+        pixels,
+        read_candidates(store, rows),
+        centred_windows(settings.windows),
+        signed=settings.graded,
+    )
     with ncc.filling(tile) as levels:
         matcher(pixels[columns], out=levels)
         store.check()

@@ -13,7 +13,8 @@ from distfrag.fragments.thresholds import best_detectors
 
 def warm_up(radii: Sequence[int]) -> None:
     """Call each kernel on a toy, which compiles it if this machine has never done so."""
-    import_module("distfrag.stages.evaluate")  # and with it the libraries that tasks use
+    for stage in ("fit", "evaluate"):  # and with them the libraries that tasks use
+        import_module(f"distfrag.stages.{stage}")
     pixels, labels = np.zeros((2, 1, 2, 2), np.uint8), np.arange(2)
     candidates = draw_candidates(labels, boxes((2, 2), [2]), None, seed=0)
     levels = Matcher(pixels, candidates, centred_windows(radii))(pixels)

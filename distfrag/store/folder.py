@@ -12,7 +12,8 @@ from zarr.storage import LocalStore
 
 from distfrag.errors import InputError, listed
 from distfrag.store.record import Record, read_record
-from distfrag.store.run_store import ARRAYS, METRICS, MODEL, PREDICTIONS, RunStore
+from distfrag.store.run_store import RunStore
+from distfrag.store.schema import ARRAYS, METRICS, MODEL, PREDICTIONS
 
 _LOCK = ".distfrag.lock"
 _OURS = (ARRAYS, MODEL, PREDICTIONS, METRICS)

@@ -3,31 +3,45 @@
 import io
 import json
 import zipfile
-import zlib
+from collections.abc import Mapping
 from dataclasses import asdict, fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from distfrag.errors import InputError
 from distfrag.images.working import Framing
-from distfrag.model.recogniser import Fragments, Recogniser
-from distfrag.store.run_store import MODEL
+from distfrag.model.binary import BinaryVotes
+from distfrag.model.calibration import Calibration
+from distfrag.model.graded import GradedVotes
+from distfrag.model.recogniser import Recogniser
+from distfrag.model.sources import Sources, covered
+from distfrag.model.training import Fragments
+from distfrag.store.schema import MODEL
 
 MODEL_FORMAT = 1
+
+_PARTS = ("sources", "fragments", "votes", "calibration")
 
 
 def encode(model: Recogniser) -> bytes:
     """Give the bytes of a model's file."""
-    header = {"distfrag_model_format": MODEL_FORMAT, "framing": asdict(model.framing)}
-    arrays = {
-        "classes": model.classes,
-        "pieces": model.pieces,
-        "weights": model.weights,
-        **model.fragments.columns(),
+    header = {
+        "distfrag_model_format": MODEL_FORMAT,
+        "graded": model.graded,
+        "framing": asdict(model.framing),
     }
+    arrays = {
+        f"{part}/{field.name}": getattr(getattr(model, part), field.name)
+        for part in _PARTS
+        for field in fields(getattr(model, part))
+    }
+    arrays["sources/pixels"] = model.sources.pixels[
+        covered(model.fragments, model.sources.pixels.shape)
+    ]
     file = io.BytesIO()
-    np.savez_compressed(file, allow_pickle=False, header=json.dumps(header), **arrays)
+    np.savez(file, allow_pickle=False, header=json.dumps(header), classes=model.classes, **arrays)
     return file.getvalue()
 
 
@@ -35,29 +49,33 @@ def decode(content: bytes, name: str | Path) -> Recogniser:
     """Rebuild a model from the bytes of the file `name`."""
     try:
         with np.lib.npyio.NpzFile(io.BytesIO(content), allow_pickle=False) as arrays:
+            # NumPy stops reading at an array's end, which can be short of the zip's own check.
+            if arrays.zip is None or arrays.zip.testzip():
+                raise zipfile.BadZipFile
             header = json.loads(str(arrays["header"]))
             if (version := header["distfrag_model_format"]) <= MODEL_FORMAT:
-                framing = Framing.from_json(header["framing"])
-                fragments = Fragments(
-                    **{field.name: arrays[field.name] for field in fields(Fragments)}
-                )
-                return Recogniser(
-                    arrays["classes"], framing, arrays["pieces"], fragments, arrays["weights"]
-                )
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        OSError,
-        EOFError,
-        KeyError,
-        ValueError,
-        TypeError,
-        RuntimeError,
-    ):
+                return _rebuild(header, arrays)
+    except Exception:  # zipfile and NumPy raise many kinds on damaged files
         raise InputError(f"{name} is damaged, or is not a distfrag model.") from None
     raise InputError(
         f"{name} has model format {version}, "
         f"and this distfrag reads formats up to {MODEL_FORMAT}. Upgrade distfrag."
+    )
+
+
+def _rebuild(header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Recogniser:
+    def part(name: str, kind: Any, **given: Any) -> Any:
+        return kind(
+            **{field.name: arrays[f"{name}/{field.name}"][()] for field in fields(kind)} | given
+        )
+
+    framing, fragments = Framing.from_json(header["framing"]), part("fragments", Fragments)
+    pixels = np.zeros((len(arrays["sources/path"]), *framing.shape), np.uint8)
+    pixels[covered(fragments, pixels.shape)] = arrays["sources/pixels"]
+    sources = part("sources", Sources, pixels=pixels)
+    votes = part("votes", GradedVotes if header["graded"] else BinaryVotes)
+    return Recogniser(
+        arrays["classes"], framing, sources, fragments, votes, part("calibration", Calibration)
     )
 
 

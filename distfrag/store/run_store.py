@@ -1,9 +1,10 @@
 """A run's arrays and files, as the driver and the workers use them."""
 
 import math
+import uuid
 import warnings
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -14,21 +15,15 @@ from zarr.codecs import Crc32cCodec
 from zarr.core.buffer import cpu
 from zarr.core.sync import sync
 from zarr.errors import ZarrUserWarning
+from zarr.storage import MemoryStore
 
 from distfrag.errors import RunError
 from distfrag.store.chunks import DamageError, Store, Tiles, checksum, read_metadata
 from distfrag.store.record import StageRecord, read_record
 from distfrag.store.schema import GROUPS
 
-ARRAYS, MODEL, PREDICTIONS, METRICS = (
-    "run.zarr",
-    "model.distfrag",
-    "predictions.csv",
-    "metrics.json",
-)
-
 #: The size of a chunk, for arrays that are written in one go.
-_CHUNK_BYTES = 2**18
+_CHUNK_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -58,7 +53,11 @@ class RunStore:
         )
 
     def allocate(
-        self, path: str, shape: tuple[int, ...], chunks: tuple[int, ...]
+        self,
+        path: str,
+        shape: tuple[int, ...],
+        chunks: tuple[int, ...],
+        notes: Mapping[str, Any] | None = None,
     ) -> zarr.Array[Any]:
         """Describe an array of the schema, for tasks to fill."""
         group, name = path.split("/")
@@ -74,7 +73,7 @@ class RunStore:
             fill_value=variable.fill,
             compressors=[Crc32cCodec()],
             dimension_names=variable.dimensions.split(),
-            attributes={"long_name": variable.meaning, **variable.attributes},
+            attributes={"long_name": variable.meaning, **variable.attributes, **(notes or {})},
             config={"write_empty_chunks": True},
         )
 
@@ -134,6 +133,16 @@ class RunStore:
             action="ignore", category=ZarrUserWarning
         ):  # "not in the v3 spec"
             zarr.consolidate_metadata(self.arrays, zarr_format=3)
+
+
+@contextmanager
+def in_memory() -> Iterator[RunStore]:
+    """Lend a store that only this process's threads can see."""
+    store = RunStore(uuid.uuid4().hex, MemoryStore(), MemoryStore())
+    try:
+        yield store
+    finally:
+        sync(store.arrays.clear())  # caches may hold the handle for longer
 
 
 @lru_cache(maxsize=64)

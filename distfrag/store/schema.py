@@ -9,6 +9,14 @@ from distfrag.fragments.templates import TOP_LEVEL
 #: Raised whenever a stored run would be misread by the code before or after a change.
 RUN_FORMAT = 1
 
+#: What a run's folder holds.
+ARRAYS, MODEL, PREDICTIONS, METRICS = (
+    "run.zarr",
+    "model.distfrag",
+    "predictions.csv",
+    "metrics.json",
+)
+
 
 @dataclass(frozen=True)
 class Variable:
@@ -66,7 +74,7 @@ GROUPS: Mapping[str, Mapping[str, Variable]] = {
         "ncc": Variable(
             "fragment window image",
             "uint16",
-            "largest |NCC| over the window, in steps of 2 pixels",
+            "largest NCC (if signed, else |NCC|) over the window, and at least 0",
             {**_LEVELS, "_FillValue": TOP_LEVEL + 1},
             fill=TOP_LEVEL + 1,
         ),
@@ -86,12 +94,16 @@ GROUPS: Mapping[str, Mapping[str, Variable]] = {
         **_BOX,
         **_detectors("fragment"),
     },
+    "validation": {
+        "image": Variable("image", "int32", "index into images of each held-out training image"),
+        "score": Variable("image label", "float32", "class scores from a fold that never saw it"),
+    },
     "evaluation": {
-        "family": Variable("family", str, "distinctive or compact"),
+        "family": Variable("family", str, "the fragments that vote; the first decides"),
         "label": Variable("label", str, "class"),
         "image": Variable("image", "int32", "index into images of each test image"),
         "false_alarm_rate": Variable("false_alarm_rate", "float64", "where the curves are sampled"),
-        "score": Variable("family image label", "float64", "summed weights of detected fragments"),
+        "score": Variable("family image label", "float64", "class scores: sums over fragments"),
         "hit_rate": Variable(
             "family label false_alarm_rate", "float64", "ROC against the other classes"
         ),

@@ -3,7 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from numpy.typing import NDArray
 
 #: Text that a spreadsheet would run as a formula. A signed number is harmless.
 _FORMULA = re.compile(r"\s*(?![+-]?\d+(\.\d+)?\Z)[=+\-@]")
@@ -23,7 +26,12 @@ def csv_text(rows: Iterable[Iterable[object]]) -> str:
     return text.getvalue()
 
 
-def csv_file(rows: Iterable[Iterable[object]]) -> bytes:
-    """Encode rows as UTF-8, marked as such where Excel would otherwise garble them."""
-    text = csv_text(rows)
+def rows_of(table: Mapping[str, NDArray[Any]]) -> Iterable[tuple[Any, ...]]:
+    """Turn columns into rows of plain values."""
+    return zip(*(column.tolist() for column in table.values()), strict=True)
+
+
+def csv_file(table: Mapping[str, NDArray[Any]]) -> bytes:
+    """Encode columns as UTF-8, marked as such where Excel would otherwise garble them."""
+    text = csv_text([table, *rows_of(table)])
     return text.encode("utf-8" if text.isascii() else "utf-8-sig")

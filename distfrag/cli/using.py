@@ -1,0 +1,118 @@
+"""The commands that use a trained model."""
+
+import sys
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from distfrag.errors import InputError
+
+if TYPE_CHECKING:
+    from distfrag.model.recogniser import Recogniser
+
+app = typer.Typer()
+
+Model = Annotated[
+    Path, typer.Argument(metavar="RUN|MODEL", help="A run's folder, or a model file.")
+]
+Crop = Annotated[
+    str | None,
+    typer.Option(metavar="BOX|auto|none", help="Crop otherwise than the training images were."),
+]
+
+
+@app.command()
+def predict(
+    model: Model,
+    images: Annotated[
+        list[str],
+        typer.Argument(help="Image files, folders or CSV manifests; - reads names from stdin."),
+    ],
+    reject: Annotated[
+        float | None,
+        typer.Option(
+            metavar="RATE",
+            help="Answer 'unknown', letting through this share of strangers (such as 0.05).",
+        ),
+    ] = None,
+    crop: Crop = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="Threads. Default: one a core.")
+    ] = None,
+) -> None:
+    """Recognise images, and print a CSV row for each."""
+    from distfrag.cli.printing import print_predictions
+    from distfrag.pipeline.predict import entries_in, predict
+    from distfrag.runtime import machine
+
+    recogniser = _load(model, crop)
+    lines = (line.rstrip("\r\n") for line in sys.stdin)
+    entries = entries_in(
+        chain.from_iterable(filter(None, lines) if name == "-" else [name] for name in images)
+    )
+    if (first := next(entries, None)) is None:
+        raise InputError(f"There are no images in {', '.join(images)}.")
+    if not first.box:
+        _warn_if_boxed(recogniser, crop)
+    if failures := print_predictions(
+        predict(recogniser, chain([first], entries), reject, workers or machine.cores())
+    ):
+        advice = " If they are cropped already, add --crop none." * (
+            recogniser.framing.crop not in ((), "auto")
+        )
+        raise InputError(f"{failures:,} of the images could not be used, and have no row.{advice}")
+
+
+@app.command()
+def explain(
+    model: Model,
+    image: Annotated[Path, typer.Argument(help="An image file.")],
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="The picture. The JSON goes beside it.")
+    ],
+    crop: Crop = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace those files.")] = False,
+) -> None:
+    """Show the fragments that decided an image's label."""
+    from distfrag.cli.printing import print_explanation
+    from distfrag.pipeline.explain import write_explanation
+
+    recogniser = _load(model, crop)
+    _warn_if_boxed(recogniser, crop)
+    print_explanation(*write_explanation(recogniser, model, image, out, overwrite=overwrite))
+
+
+@app.command()
+def export(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    top: Annotated[int, typer.Option(min=1, help="Fragments of each family, for each class.")] = 10,
+) -> None:
+    """Write the top fragments as PNG files, with a table of their worth."""
+    from distfrag.pipeline.export import TABLE, export
+
+    print(f"{export(run, out, top):,} fragments, listed in {out / TABLE}")
+
+
+def _load(path: Path, crop: str | None) -> "Recogniser":
+    from distfrag.settings import resolve
+    from distfrag.store.model_file import load_model
+
+    model = load_model(path)
+    if crop is None:
+        return model
+    return replace(
+        model, framing=replace(model.framing, crop=resolve("", {"crop": crop}).settings.crop or ())
+    )
+
+
+def _warn_if_boxed(model: "Recogniser", crop: str | None) -> None:
+    if model.framing.boxed and crop is None and model.framing.crop != "auto":
+        print(
+            "The training images had boxes of their own. Unless these images are framed like "
+            "those boxes, give --crop or a manifest with boxes.",
+            file=sys.stderr,
+        )

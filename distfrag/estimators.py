@@ -1,0 +1,196 @@
+"""scikit-learn estimators that run the same pipeline as `distfrag run`."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from distfrag.errors import InputError
+from distfrag.evaluation.borders import border_warning
+from distfrag.pipeline.api import train
+
+
+class _FragmentEstimator(BaseEstimator):
+    """Learns fragments from images.
+
+    `X` is an array of shape (n, height, width) or (n, height, width, 3), a list of such images
+    (of any sizes) or of Pillow images, or flat rows. Values are uint8, or floats from 0 to 1
+    or to 255.
+
+    Parameters
+    ----------
+    preset, width, candidates, distinctive, compact, crop, seed
+        The settings of those names. None leaves the preset's value.
+    image_shape
+        `(height, width)` or `(height, width, 3)`, where `X` has flat rows.
+    settings
+        Any other settings, by name.
+    store
+        A folder that all Dask workers see. Each fit then runs in a sub-folder of it, on the
+        active Dask client if there is one. Without it, a fit runs on threads, in memory.
+    scheduler, workers
+        Another place to run, as for the command.
+
+    Attributes
+    ----------
+    model_ : Recogniser
+        Its classes are the positions in `classes_`, as text.
+    metrics_ : dict
+        What `metrics.json` would hold.
+    """
+
+    def __init__(
+        self,
+        *,
+        preset: str = "default",
+        image_shape: tuple[int, ...] | None = None,
+        width: int | None = None,
+        candidates: int | str | None = None,
+        distinctive: int | None = None,
+        compact: int | None = None,
+        crop: tuple[int, int, int, int] | str | None = None,
+        seed: int = 0,
+        settings: Mapping[str, Any] | None = None,
+        store: str | PathLike[str] | None = None,
+        scheduler: str | None = None,
+        workers: int | None = None,
+    ) -> None:
+        self.preset = preset
+        self.image_shape = image_shape
+        self.width = width
+        self.candidates = candidates
+        self.distinctive = distinctive
+        self.compact = compact
+        self.crop = crop
+        self.seed = seed
+        self.settings = settings
+        self.store = store
+        self.scheduler = scheduler
+        self.workers = workers
+
+    def fit(self, X: Any, y: ArrayLike) -> Self:
+        """Learn fragments from images and their classes."""
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        images, y = self._images(X, reset=True), column_or_1d(y, warn=True)
+        check_consistent_length(images, y)
+        check_classification_targets(y)
+        classes, codes = np.unique(y, return_inverse=True)
+        if len(classes) < 2:
+            raise InputError("It takes two classes to tell apart, and y has only one class.")
+
+        options = {
+            name: value for name, value in self.get_params(deep=False).items() if value is not None
+        }
+        options.pop("image_shape", None)
+        store = options.pop("store", None)
+        options = {**options.pop("settings", {}), **options}
+        # Padded numbers sort as `classes` do, whatever their type.
+        labels = [f"{code:0{len(str(len(classes)))}}" for code in codes]
+        self.model_, self.metrics_ = train(images, labels, options, store and Path(store))
+        self.classes_ = classes
+        if self.metrics_["borders"]["predicts_class"]:
+            warnings.warn(border_warning(self.metrics_["borders"]), stacklevel=2)
+        return self
+
+    def _images(self, X: Any, *, reset: bool) -> Sequence[Any]:
+        if not reset:
+            check_is_fitted(self)
+        objects = isinstance(X, list | tuple) or getattr(X, "dtype", None) == np.dtype(object)
+        if (
+            objects
+            and len(X)
+            and (isinstance(first := next(iter(X)), Image.Image) or np.ndim(first) > 1)
+        ):
+            return list(X)
+        if getattr(X, "ndim", 0) > 2:
+            return list(np.asarray(X))
+        rows = validate_data(self, X, reset=reset)
+        if self.image_shape is None:
+            raise InputError(
+                f"X has the shape {rows.shape}. For flat rows, give image_shape=(height, width); "
+                "put a single image in a list."
+            )
+        try:
+            return list(rows.reshape(len(rows), *self.image_shape))
+        except ValueError:
+            raise InputError(
+                f"Rows of {rows.shape[1]} values do not fit image_shape={self.image_shape}."
+            ) from None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        tags.target_tags.required = True
+        return tags
+
+
+class FragmentClassifier(ClassifierMixin, _FragmentEstimator):
+    """Recognise images by fragments.
+
+    >>> from sklearn.datasets import load_digits
+    >>> X, y = load_digits(n_class=3, return_X_y=True)
+    >>> model = FragmentClassifier(image_shape=(8, 8), width=32, candidates=3000)
+    >>> model.fit(X[:30], y[:30]).predict(X[30:36]).tolist() == y[30:36].tolist()
+    True
+    """
+
+    def decision_function(self, X: Any) -> NDArray[np.float32]:
+        """Give each class's score or, for two classes, the second's lead over the first."""
+        scores = self._scores(X)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Give each image's class."""
+        best = self._scores(X).argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Give calibrated probabilities, with a column for each of `classes_`."""
+        images = self._images(X, reset=False)
+        return self.model_.predict_proba(images)
+
+    def _scores(self, X: Any) -> NDArray[np.float32]:
+        images = self._images(X, reset=False)
+        return self.model_.recognise(images).scores
+
+
+class FragmentTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _FragmentEstimator):
+    """Describe images by the evidence for each selected fragment, as input to any classifier."""
+
+    def transform(self, X: Any) -> NDArray[np.float32]:
+        """Give `(image, fragment)` features: standardised grades, or the paper's detections."""
+        images = self._images(X, reset=False)
+        model = self.model_
+        return np.concatenate(
+            [model.votes.features(model.find(pixels)) for pixels in model.working(images)]
+        )
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.model_.fragments)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags

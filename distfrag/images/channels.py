@@ -1,0 +1,120 @@
+"""The views of a picture that fragments are cut from.
+
+NCC compares one plane of numbers, and ignores their offset and gain. To compare a vector at each
+place instead (a gradient, a colour), a channel lays its components out as a *mosaic* over each
+2 x 2 block. Shifts are even, so like components always meet.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+GREY, FINE, GRADIENT, EDGES, COLOUR = ALL = ("grey", "fine", "gradient", "edges", "colour")
+
+Plane = NDArray[np.floating[Any]]
+
+#: Added to a local contrast, in units of log intensity, so that noise is not stretched.
+_NOISE = 0.02
+#: Added to R + G + B, so that the hue of near-black pixels counts for little.
+_DARK = 30
+#: The constant component of a colour. Against it, NCC tells pale from vivid as well as hues.
+_NEUTRAL = 6
+#: A block has colour if it is this many levels from grey, and an image if this share of it has.
+_VISIBLE_TINT, _VISIBLE_SHARE = 4, 0.002
+
+
+def resized(picture: Image.Image, height: int, width: int) -> NDArray[Any]:
+    """Resize a picture, in its own mode."""
+    return np.asarray(picture.resize((width, height), Image.Resampling.LANCZOS, reducing_gap=3))
+
+
+def channels(
+    picture: Image.Image, names: Sequence[str], height: int, width: int
+) -> NDArray[np.uint8]:
+    """Compute the named channels of an `L` or `RGB` picture, as `(channel, y, x)`."""
+    if tuple(names) == (GREY,):
+        return resized(picture.convert("L"), height, width)[np.newaxis]
+    # In floats, because the logarithm finds detail in shadows that rounding would lose.
+    grey = resized(picture.convert("L").convert("F"), height, width).clip(0, 255)
+    planes = {GREY: grey, **_lighting_free(np.log1p(grey))}
+    if COLOUR in names:
+        planes[COLOUR] = _colour(picture, height, width)
+    return np.asarray(np.rint([planes[name] for name in names]).clip(0, 255), np.uint8)
+
+
+def mirrored(pixels: NDArray[np.uint8], names: Sequence[str]) -> NDArray[np.uint8]:
+    """Give the channels `(..., channel, y, x)` that the mirror image would have."""
+    even = pixels.shape[-1] // 2 * 2
+    flipped = pixels.copy()
+    flipped[..., :even] = pixels[..., even - 1 :: -1]
+    if COLOUR in names:  # the other mosaics are laid out by direction, so they flip as they are
+        colour = flipped[..., names.index(COLOUR), :, :even]
+        colour[...] = colour[..., np.arange(even) ^ 1]
+    return flipped
+
+
+def tints(colour: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """Recover each block's two opponent colours from the channel, as `(..., 2, y / 2, x / 2)`."""
+    rows, columns = (side // 2 for side in colour.shape[-2:])
+    (a, b), (c, d) = (
+        [colour[..., y::2, x::2][..., :rows, :columns].astype(np.float32) for x in (0, 1)]
+        for y in (0, 1)
+    )
+    return np.stack([(c + d - a - b) / 4, (b + d - a - c) / 4], axis=-3, dtype=np.float32)
+
+
+def has_colour(colour: NDArray[np.uint8]) -> bool:
+    """Say whether one image's colour channel shows anything but grey."""
+    return bool(np.mean(np.abs(tints(colour)).max(axis=0) >= _VISIBLE_TINT) >= _VISIBLE_SHARE)
+
+
+def _corners(height: int, width: int) -> tuple[Plane, Plane]:
+    """Give -1 or 1 for each pixel: whether it is at the bottom, and at the right, of its block."""
+    down, right = (np.resize(np.array([-1, 1], np.float32), size) for size in (height, width))
+    return down[:, np.newaxis], right
+
+
+def _lighting_free(log: Plane) -> dict[str, Plane]:
+    """Describe log intensity by its local differences, each divided by their size nearby.
+
+    The blur radii, in pixels, were chosen by validation. The gains fill the range of a byte.
+    """
+    from scipy.ndimage import gaussian_filter
+
+    def blurred(plane: Plane, radius: float) -> Any:
+        return gaussian_filter(plane, radius, mode="nearest", truncate=3)
+
+    fine = log - blurred(log, 1)
+    dy, dx = np.gradient(log)
+    strength = np.sqrt(dy * dy + dx * dx)
+    down, right = _corners(*log.shape)
+    # Each corner of a block holds the block's edge energy in the direction of that corner.
+    edges = np.zeros_like(log)
+    rows, columns = (side // 2 * 2 for side in log.shape)
+    weight = 1 / ((2 * strength + 1e-9) * (blurred(strength, 4) + _NOISE))
+    for y, x in np.ndindex(2, 2):
+        energy = (np.maximum(down[y] * dy + right[x] * dx, 0) ** 2 * weight)[:rows, :columns]
+        energy = energy[0::2] + energy[1::2]
+        edges[y:rows:2, x:columns:2] = energy[:, 0::2] + energy[:, 1::2]
+    return {
+        FINE: 128 + 50 * fine / (blurred(np.abs(fine), 1) + _NOISE),
+        GRADIENT: 128 + 32 * (down * dy + right * dx) / (blurred(strength, 1.5) + _NOISE),
+        EDGES: 32 * edges,
+    }
+
+
+def _colour(picture: Image.Image, height: int, width: int) -> Plane:
+    """Lay out red-green, yellow-blue and a constant as three patterns that are orthogonal."""
+    rgb = resized(picture.convert("RGB"), -(-height // 2), -(-width // 2)).astype(np.float32)
+    red, green, blue = (
+        rgb.transpose(2, 0, 1).repeat(2, axis=1).repeat(2, axis=2)[:, :height, :width]
+    )
+    down, right = _corners(height, width)
+    opponents = down * (red - green) + right * (red + green - 2 * blue) / np.sqrt(
+        3, dtype=np.float32
+    )
+    pattern: Plane = 128 + 110 * opponents / (red + green + blue + _DARK) + _NEUTRAL * down * right
+    return pattern

@@ -1,0 +1,62 @@
+"""The paper's recogniser: a fragment is detected or not, and weighs its Eq. 3 if it is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distfrag.fragments.thresholds import DISTINCTIVE, FAMILIES
+from distfrag.model.training import Lesson, Levels
+from distfrag.model.votes import Evidence, Votes
+
+#: Added to each count (Jeffreys' prior), so that no false alarm does not mean infinite weight.
+SMOOTHING = 0.5
+#: Weights are multiples of this. Sums up to 4,096 are then exact in any order: ties stay ties.
+RESOLUTION = 2.0**-12
+#: Fragments weighed at a time, which bounds the temporary arrays at many classes.
+_BATCH = 2048
+
+
+@dataclass(frozen=True)
+class BinaryVotes(Votes):
+    """Log-likelihood ratios of detected fragments. Each family is tallied on its own."""
+
+    threshold: NDArray[np.uint16]
+    family: NDArray[np.uint8]
+
+    @property
+    def tallies(self) -> dict[str, slice]:
+        """The distinctive fragments, which decide, and the compact ones."""
+        count = int(np.sum(self.family == DISTINCTIVE))
+        return dict(zip(FAMILIES, (slice(count), slice(count, None)), strict=True))
+
+    def evidence(self, levels: Levels) -> Evidence:
+        """Give 1 for a detection, and 0 otherwise."""
+        return (levels >= self.threshold[:, np.newaxis]).astype(np.float32)
+
+    def resemblance(self, evidence: Evidence, scores: NDArray[np.floating]) -> NDArray[np.floating]:
+        """Give the best class's score."""
+        return np.asarray(scores.max(axis=1))
+
+
+def fit_binary(lesson: Lesson) -> BinaryVotes:
+    """Weigh a compact fragment for every class, and a distinctive one for its source's alone."""
+    labels, sizes = lesson.labels, np.bincount(lesson.labels)
+    weights = np.empty((1, len(lesson.fragments), len(sizes)), np.float32)
+    for start in range(0, len(lesson.fragments), _BATCH):
+        rows = slice(start, start + _BATCH)
+        fragments = lesson.fragments[rows]
+        fired = lesson.levels[0, rows] >= fragments.threshold[:, np.newaxis]
+        own = labels[fragments.source, np.newaxis] == np.arange(len(sizes))
+        # The source counts as a hit only if another image of its class is one.
+        fired[np.arange(len(fired)), fragments.source] = False
+        hits = np.add.reduceat(fired, lesson.class_starts, axis=1, dtype=np.int32)
+        hits += own & (hits > 0)
+        alarms = hits.sum(axis=1, keepdims=True) - hits
+        inside = (hits + SMOOTHING) / (sizes + 2 * SMOOTHING)
+        outside = (alarms + SMOOTHING) / (len(labels) - sizes + 2 * SMOOTHING)
+        ratios = np.rint(np.log(inside / outside) / RESOLUTION) * RESOLUTION
+        weights[0, rows] = np.where(
+            own | (fragments.family[:, np.newaxis] != DISTINCTIVE), ratios, 0
+        )
+    return BinaryVotes(weights, lesson.fragments.threshold, lesson.fragments.family)

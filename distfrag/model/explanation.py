@@ -1,0 +1,112 @@
+"""Why an image got its label: each fragment's share in the winner's and the runner-up's scores."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distfrag.fragments.candidates import STEP
+from distfrag.fragments.correlation import Matcher
+from distfrag.fragments.templates import TOP_LEVEL
+from distfrag.fragments.thresholds import FAMILIES
+from distfrag.images.working import Cut
+from distfrag.model.recogniser import Recogniser, Recognition
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """One decision. Arrays have a row for each fragment that counts, most decisive first."""
+
+    model: Recogniser
+    cut: Cut
+    recognition: Recognition
+    fragment: NDArray[np.int64]  # index into the model's fragments
+    shares: NDArray[np.float64]  # (fragment, 2): of the winner's score, and of the runner-up's
+    ncc: NDArray[np.float64]  # of its best match
+    mirrored: NDArray[np.bool_]  # whether that match is in the mirror image
+    match: NDArray[np.int64]  # (fragment, 4): its left, top, right, bottom in the working image
+
+    def to_json(self) -> dict[str, Any]:
+        """Give plain values, with boxes in the pixels of the original images."""
+        model, said, sources = self.model, self.recognition, self.model.sources
+        fragments = model.fragments[self.fragment]
+        scores = np.sort(said.scores[0])[::-1]
+        return {
+            "winner": {
+                "label": str(said.label[0]),
+                "score": float(scores[0]),
+                "probability": float(said.probability[0]),
+            },
+            "runner_up": {
+                "label": str(said.runner_up[0]),
+                "score": float(scores[1]),
+                "probability": float(said.runner_up_probability[0]),
+            },
+            "familiar": bool(said.familiar[0]),
+            "box": list(self.cut.box),
+            "fragments": [
+                {
+                    "fragment": int(self.fragment[row]),
+                    "share": float(self.shares[row, 0]),
+                    "runner_up_share": float(self.shares[row, 1]),
+                    "family": FAMILIES[fragments.family[row]],
+                    "channel": model.framing.channels[fragments.channel[row]],
+                    "ncc": round(float(self.ncc[row]), 4),
+                    "mirrored": bool(self.mirrored[row]),
+                    "match_box": model.framing.locate(self.match[row].tolist(), self.cut.box),
+                    "source": str(sources.path[source]),
+                    "source_label": str(model.classes[sources.label[source]]),
+                    "source_box": model.framing.locate(box, sources.box[source].tolist()),
+                }
+                for row, (source, box) in enumerate(
+                    zip(fragments.source, fragments.boxes().tolist(), strict=True)
+                )
+            ],
+        }
+
+
+def explain(model: Recogniser, cut: Cut) -> Explanation:
+    """Split the two best classes' scores over the fragments, and find where each matched."""
+    pixels = model.framing.working(cut.picture)[np.newaxis]
+    said, levels = model.judge(pixels), model.find(pixels)
+    evidence = model.votes.evidence(levels)
+    rivals = np.searchsorted(model.classes, [said.label[0], said.runner_up[0]])
+    shares = np.stack([model.votes.shares(evidence, label).sum(axis=0) for label in rivals], axis=1)
+    rows = np.flatnonzero(shares.any(axis=1))
+    rows = rows[np.argsort(shares[rows, 1] - shares[rows, 0], kind="stable")]
+    mirrored = levels[:, rows, 0].argmax(axis=0)
+    match = _best_placements(model, model.find.views(pixels))[rows, mirrored]
+    flip = model.framing.width // STEP * STEP
+    match[mirrored == 1] = match[mirrored == 1][:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [
+        flip,
+        0,
+        flip,
+        0,
+    ]
+    return Explanation(
+        model,
+        cut,
+        said,
+        rows,
+        shares[rows],
+        levels[mirrored, rows, 0] / TOP_LEVEL,
+        mirrored == 1,
+        match,
+    )
+
+
+def _best_placements(model: Recogniser, views: NDArray[np.uint8]) -> NDArray[np.int64]:
+    """Give each fragment's best box within its window, as `(fragment, view, 4)`."""
+    fragments, reach = model.fragments, int(np.abs(model.fragments.window).max())
+    steps = range(-reach, reach + 1, STEP)
+    # Nearest first, so that a fragment that matches nowhere stays where it was cut.
+    shifts = np.array(
+        sorted(((y, x, y, x) for y in steps for x in steps), key=np.linalg.norm), np.int8
+    )
+    levels = Matcher(model.sources.pixels, fragments, shifts, signed=model.graded)(views)
+    window = fragments.window[:, np.newaxis]
+    allowed = ((window[..., :2] <= shifts[:, :2]) & (shifts[:, :2] <= window[..., 2:])).all(axis=2)
+    best = (levels * np.expand_dims(allowed, 2)).argmax(axis=1)
+    placements: NDArray[np.int64] = fragments.boxes()[:, np.newaxis] + shifts[best][..., ::-1]
+    return placements

@@ -1,0 +1,49 @@
+"""Write the picture and the JSON that explain one image's label."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distfrag.errors import InputError
+from distfrag.model.explanation import Explanation, explain
+from distfrag.model.recogniser import Recogniser
+from distfrag.report.explanation import draw
+from distfrag.store.folder import existing
+from distfrag.store.schema import ARRAYS
+
+_PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
+
+
+def write_explanation(
+    model: Recogniser, origin: Path, image: Path, out: Path, *, overwrite: bool
+) -> tuple[Explanation, Path, Path]:
+    """Explain an image by the model from `origin`. Also give the two files that are written."""
+    if out.suffix.lower() not in (*_PICTURES, ".json"):
+        raise InputError(f"--out must end in one of {', '.join(_PICTURES)} or .json, unlike {out}.")
+    picture, text = (
+        out.with_suffix(".png") if out.suffix.lower() == ".json" else out,
+        out.with_suffix(".json"),
+    )
+    for file in (picture, text):
+        if file.exists() and (not overwrite or (image.exists() and file.samefile(image))):
+            raise InputError(
+                f"{file} exists. Give another --out or, if it is not the image, add --overwrite."
+            )
+    try:
+        explanation = explain(model, model.framing.cut(image))
+    except InputError as error:
+        raise InputError(f"{image}: {error}") from None
+
+    def training_image(path: str) -> NDArray[np.uint8] | None:
+        if not (origin / ARRAYS).exists():
+            return None
+        store, _ = existing(origin)
+        rows = np.flatnonzero(store.read("images/path") == path)
+        return np.asarray(store.tiles("images/detail").take(rows)[0]) if len(rows) else None
+
+    out.parent.mkdir(parents=True, exist_ok=True)
+    draw(explanation, picture, picture.suffix.lower()[1:], training_image)
+    text.write_text(json.dumps({"image": str(image), **explanation.to_json()}), encoding="utf-8")
+    return explanation, picture, text

@@ -1,0 +1,44 @@
+"""Users' text in figures: never read as mathematics, and in a font that has its characters."""
+
+from collections.abc import Iterable
+from functools import cache
+
+from matplotlib import font_manager
+from matplotlib.ft2font import FT2Font
+
+_MAIN_FONT = "DejaVu Sans"
+
+
+def fonts_for(texts: Iterable[str]) -> list[str]:
+    """Name installed font families that between them cover the texts, as far as any do."""
+    families = [_MAIN_FONT]
+    lacking = {ord(character) for text in texts for character in text} - _characters(
+        font_manager.findfont(_MAIN_FONT)
+    )
+    for font in sorted(font_manager.fontManager.ttflist, key=lambda font: font.name):
+        if not lacking:
+            break
+        if (
+            font.style == "normal"
+            and not font.name.startswith("Last Resort")
+            and lacking & _characters(font.fname)
+        ):
+            families.append(font.name)
+            lacking -= _characters(font.fname)
+    return families
+
+
+def drawable(text: str, families: Iterable[str]) -> str:
+    """Spell out as code points the characters that none of the families has."""
+    known = [
+        _characters(font_manager.findfont(font_manager.FontProperties(family=[name])))
+        for name in families
+    ]
+    return "".join(
+        c if any(ord(c) in some for some in known) else f"<U+{ord(c):04X}>" for c in text
+    )
+
+
+@cache
+def _characters(file: str) -> frozenset[int]:
+    return frozenset(FT2Font(file).get_charmap())
