@@ -22,7 +22,7 @@ from distfrag.fragments.templates import TOP_LEVEL
 from distfrag.fragments.thresholds import COMPACT, DISTINCTIVE, best_detectors
 from distfrag.settings import resolve
 from distfrag.stages.score import tile_shape
-from jobs import peers
+from jobs import matrix_peers as peers
 from jobs.measuring import Report, describe_machine, distfrag_run, fastest
 
 IMAGES = 256
@@ -114,7 +114,9 @@ def opencv_seconds_per_cell(manifest):
     """Time OpenCV on one core, on a random sample of all candidates."""
     pixels, _ = training_set(manifest)
     candidates = draw(pixels, OPENCV_CANDIDATES)
-    seconds, scores = fastest(peers.opencv_matrix, pixels, candidates, PAPER.windows, repeats=2)
+    seconds, scores = fastest(
+        peers.opencv_matrix, pixels, candidates, pixels, PAPER.windows, repeats=2
+    )
     assert (
         np.quantile(abs(Matcher(pixels, candidates, WINDOWS)(pixels) / TOP_LEVEL - scores), 0.99)
         < 1e-3

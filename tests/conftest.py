@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import distfrag
-from tests.sample import QUICK, write_manifest
+from tests.sample import CROP, QUICK, QUICK_DEFAULT, write_manifest
 
 
 @pytest.fixture(scope="session")
@@ -27,6 +27,14 @@ def reference(manifest, tmp_path_factory):
     """An undisturbed run on `manifest`, in many tiles. Do not change it."""
     out = tmp_path_factory.mktemp("reference")
     distfrag.run(manifest, out, **QUICK, tile=(400, 16))
+    return out
+
+
+@pytest.fixture(scope="session")
+def graded(manifest, tmp_path_factory):
+    """A run of the default recogniser on `manifest`, cropped. Do not change it."""
+    out = tmp_path_factory.mktemp("graded")
+    distfrag.run(manifest, out, **QUICK_DEFAULT, crop=CROP)
     return out
 
 

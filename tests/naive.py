@@ -17,13 +17,14 @@ def ncc(fragment, patch):
     return (f * p).sum() / math.sqrt((f * f).sum() * (p * p).sum())
 
 
-def best_ncc(source, box, image, window):
-    """The largest |NCC| over a window (top, left, bottom, right) of shifts."""
+def best_ncc(source, box, image, window, signed=False):
+    """The largest |NCC|, or positive NCC, over a window (top, left, bottom, right) of shifts."""
     top, left, height, width = map(int, box)
+    fold = (lambda value: max(value, 0)) if signed else abs
     fragment = source[top : top + height, left : left + width].astype(np.float64)
     return max(
         (
-            abs(ncc(fragment, image[y : y + height, x : x + width].astype(np.float64)))
+            fold(ncc(fragment, image[y : y + height, x : x + width].astype(np.float64)))
             for y in range(top + int(window[0]), top + int(window[2]) + 1, 2)
             for x in range(left + int(window[1]), left + int(window[3]) + 1, 2)
             if 0 <= y <= image.shape[0] - height and 0 <= x <= image.shape[1] - width
@@ -32,7 +33,7 @@ def best_ncc(source, box, image, window):
     )
 
 
-def ncc_matrix(sources, candidates, images, windows):
+def ncc_matrix(sources, candidates, images, windows, signed=False):
     """Scores as (candidate, window, image). `windows` is shared, or has a row a candidate."""
     c = candidates
     windows = np.broadcast_to(windows, (len(c), *np.shape(windows)[-2:]))
@@ -40,7 +41,7 @@ def ncc_matrix(sources, candidates, images, windows):
         [
             [
                 [
-                    best_ncc(sources[source, channel], box, image[channel], window)
+                    best_ncc(sources[source, channel], box, image[channel], window, signed)
                     for image in images
                 ]
                 for window in own

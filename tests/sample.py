@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,16 @@ import zarr
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
+import distfrag
+
 COMMAND = [sys.executable, "-m", "distfrag"]
 #: Settings under which a run takes a fraction of a second.
-QUICK = {"preset": "paper", "candidates": 1500, "distinctive": 6}
+QUICK = {"preset": "paper", "candidates": 1500, "distinctive": 6, "compact": 6}
+CROP = (2, 4, 28, 32)
+QUICK_DEFAULT = {"width": 32, "candidates": 3000, "distinctive": 10, "compact": 30}
+
+#: The paper preset leaves these tests' 30 x 36 images as they are.
+load_images = partial(distfrag.load_images, preset="paper")
 
 
 def texture(random, shape, blur=1.5):

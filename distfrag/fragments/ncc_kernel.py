@@ -58,7 +58,7 @@ def workspace(templates: Templates, *, signed: bool) -> Workspace:
     grid, runs = templates.grid, templates.runs
     span = 2 * grid.reach + 1
     padded, corners = grid.rows * (grid.columns + span - 1), (grid.rows + 1) * (grid.columns + 1)
-    longest = int(((runs["stop"] - runs["start"]) * runs["shared"]).max())
+    longest = int((runs["stop"] - runs["start"]).max(initial=0))
     return Workspace(
         grid,
         bits=-1 if signed else 2**31 - 1,
@@ -96,18 +96,21 @@ def correlate(
             _fill_lanes(work, images[first:, channel])
             _measure_placements(work, templates.shapes, top, bottom)
             for run in templates.runs:
-                if run.channel != channel:
-                    continue
-                source = templates.sources[run.source, channel]
-                each, into = (
-                    templates.each[run.start : run.stop],
-                    out[run.start : run.stop, :, first:],
-                )
-                if run.shared:
-                    _shared(each, run, source, windows[0], shifts, work, into)
-                else:
-                    own = windows[run.start : run.stop] if len(windows) > 1 else windows
-                    _direct(each, source, own, shifts, work, into)
+                if run.channel == channel:
+                    source, rows = (
+                        templates.sources[run.source, channel],
+                        slice(run.start, run.stop),
+                    )
+                    _shared(
+                        templates.each[rows],
+                        run,
+                        source,
+                        windows[0],
+                        shifts,
+                        work,
+                        out[rows, :, first:],
+                    )
+            _direct(templates, channel, windows, shifts, work, out[:, :, first:])
 
 
 @step
@@ -184,17 +187,20 @@ def _write(out: NDArray[np.uint16], index: int, window: int, best: Row, template
 
 @step
 def _direct(
-    templates: NDArray[Any],
-    source: NDArray[np.int32],
+    templates: Templates,
+    channel: int,
     windows: NDArray[np.int8],
     shifts: Shifts,
     work: Workspace,
     out: NDArray[np.uint16],
 ) -> None:
-    """Score templates by dot products, in windows of any size and position."""
+    """Score a channel's templates by dot products, in windows of any size and position."""
     reach, span = len(shifts) // 2, len(shifts)
-    for index in range(len(templates)):
-        template, own = templates[index], windows[min(index, len(windows) - 1)]
+    for index in templates.direct[
+        templates.channel_starts[channel] : templates.channel_starts[channel + 1]
+    ]:
+        template, own = templates.each[index], windows[min(index, len(windows) - 1)]
+        source = templates.sources[template.source, channel]
         top, bottom = reach, -reach
         for window in range(len(own)):
             top, bottom = min(top, own[window, 0]), max(bottom, own[window, 2])
@@ -209,10 +215,14 @@ def _direct(
                 work.placements, (dy + reach) * span, _normalise(cross, template, dy, shifts, work)
             )
         for window in range(len(own)):
-            best = to_float(zeros((0,)))
+            by_column, best = to_float(zeros(shifts)), to_float(zeros((0,)))
             for dy in range(max(own[window, 0], top), min(own[window, 2], bottom) + 1):
-                for dx in range(own[window, 1], own[window, 3] + 1):
-                    best = maximum(best, load(work.placements, (dy + reach) * span + dx + reach))
+                by_column = maximum(
+                    by_column, load_row(work.placements, (dy + reach) * span, shifts)
+                )
+            for column in range(span):
+                if own[window, 1] <= column - reach <= own[window, 3]:
+                    best = maximum(best, pick(by_column, column))
             _write(out, index, window, best, template)
 
 

@@ -27,6 +27,7 @@ _COST_OF_LOOK_UPS = 4
 TEMPLATE = np.dtype(
     [
         *((name, np.int16) for name in ("y", "x", "height", "width")),
+        ("source", np.int32),
         ("rows_below", np.int32),
         ("corner", np.int32),  # offset of the box in an integral image of products
         ("down", np.int32),  # from there to its bottom edge
@@ -77,7 +78,9 @@ class Templates(NamedTuple):
 
     grid: Grid
     each: NDArray[Any]  # TEMPLATE
-    runs: NDArray[Any]  # RUN
+    runs: NDArray[Any]  # RUN: those that take the shared route
+    direct: NDArray[np.int64]  # the templates outside shared runs, in the order to score them
+    channel_starts: NDArray[np.int64]  # (channel + 1,): where each channel begins in `direct`
     shapes: NDArray[np.int64]  # (shape, 2): height and width
     sources: NDArray[np.int32]  # (source, channel, row, column): blocks of centred pixels
 
@@ -101,45 +104,59 @@ def prepare(
     shapes = np.ascontiguousarray(np.argwhere(in_use))
     grid = Grid(sources.shape[2], sources.shape[3], reach, len(shapes))
 
-    templates = Templates(
-        grid, np.empty(len(candidates), TEMPLATE), np.empty(len(candidates), RUN), shapes, sources
-    )
-    _locate(templates, boxes, in_use.cumsum().reshape(in_use.shape) - 1)
-    runs = _group(templates, candidates.source - first, candidates.channel.copy(), may_share)
-    templates = templates._replace(runs=templates.runs[:runs].copy())
-    _measure(templates, np.zeros((grid.rows + 1, grid.columns + 1, 2), np.int64))
-    return templates
+    each, runs = np.empty(len(candidates), TEMPLATE), np.empty(len(candidates), RUN)
+    each["source"] = source = candidates.source - first
+    shape = (in_use.cumsum() - 1).reshape(in_use.shape)[boxes[2], boxes[3]]
+    _locate(each, grid, boxes, shape)
+    runs = runs[: _group(each, runs, source.astype(np.int32), candidates.channel.copy(), may_share)]
+    _measure(each, runs, sources, np.zeros((grid.rows + 1, grid.columns + 1, 2), np.int64))
+
+    # Neighbours of one shape read the same placements, and their loops are equally long.
+    direct = np.flatnonzero(np.repeat(runs["shared"] == 0, runs["stop"] - runs["start"]))
+    place = candidates.channel[direct], shape[direct], boxes[0, direct], boxes[1, direct]
+    direct = direct[
+        np.argsort(
+            np.ravel_multi_index(place, (sources.shape[1], grid.shapes, grid.rows, grid.columns))
+        )
+    ]
+    starts = np.searchsorted(candidates.channel[direct], np.arange(sources.shape[1] + 1))
+    return Templates(grid, each, runs[runs["shared"] == 1], direct, starts, shapes, sources)
 
 
 @kernel
-def _locate(templates: Templates, boxes: NDArray[np.int16], shape_index: NDArray[np.int64]) -> None:
-    grid = templates.grid
+def _locate(
+    each: NDArray[Any], grid: Grid, boxes: NDArray[np.int16], shape: NDArray[np.int64]
+) -> None:
     span = 2 * grid.reach + 1
-    for index in range(len(templates.each)):
-        template = templates.each[index]
+    for index in range(len(each)):
+        template = each[index]
         y, x, height, width = boxes[0, index], boxes[1, index], boxes[2, index], boxes[3, index]
         template.y, template.x, template.height, template.width = y, x, height, width
         template.rows_below = grid.rows - y - height
         template.corner = (y * (grid.columns + 1) + x) * span
         template.down = height * (grid.columns + 1) * span
         template.across = width * span
-        template.placement = (y * grid.shapes + shape_index[height, width]) * stride(grid) + x
+        template.placement = (y * grid.shapes + shape[index]) * stride(grid) + x
 
 
 @kernel
 def _group(
-    templates: Templates, source: NDArray[np.int32], channel: NDArray[np.int16], may_share: bool
+    each: NDArray[Any],
+    runs: NDArray[Any],
+    source: NDArray[np.int32],
+    channel: NDArray[np.int16],
+    may_share: bool,
 ) -> int:
     """Split the templates into runs, choose each one's route, and say how many there are."""
     start = count = 0
     while start < len(source):
-        run, saving = templates.runs[count], 0
+        run, saving = runs[count], 0
         run.start, run.stop, run.source, run.channel = start, start, source[start], channel[start]
-        run.top, run.left, run.bottom, run.right = templates.grid.rows, templates.grid.columns, 0, 0
+        run.top, run.left, run.bottom, run.right = each[start].y, each[start].x, 0, 0
         for index in range(start, min(start + LONGEST_RUN, len(source))):
             if source[index] != run.source or channel[index] != run.channel:
                 break
-            template = templates.each[index]
+            template = each[index]
             run.top, run.bottom = (
                 min(run.top, template.y),
                 max(run.bottom, template.y + template.height),
@@ -157,20 +174,22 @@ def _group(
 
 
 @kernel
-def _measure(templates: Templates, integral: NDArray[np.int64]) -> None:
+def _measure(
+    each: NDArray[Any], runs: NDArray[Any], sources: NDArray[np.int32], integral: NDArray[np.int64]
+) -> None:
     """Find each template's mean and norm from integral images of its run's box."""
-    for run in templates.runs:
+    for run in runs:
         for y in range(run.top, run.bottom):
             total = squares = 0
             for x in range(run.left, run.right + 1):
                 integral[y + 1, x, 0] = integral[y, x, 0] + total
                 integral[y + 1, x, 1] = integral[y, x, 1] + squares
-                block = templates.sources[run.source, run.channel, y, min(x, run.right - 1)]
+                block = sources[run.source, run.channel, y, min(x, run.right - 1)]
                 for byte in range(4):
                     pixel = (block >> 8 * byte & 0xFF ^ MID_GREY) - MID_GREY
                     total, squares = total + pixel, squares + pixel * pixel
         for index in range(run.start, run.stop):
-            template = templates.each[index]
+            template = each[index]
             pixels = 4 * template.height * template.width
             total, squares = _box(integral, template, 0), _box(integral, template, 1)
             spread = pixels * squares - total * total

@@ -47,7 +47,7 @@ def find_object(picture: Image.Image) -> tuple[Image.Image, Box]:
         round((scale * (axis.min() + axis.max() + 1) - side) / 2) for axis in (rows, columns)
     )
     square = Image.new(
-        picture.mode, (side, side), tuple(np.median(pixels[rim], axis=0).astype(int))
+        picture.mode, (side, side), tuple(np.median(pixels[rim], axis=0).astype(int).tolist())
     )
     square.paste(picture, (-left, -top))
     return square, (left, top, left + side, top + side)

@@ -24,6 +24,7 @@ class Explanation:
     fragment: NDArray[np.int64]  # index into the model's fragments
     shares: NDArray[np.float64]  # (fragment, 2): of the winner's score, and of the runner-up's
     ncc: NDArray[np.float64]  # of its best match
+    found: NDArray[np.bool_]  # False where it counts by matching worse than usual
     mirrored: NDArray[np.bool_]  # whether that match is in the mirror image
     match: NDArray[np.int64]  # (fragment, 4): its left, top, right, bottom in the working image
 
@@ -53,6 +54,7 @@ class Explanation:
                     "family": FAMILIES[fragments.family[row]],
                     "channel": model.framing.channels[fragments.channel[row]],
                     "ncc": round(float(self.ncc[row]), 4),
+                    "found": bool(self.found[row]),
                     "mirrored": bool(self.mirrored[row]),
                     "match_box": model.framing.locate(self.match[row].tolist(), self.cut.box),
                     "source": str(sources.path[source]),
@@ -84,16 +86,8 @@ def explain(model: Recogniser, cut: Cut) -> Explanation:
         flip,
         0,
     ]
-    return Explanation(
-        model,
-        cut,
-        said,
-        rows,
-        shares[rows],
-        levels[mirrored, rows, 0] / TOP_LEVEL,
-        mirrored == 1,
-        match,
-    )
+    ncc, found = levels[mirrored, rows, 0] / TOP_LEVEL, evidence[:, rows, 0].sum(axis=0) > 0
+    return Explanation(model, cut, said, rows, shares[rows], ncc, found, mirrored == 1, match)
 
 
 def _best_placements(model: Recogniser, views: NDArray[np.uint8]) -> NDArray[np.int64]:

@@ -16,6 +16,8 @@ from distfrag.report.text import drawable, fonts_for
 
 #: Fragments shown for the winner, and for the runner-up.
 _FOR, _AGAINST = 6, 2
+#: Characters that fit above one of them.
+_COLUMN = 19
 _WINNER, _RUNNER_UP = "#0072b2", "#d55e00"  # told apart with any colour vision
 
 
@@ -39,7 +41,7 @@ def draw(
     winner, runner_up = name(said.label[0]), name(said.runner_up[0])
     aspect = float(np.clip(e.model.framing.height / e.model.framing.width, 0.6, 1.5))
     with mpl.rc_context({"font.family": families, "font.size": 9, "text.parse_math": False}):
-        figure = Figure(figsize=(13, 2.4 + 6.3 * aspect), layout="constrained")
+        figure = Figure(figsize=(13, 2.8 + 6.3 * aspect), layout="constrained")
         stranger = (
             ""
             if said.familiar[0]
@@ -65,25 +67,24 @@ def draw(
         for number, (row, (here, there)) in enumerate(zip(rows, grid.T, strict=False), 1):
             colour, favoured = (_WINNER, winner) if leads[row] > 0 else (_RUNNER_UP, runner_up)
             fragment = e.model.fragments[e.fragment[[row]]]
-            channel = e.model.framing.channels[fragment.channel[0]] + ", mirrored" * bool(
-                e.mirrored[row]
-            )
-            _show(
-                here,
-                e,
-                f"{number}: {abs(leads[row]):+.3g} for\n{favoured}\n"
-                f"{channel}\nNCC {e.ncc[row]:.2f}",
-                colour,
-            )
-            _outline(here, e.match[row], colour)
             source = e.model.sources[fragment.source]
-            picture = sources(str(source.path[0]))
+            lines = (
+                f"{number}: {abs(leads[row]):+.2g} for",
+                name(favoured, _COLUMN),
+                f"{'found' if e.found[row] else 'missing'}: NCC {e.ncc[row]:.2f}",
+                e.model.framing.channels[fragment.channel[0]]
+                + ", mirrored" * bool(e.mirrored[row]),
+            )
+            _show(here, e, "\n".join(lines), colour)
+            _outline(here, e.match[row], colour)
+            if (picture := sources(str(source.path[0]))) is None:
+                picture = _pieces(e, fragment.source[0])
+            origin = e.model.classes[source.label[0]], source.path[0]
             _show(
                 there,
                 e,
-                f"cut from {name(e.model.classes[source.label[0]], 14)}\n"
-                f"{name(source.path[0], 22)}",
-                picture=_pieces(e, fragment.source[0]) if picture is None else picture,
+                "\n".join(["cut from", *(name(text, _COLUMN) for text in origin)]),
+                picture=picture,
             )
             _outline(there, fragment.boxes()[0], colour)
         figure.savefig(file, format=format, dpi=100)
@@ -103,7 +104,7 @@ def _show(
     axes.imshow(
         e.cut.picture if picture is None else picture, cmap="gray", vmin=0, vmax=255, extent=extent
     )
-    axes.set_title(title, size=9 if "\n" in title else 11, color=colour)
+    axes.set_title(title, size=9 if "\n" in title else 11, color=colour, pad=9)
     axes.set_axis_off()
 
 

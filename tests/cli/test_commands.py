@@ -11,14 +11,15 @@ from tests.sample import QUICK, assert_same_result, command, flags
 def test_the_demo_recognises_digits_and_resumes(tmp_path):
     first, again = command("demo", cwd=tmp_path), command("demo", cwd=tmp_path)
     accuracy = json.loads((tmp_path / "demo-run/metrics.json").read_text())["accuracy"]
-    assert accuracy > 0.8
+    assert accuracy > 0.93
     assert f"{accuracy:.1%}" in first.stdout
     assert again.stdout == first.stdout
 
 
 def test_a_job_file_gives_the_same_run_as_options(manifest, reference, tmp_path):
     (tmp_path / "job.toml").write_text(
-        f"source = '{manifest}'\nout = 'run'\npreset = 'paper'\ndistinctive = 6\ncandidates = 9"
+        f"source = '{manifest}'\nout = 'run'\npreset = 'paper'\ndistinctive = 6\n"
+        "compact = 6\ncandidates = 9"
     )
     result = command("run", tmp_path / "job.toml", "--candidates", 1500)
     assert "score: 0 of 1" in result.stderr

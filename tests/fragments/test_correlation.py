@@ -40,7 +40,10 @@ def every_candidate(pixels, sizes, sources=2):
 
 
 def routes(matcher):
-    return set(matcher._templates.runs["shared"].tolist())
+    return {
+        "shared": len(matcher._templates.runs) > 0,
+        "direct": len(matcher._templates.direct) > 0,
+    }
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -55,7 +58,8 @@ def test_both_routes_match_float64(kind, shape, sizes):
         Matcher(pixels, candidates, WINDOWS),
         Matcher(pixels, candidates[rows], WINDOWS[::-1]),
     )
-    assert (routes(shared), routes(direct)) == ({1}, {0})
+    assert routes(shared) == {"shared": True, "direct": False}
+    assert routes(direct) == {"shared": False, "direct": True}
 
     levels = shared(pixels)[rows]
     np.testing.assert_array_equal(levels, direct(pixels)[:, ::-1])
@@ -86,6 +90,20 @@ def test_a_level_depends_only_on_its_own_fragment_and_image(seed):
     np.testing.assert_allclose(
         whole[rows[:5], :, -2:] / TOP_LEVEL, expected, rtol=0, atol=TOLERANCE
     )
+
+
+@pytest.mark.parametrize("count", [30, None])  # by each route
+def test_signed_scores_count_a_negative_correlation_as_none(count):
+    ramp = np.add.outer(np.arange(20), np.arange(22)) * 5
+    pixels = (
+        np.stack([ramp, 220 - ramp, ramp.T[:20, :1] + 0 * ramp])
+        + np.random.default_rng(0).integers(0, 30, (3, 20, 22))
+    ).astype(np.uint8)[:, None]
+    candidates = draw_candidates(np.arange(3), boxes((20, 22), (6, 10)), count, seed=0)
+    levels = Matcher(pixels, candidates, WINDOWS, signed=True)(pixels)[::13]
+    assert (levels == 0).any()
+    expected = naive.ncc_matrix(pixels, candidates[::13], pixels, WINDOWS, signed=True)
+    np.testing.assert_allclose(levels / TOP_LEVEL, expected, atol=TOLERANCE)
 
 
 def test_large_images_match_float64_although_their_integrals_overflow():

@@ -9,7 +9,7 @@ PIXELS = texture(np.random.default_rng(0), (40, 30)).clip(0, 255).astype(np.uint
 
 
 def grey(file, box=()):
-    return np.asarray(decode(file, box, 60).convert("L"))
+    return np.asarray(decode(file, box, 60)[0].convert("L"))
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_broken_exif_is_ignored(tmp_path):
 
 def test_a_large_jpeg_is_decoded_smaller_with_its_box_in_place(tmp_path):
     large = np.asarray(Image.fromarray(PIXELS).resize((3001, 4003), Image.Resampling.BICUBIC))
-    small = decode(save(tmp_path / "a.jpg", large, quality=95), (800, 1600, 2400, 3600), 60)
+    small, _ = decode(save(tmp_path / "a.jpg", large, quality=95), (800, 1600, 2400, 3600), 60)
     assert small.size == (400, 500)
     assert np.abs(np.asarray(small, int) - large[1602:3600:4, 802:2400:4]).mean() < 1
 

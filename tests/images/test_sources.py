@@ -4,8 +4,8 @@ import unicodedata
 import numpy as np
 import pytest
 
-from distfrag import InputError, load_images
-from tests.sample import pictures, save, write_classes, write_manifest
+from distfrag import InputError
+from tests.sample import load_images, pictures, save, write_classes, write_manifest
 
 
 def summary(images):

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from distfrag import InputError, load_images
+from distfrag import InputError
 from distfrag.images.entries import Entry
 from distfrag.images.split import assign
-from tests.sample import pictures, save, write_classes, write_manifest
+from tests.sample import load_images, pictures, save, write_classes, write_manifest
 
 
 def training(images):

@@ -15,11 +15,18 @@ def planned(source, **options):
 
 
 @pytest.mark.parametrize(
-    "options", [{"candidates": "all"}, {"candidates": 30_000, "width": 41, "train_per_class": 1}]
+    "options",
+    [
+        {"candidates": "all"},
+        {"candidates": 30_000, "width": 41, "train_per_class": 1},
+        {"preset": "default"},
+    ],
 )
 def test_the_plan_foretells_cells_and_disk(manifest, tmp_path, options):
     expected = planned(manifest, **options)
-    assert distfrag.run(manifest, tmp_path, preset="paper", **options)["cells"] == expected.cells
+    assert (
+        distfrag.run(manifest, tmp_path, **{"preset": "paper"} | options)["cells"] == expected.cells
+    )
     assert sum(map(len, files(tmp_path).values())) == pytest.approx(expected.disk, rel=0.1)
 
 

@@ -126,6 +126,7 @@ def test_other_settings_replace_a_finished_run_only_on_request_and_only_in_part(
     distfrag.run(manifest, finished, **changed, overwrite=True)
     assert {path.split("/")[0] for path in rewritten(finished, before)} == {
         "fragments",
+        "validation",
         "evaluation",
     }
     distfrag.run(manifest, tmp_path / "fresh", **changed)

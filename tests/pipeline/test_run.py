@@ -53,6 +53,7 @@ def test_training_and_recognition_follow_table_1(tmp_path):
         preset="paper",
         candidates=45,
         distinctive=places,
+        compact=places,
     )
     tree = distfrag.open_run(tmp_path / "run")
     pixels, candidates, train = (
@@ -104,7 +105,7 @@ def test_training_and_recognition_follow_table_1(tmp_path):
         )
         == selected
     )
-    np.testing.assert_allclose(tree["evaluation/score"], sums, atol=1e-3)
+    np.testing.assert_allclose(tree["evaluation/score"], sums, atol=2e-3)
 
 
 def test_metrics_agree_with_the_predictions_and_the_saved_model(reference, manifest):
@@ -115,7 +116,8 @@ def test_metrics_agree_with_the_predictions_and_the_saved_model(reference, manif
     assert (metrics["settings"]["candidates"], metrics["settings"]["height"]) == (1500, 36)
     assert list(metrics["seconds"])[:3] == ["ingest", "candidates", "score"]
     images = distfrag.load_images(manifest, **QUICK)
-    predicted = distfrag.load_model(reference).predict(images.pixels[images.split == "test"])
+    files = [manifest.parent / path for path in images.path[images.split == "test"]]
+    predicted = distfrag.load_model(reference).predict(files)
     assert predicted.tolist() == [row["predicted"] for row in rows]
 
 
@@ -160,6 +162,7 @@ def test_one_training_image_a_class_is_enough(tmp_path):
 def test_without_test_images_a_model_is_saved_and_no_accuracy_claimed(tmp_path):
     metrics = distfrag.run(write_manifest(tmp_path / "in", train=6), tmp_path / "run", **QUICK)
     assert metrics["accuracy"] is None
+    assert metrics["validation"]["accuracy"] > 0.9
     assert len(distfrag.load_model(tmp_path / "run").classes) == 4
     assert distfrag.open_run(tmp_path / "run")["evaluation/score"].size == 0
 

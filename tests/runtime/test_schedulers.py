@@ -4,14 +4,24 @@ import subprocess
 import time
 from functools import partial
 
+import numpy as np
 import psutil
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_task_stream
 
 import distfrag
 from distfrag.runtime.scheduler import start
 from distfrag.settings import Execution
-from tests.sample import COMMAND, QUICK, assert_same_result, command, flags
+from tests.sample import (
+    COMMAND,
+    CROP,
+    QUICK,
+    QUICK_DEFAULT,
+    assert_same_result,
+    command,
+    flags,
+    pictures,
+)
 
 
 def loopback_cluster(workers):
@@ -43,6 +53,35 @@ def test_a_cluster_gives_the_same_result_and_is_left_running(
     assert_same_result(tmp_path, reference)
     with Client(address) as client:
         assert len(client.nthreads()) == 2
+
+
+@pytest.mark.parametrize("where", ["processes", "cluster"])
+def test_the_default_recogniser_is_the_same_on_any_scheduler(
+    address, manifest, graded, tmp_path, where
+):
+    distfrag.run(
+        manifest,
+        tmp_path,
+        **QUICK_DEFAULT,
+        crop=CROP,
+        scheduler=address if where == "cluster" else where,
+        tile=(700, 9),
+    )
+    ours, expected = distfrag.open_run(tmp_path), distfrag.open_run(graded)
+    for group in ("scores", "fragments"):
+        assert ours[group].equals(expected[group])
+    np.testing.assert_allclose(ours["evaluation/score"], expected["evaluation/score"], atol=1e-5)
+    assert (tmp_path / "predictions.csv").read_bytes() == (graded / "predictions.csv").read_bytes()
+
+
+def test_an_estimator_with_a_store_uses_the_active_client(address, tmp_path):
+    y, _, X = zip(*pictures(), strict=True)
+    alone = distfrag.FragmentClassifier(**QUICK_DEFAULT).fit(X, y)
+    with Client(address) as client, get_task_stream(client) as stream:
+        shared = distfrag.FragmentClassifier(**QUICK_DEFAULT, store=tmp_path).fit(X, y)
+    assert stream.data
+    assert "scores" in distfrag.open_run(*tmp_path.iterdir())
+    np.testing.assert_allclose(shared.decision_function(X), alone.decision_function(X), atol=1e-5)
 
 
 def test_a_scheduler_file_and_a_relative_folder_work(address, manifest, reference, tmp_path):

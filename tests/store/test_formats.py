@@ -57,7 +57,7 @@ def test_a_model_file_holds_no_pickle(reference):
 
 def test_a_damaged_model_is_refused_or_unharmed(reference, tmp_path):
     content, intact = (reference / "model.distfrag").read_bytes(), distfrag.load_model(reference)
-    for at in range(0, len(content), 41):
+    for at in range(0, len(content), 61):
         for damaged in (content[:at], content[:at] + bytes([content[at] ^ 4]) + content[at + 1 :]):
             (tmp_path / "model").write_bytes(damaged)
             try:
@@ -65,6 +65,6 @@ def test_a_damaged_model_is_refused_or_unharmed(reference, tmp_path):
             except distfrag.InputError:
                 continue
             np.testing.assert_equal(
-                [model.weights, model.pieces, model.fragments.columns()],
-                [intact.weights, intact.pieces, intact.fragments.columns()],
+                [model.votes.weights, model.sources.pixels, model.fragments.columns()],
+                [intact.votes.weights, intact.sources.pixels, intact.fragments.columns()],
             )

@@ -55,20 +55,21 @@ def _normalised(images, shape):
     return patches
 
 
-def opencv_matrix(pixels, candidates, radii):
+def opencv_matrix(sources, candidates, pixels, radii, signed=False):
     """Call `matchTemplate` once a candidate, on all images' search regions stacked."""
     c, reach = candidates, max(radii)
     scores = np.empty((len(c), len(radii), len(pixels)), np.float32)
-    table = np.stack([c.source, c.top, c.left, c.height, c.width], axis=1).tolist()
-    for row, (source, top, left, height, width) in enumerate(table):
+    table = np.stack([c.source, c.channel, c.top, c.left, c.height, c.width], axis=1).tolist()
+    for row, (source, channel, top, left, height, width) in enumerate(table):
         y, x = max(top - reach, 0), max(left - reach, 0)
-        regions = pixels[:, 0, y : top + height + reach, x : left + width + reach]
-        template = pixels[source, 0, top : top + height, left : left + width]
+        regions = pixels[:, channel, y : top + height + reach, x : left + width + reach]
+        template = sources[source, channel, top : top + height, left : left + width]
         found = cv2.matchTemplate(
             regions.reshape(-1, regions.shape[2]), template, cv2.TM_CCOEFF_NORMED
         )
         found = np.pad(found, ((0, height - 1), (0, 0))).reshape(*regions.shape[:2], -1)
-        found = np.abs(found[:, : regions.shape[1] - height + 1 : 2, ::2])
+        found = found[:, : regions.shape[1] - height + 1 : 2, ::2]
+        found = np.maximum(found, 0) if signed else np.abs(found)
         i, j = (top - y) // 2, (left - x) // 2
         for window, r in enumerate(np.array(radii) // 2):
             scores[row, window] = found[

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from distfrag.images import channels
+from distfrag.images.backdrop import find_object
+from distfrag.images.decode import to_uint8
+from tests import naive
+from tests.sample import texture
+
+COLOURED = (
+    np.dstack([texture(np.random.default_rng(seed), (40, 32)) for seed in range(3)])
+    .clip(0, 255)
+    .astype(np.uint8)
+)
+
+
+def planes(pixels):
+    return channels.channels(Image.fromarray(pixels), channels.ALL, 40, 32)
+
+
+def test_mirroring_the_channels_equals_the_channels_of_the_mirror_image():
+    difference = channels.mirrored(planes(COLOURED), channels.ALL).astype(int) - planes(
+        COLOURED[:, ::-1]
+    )
+    assert np.abs(difference).max() <= 1
+
+
+def test_all_but_grey_ignore_a_shadow():
+    shaded = (COLOURED * np.linspace(0.3, 1, 32)[:, np.newaxis]).round().astype(np.uint8)
+    grey, *others = map(naive.ncc, planes(COLOURED).astype(float), planes(shaded).astype(float))
+    assert grey < 0.8
+    assert min(others) > 0.95
+
+
+def test_jpeg_noise_is_no_colour():
+    tinged = np.repeat(COLOURED[..., :1], 3, axis=2).clip(2, 250) + np.random.default_rng(
+        0
+    ).integers(0, 3, (40, 32, 3), np.uint8)
+    assert (channels.has_colour(planes(tinged)[-1]), channels.has_colour(planes(COLOURED)[-1])) == (
+        False,
+        True,
+    )
+
+
+@pytest.mark.parametrize("left", [0, 130])
+def test_an_object_is_found_under_uneven_light_despite_dust(left):
+    pixels = np.random.default_rng(0).normal(np.linspace(120, 200, 240), 3, (180, 240))
+    pixels[40:90, left : left + 100], pixels[160:163, 20:23] = 40, 0
+    square, box = find_object(Image.fromarray(pixels.astype(np.uint8)))
+    np.testing.assert_allclose(box, (left - 9, 6, left + 109, 124), atol=2)
+    assert square.size == (box[2] - box[0],) * 2
+
+
+def test_a_blank_picture_is_its_own_object():
+    assert find_object(Image.new("RGB", (100, 50), "red"))[1] == (-8, -33, 108, 83)
+
+
+def test_floats_a_little_over_one_keep_their_detail():
+    assert to_uint8(np.array([0, 0.51, 1.02])).tolist() == [0, 128, 255]
