@@ -15,6 +15,7 @@ from sklearn.base import (
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
+from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
     check_consistent_length,
@@ -94,6 +95,7 @@ class _FragmentEstimator(BaseEstimator):
             )
         images, y = self._images(X, reset=True), column_or_1d(y, warn=True)
         check_consistent_length(images, y)
+        assert_all_finite(y, input_name="y")
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
         if len(classes) < 2:
@@ -125,7 +127,7 @@ class _FragmentEstimator(BaseEstimator):
             return list(X)
         if getattr(X, "ndim", 0) > 2:
             return list(np.asarray(X))
-        rows = validate_data(self, X, reset=reset)
+        rows = validate_data(self, X, reset=reset, ensure_min_features=1 + reset)
         if self.image_shape is None:
             raise InputError(
                 f"X has the shape {rows.shape}. For flat rows, give image_shape=(height, width); "
@@ -149,9 +151,9 @@ class FragmentClassifier(ClassifierMixin, _FragmentEstimator):
     """Recognise images by fragments.
 
     >>> from sklearn.datasets import load_digits
-    >>> X, y = load_digits(n_class=3, return_X_y=True)
+    >>> X, y = load_digits(return_X_y=True)
     >>> model = FragmentClassifier(image_shape=(8, 8), width=32, candidates=3000)
-    >>> model.fit(X[:30], y[:30]).predict(X[30:36]).tolist() == y[30:36].tolist()
+    >>> model.fit(X[:500:7], y[:500:7]).score(X[500:700], y[500:700]) > 0.8
     True
     """
 
@@ -173,6 +175,11 @@ class FragmentClassifier(ClassifierMixin, _FragmentEstimator):
     def _scores(self, X: Any) -> NDArray[np.float32]:
         images = self._images(X, reset=False)
         return self.model_.recognise(images).scores
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # on the checks' blobs, which are not pictures
+        return tags
 
 
 class FragmentTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _FragmentEstimator):

@@ -10,7 +10,17 @@ from numpy.typing import NDArray
 
 from distfrag.fragments.selection import Picks, rank, select
 from distfrag.fragments.thresholds import DISTINCTIVE, Detectors
+from distfrag.images.channels import CHANNELS, COLOUR
 from distfrag.settings import Settings
+
+
+@dataclass(frozen=True)
+class Entries:
+    """The candidates to choose among, and the images that they are judged on."""
+
+    owner: NDArray[np.integer]  # (candidate,): its source's class, ascending
+    channel: NDArray[np.int16]  # (candidate,)
+    labels: NDArray[np.integer]  # (image,)
 
 
 @dataclass(frozen=True)
@@ -32,39 +42,45 @@ def places(settings: Settings, classes: int) -> tuple[int, int]:
 
 def contests(
     family: int,
+    entries: Entries,
     merits: tuple[NDArray[np.float64], NDArray[np.uint16]],
-    owners: NDArray[np.integer],
-    labels: NDArray[np.integer],
     settings: Settings,
 ) -> list[Contest]:
-    """Set up a contest for each class against the rest, or for all classes jointly.
+    """Set up the contests for each class against the rest, or for all classes jointly.
 
-    `merits` are the candidates' information and margins. `owners` are their sources' classes,
-    in ascending order.
+    `merits` are the candidates' information and margins.
     """
-    classes = labels.max() + 1
-    count = places(settings, classes)[family]
     information, margin = merits
+    classes = entries.labels.max() + 1
+    count = places(settings, classes)[family]
+
+    def best(rows: NDArray[np.int64], limit: int) -> NDArray[np.int64]:
+        return rows[rank(information[rows], margin[rows], max(limit, 1))]
+
     if family == DISTINCTIVE:
-        limit, edges = (
-            max(count, settings.pool // classes, 1),
-            np.searchsorted(owners, np.arange(classes + 1)),
+        edges, limit = (
+            np.searchsorted(entries.owner, np.arange(classes + 1)),
+            max(count, settings.pool // classes),
         )
         return [
-            Contest(
-                start + rank(information[start:stop], margin[start:stop], limit),
-                labels == label,
-                count,
-            )
-            for label, (start, stop) in enumerate(pairwise(edges))
+            Contest(best(np.arange(*span), limit), entries.labels == label, count)
+            for label, span in enumerate(pairwise(edges))
         ]
-    # Eq. 4 costs the square of the places, so many are dealt out among smaller contests.
-    entrants = rank(information, margin, max(count, settings.pool))
-    heats = max(1, math.ceil(count / (settings.heat or math.inf)))
-    return [
-        Contest(entrants[heat::heats], labels, len(range(heat, count, heats)))
-        for heat in range(heats)
-    ]
+
+    # Colour has its own share of places. Its margins are slim, so with few images it would lose
+    # every tie to chance patterns in other channels, even where colour is all that differs.
+    coloured = entries.channel == CHANNELS.index(COLOUR)
+    in_colour = round(count * coloured.mean())
+    field = []
+    for rows, share in ((~coloured, count - in_colour), (coloured, in_colour)):
+        entrants = best(np.flatnonzero(rows), max(share, settings.pool))
+        # Eq. 4 costs the square of the places, so many are dealt out among smaller contests.
+        heats = max(1, math.ceil(share / (settings.heat or math.inf)))
+        field += [
+            Contest(entrants[heat::heats], entries.labels, len(range(heat, share, heats)))
+            for heat in range(heats)
+        ]
+    return field
 
 
 def winners(field: Sequence[Contest], detectors: Detectors, *, literal: bool) -> Picks:

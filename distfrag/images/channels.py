@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-GREY, FINE, GRADIENT, EDGES, COLOUR = ALL = ("grey", "fine", "gradient", "edges", "colour")
+GREY, FINE, GRADIENT, EDGES, COLOUR = CHANNELS = ("grey", "fine", "gradient", "edges", "colour")
 
 Plane = NDArray[np.floating[Any]]
 
@@ -20,10 +20,10 @@ Plane = NDArray[np.floating[Any]]
 _NOISE = 0.02
 #: Added to R + G + B, so that the hue of near-black pixels counts for little.
 _DARK = 30
-#: The constant component of a colour. Against it, NCC tells pale from vivid as well as hues.
-_NEUTRAL = 6
+#: The saturation that lies on the colour sphere's equator, and the sphere's radius in levels.
+_EQUATOR, _RADIUS = 0.3, 40
 #: A block has colour if it is this many levels from grey, and an image if this share of it has.
-_VISIBLE_TINT, _VISIBLE_SHARE = 4, 0.002
+_VISIBLE_TINT, _VISIBLE_SHARE = 8, 0.002
 
 
 def resized(picture: Image.Image, height: int, width: int) -> NDArray[Any]:
@@ -107,14 +107,20 @@ def _lighting_free(log: Plane) -> dict[str, Plane]:
 
 
 def _colour(picture: Image.Image, height: int, width: int) -> Plane:
-    """Lay out red-green, yellow-blue and a constant as three patterns that are orthogonal."""
+    """Map each block's colour to a point on a sphere, and lay that out as three patterns.
+
+    Grey is the pole, hue the longitude and saturation the distance from the pole, so the NCC of
+    two plain colours is the cosine of the angle between them.
+    """
     rgb = resized(picture.convert("RGB"), -(-height // 2), -(-width // 2)).astype(np.float32)
-    red, green, blue = (
-        rgb.transpose(2, 0, 1).repeat(2, axis=1).repeat(2, axis=2)[:, :height, :width]
+    red, green, blue = rgb.transpose(2, 0, 1)
+    opponents = np.stack([red - green, (red + green - 2 * blue) / 3**0.5]) / (
+        red + green + blue + _DARK
     )
+    saturation = np.hypot(*opponents) + 1e-9
+    angle = 2 * np.arctan(saturation / _EQUATOR)
+    point = np.stack([*(opponents * np.sin(angle) / saturation), np.cos(angle)])
+    first, second, third = point.repeat(2, axis=1).repeat(2, axis=2)[:, :height, :width]
     down, right = _corners(height, width)
-    opponents = down * (red - green) + right * (red + green - 2 * blue) / np.sqrt(
-        3, dtype=np.float32
-    )
-    pattern: Plane = 128 + 110 * opponents / (red + green + blue + _DARK) + _NEUTRAL * down * right
+    pattern: Plane = 128 + _RADIUS * (down * first + right * second + down * right * third)
     return pattern

@@ -132,7 +132,7 @@ def framing_for(training: Sequence[Entry], settings: Settings) -> Framing:
         raise InputError(
             f"{size}, too small for a fragment of {min(settings.sizes)}. Use a larger --width."
         )
-    names = channels.ALL if settings.graded else (channels.GREY,)
+    names = channels.CHANNELS if settings.graded else (channels.GREY,)
     return Framing(settings.crop or (), height, settings.width, names)
 
 

@@ -56,7 +56,8 @@ class GradedVotes(Votes):
 
     def resemblance(self, evidence: Evidence, scores: NDArray[np.floating]) -> NDArray[np.floating]:
         """Give the best score, against how far the image is from a usual one in any direction."""
-        return np.asarray(scores.max(axis=1) / (evidence.mean(axis=0).std(axis=0) + _LEAST_SPREAD))
+        distance = np.sqrt(np.square(evidence.mean(axis=0)).mean(axis=0))
+        return np.asarray(scores.max(axis=1) / (distance + _LEAST_SPREAD))
 
     def features(self, levels: Levels) -> NDArray[np.float32]:
         """Blend the two views as the tuning weighs them.

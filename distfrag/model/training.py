@@ -1,8 +1,7 @@
 """What a recogniser is learnt from: training images, and the fragments selected from them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,16 +77,6 @@ class Lesson:
     levels: Levels
     labels: NDArray[np.int64]  # ascending, from 0
     original: NDArray[np.bool_]  # which images are not warped copies
-
-    def among(self, images: NDArray[np.bool_]) -> tuple[Self, NDArray[np.bool_]]:
-        """Keep some images, with classes numbered afresh. Also say which fragments remain."""
-        rows = images[self.fragments.source]
-        source = (np.cumsum(images) - 1)[self.fragments.source[rows]].astype(np.int32)
-        labels = np.unique(self.labels[images], return_inverse=True)[1]
-        levels = self.levels.compress(rows, axis=1).compress(images, axis=2)
-        return type(self)(
-            replace(self.fragments[rows], source=source), levels, labels, self.original[images]
-        ), rows
 
     @cached_property
     def class_starts(self) -> NDArray[np.int64]:

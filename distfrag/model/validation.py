@@ -1,42 +1,52 @@
 """Folds within the training images, which choose the tuning and calibrate the scores.
 
-A fold redoes thresholds and selection from the matrix. Leaving an image out of the regression
-alone would flatter, since that image has supplied fragments and steered their selection.
+A fold redoes thresholds and selection from the matrix. Leaving an image or a class out of the
+regression alone would flatter, since it has supplied fragments and steered their selection.
 """
 
+import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import Candidates
 from distfrag.fragments.correlation import Matcher, centred_windows
-from distfrag.fragments.families import contests, winners
+from distfrag.fragments.families import Entries, contests, winners
 from distfrag.fragments.thresholds import DISTINCTIVE, FAMILIES, best_detectors
 from distfrag.images.channels import mirrored
 from distfrag.model.binary import fit_binary
 from distfrag.model.calibration import fit_sharpness
 from distfrag.model.graded import TUNINGS, Tuning, fit_graded
-from distfrag.model.training import Fragments, Lesson, Training
+from distfrag.model.training import Fragments, Lesson, Levels, Training
 from distfrag.model.votes import Votes
 from distfrag.settings import Settings
 
 FOLDS = 5
-#: More folds add little once this many images have been held out.
-ENOUGH_IMAGES = 1000
+#: More folds add little once so many images, or so many classes, have been left out.
+_ENOUGH_IMAGES, _ENOUGH_CLASSES = 1000, 36
 #: Sharpness where every class has one image, so that none can be held out: for the paper's
 #: recogniser and the default one. Each is typical of one-image models on held-out faces.
 _UNVALIDATED_SHARPNESS = {False: 0.05, True: 20.0}
 
 
 @dataclass(frozen=True)
+class Fold:
+    """Some training images to learn from, and the matrix's rows for candidates cut from them."""
+
+    training: Training
+    seen: NDArray[np.bool_]
+    candidates: Candidates
+    matrix: NDArray[np.uint16]  # (candidate, window, image), over all the training images
+
+
+@dataclass(frozen=True)
 class Trial:
-    """What a fold measured, under each tuning."""
+    """Held-out images' class scores."""
 
     held: NDArray[np.int64]  # columns of the matrix
     scores: NDArray[np.float32]  # (tuning, held image, class)
-    strangers: NDArray[np.float32]  # (tuning, image): resemblances with their class left out
 
 
 @dataclass(frozen=True)
@@ -47,7 +57,6 @@ class Verdict:
     sharpness: float
     held: NDArray[np.int64]
     scores: NDArray[np.float32]
-    strangers: NDArray[np.float32]
 
 
 def learn(lesson: Lesson, tunings: Sequence[Tuning], settings: Settings) -> Iterable[Votes]:
@@ -55,9 +64,16 @@ def learn(lesson: Lesson, tunings: Sequence[Tuning], settings: Settings) -> Iter
     return fit_graded(lesson, tunings) if settings.graded else [fit_binary(lesson)]
 
 
-def fold_count(images: int) -> int:
-    """Say how many of the folds are worth running."""
-    return min(FOLDS, -(-ENOUGH_IMAGES * FOLDS // images))
+def fold_counts(images: int, classes: int) -> tuple[int, int]:
+    """Say how many folds of images, and of classes, are worth running."""
+    of_images = math.ceil(FOLDS * _ENOUGH_IMAGES / images)
+    of_classes = min(math.ceil(FOLDS * _ENOUGH_CLASSES / classes), classes) * (classes > 2)
+    return min(of_images, FOLDS), min(of_classes, FOLDS)
+
+
+def strangers_in(training: Training, fold: int) -> NDArray[np.bool_]:
+    """Choose the images of the classes that a fold leaves out."""
+    return np.asarray(training.labels % FOLDS == fold)
 
 
 def held_out(training: Training, fold: int) -> NDArray[np.bool_]:
@@ -74,93 +90,87 @@ def held_out(training: Training, fold: int) -> NDArray[np.bool_]:
     return held
 
 
-def try_fold(
-    matrix: NDArray[np.uint16],
-    candidates: Candidates,
-    training: Training,
-    settings: Settings,
-    fold: int,
-) -> Trial:
-    """Train without a fold's images and score them; then without a fold's classes, and score those.
+def try_images(fold: Fold, settings: Settings) -> Trial:
+    """Score the images that a fold leaves out, under every tuning."""
+    if (taught := _teach(fold, ~fold.seen, settings)) is None:
+        tunings = len(TUNINGS) if settings.graded else 1
+        return Trial(
+            np.empty(0, np.int64), np.empty((tunings, 0, len(fold.training.classes)), np.float32)
+        )
+    lesson, levels = taught
+    votes = list(learn(lesson, TUNINGS, settings))
+    evidence = votes[0].evidence(levels)  # the same under every tuning
+    return Trial(np.flatnonzero(~fold.seen), np.stack([each.scores(evidence) for each in votes]))
 
-    `matrix[candidate, window, image]` must hold only candidates that the fold did not supply.
-    """
-    held, classes = held_out(training, fold), len(training.classes)
-    lesson = _select(matrix, candidates, training, ~held, settings)
-    unknown = (training.labels % FOLDS == fold) & (classes > 2)
 
-    def trial(
-        seen: NDArray[np.bool_], asked: NDArray[np.bool_]
-    ) -> list[tuple[NDArray[np.float32], NDArray[np.floating]]]:
-        part, rows = lesson.among(seen)
-        if not (asked.any() and rows.any()):
-            return []
-        results, evidence = [], None
-        for votes in learn(part, TUNINGS, settings):
-            if evidence is None:  # it is the same under every tuning
-                evidence = votes.evidence(
-                    lesson.levels.compress(asked, axis=2).compress(rows, axis=1)
-                )
-            results.append((scores := votes.scores(evidence), votes.resemblance(evidence, scores)))
-        return results
-
-    tunings = len(TUNINGS) if settings.graded else 1
-    scores = [scores for scores, _ in trial(~held, held)]
-    strangers = [
-        resemblance for _, resemblance in trial(~held & ~unknown, unknown & training.original)
-    ]
-    return Trial(
-        np.flatnonzero(held & bool(scores)),
-        np.array(scores, np.float32).reshape(tunings, -1, classes),
-        np.array(strangers, np.float32).reshape(tunings, -1),
-    )
+def try_strangers(fold: Fold, settings: Settings, tuning: Tuning) -> NDArray[np.floating]:
+    """Say how much the images of the classes that a fold leaves out resemble the others."""
+    if (taught := _teach(fold, ~fold.seen & fold.training.original, settings)) is None:
+        return np.empty(0, np.float32)
+    lesson, levels = taught
+    (votes,) = learn(lesson, [tuning], settings)
+    evidence = votes.evidence(levels)
+    return votes.resemblance(evidence, votes.scores(evidence))
 
 
 def conclude(trials: Sequence[Trial], training: Training, settings: Settings) -> Verdict:
     """Choose the tuning under which the held-out images' labels are likeliest."""
     held = np.concatenate([trial.held for trial in trials])
     scores = np.concatenate([trial.scores for trial in trials], axis=1)
-    strangers = np.concatenate([trial.strangers for trial in trials], axis=1)
     best, sharpness = 0, _UNVALIDATED_SHARPNESS[settings.graded]
     if len(held):
         fits = [fit_sharpness(own, training.labels[held]) for own in scores]
         best = int(np.argmin([round(loss, 4) for _, loss in fits]))
         sharpness = fits[best][0]
     order = np.argsort(held)
-    return Verdict(
-        TUNINGS[best], sharpness, held[order], scores[best, order], np.sort(strangers[best])
+    return Verdict(TUNINGS[best], sharpness, held[order], scores[best, order])
+
+
+def _teach(
+    fold: Fold, asked: NDArray[np.bool_], settings: Settings
+) -> tuple[Lesson, Levels] | None:
+    """Select fragments within a fold. Give its lesson and the scores in the images `asked`."""
+    if not (asked.any() and len(fold.candidates)):
+        return None
+    training, seen = fold.training, fold.seen
+    labels, position = (
+        np.unique(training.labels[seen], return_inverse=True)[1],
+        np.cumsum(seen, dtype=np.int32) - 1,
     )
+    fragments, plain = _select(fold, labels, position[fold.candidates.source], settings)
+    if not len(fragments):
+        return None
+    views = [plain]
+    if settings.graded:
+        matcher = Matcher(training.pixels, fragments, fragments.window[:, np.newaxis], signed=True)
+        views.append(matcher(mirrored(training.pixels, training.framing.channels))[:, 0])
+    levels, fragments = np.stack(views), replace(fragments, source=position[fragments.source])
+    return Lesson(
+        fragments, levels.compress(seen, axis=2), labels, training.original[seen]
+    ), levels.compress(asked, axis=2)
 
 
 def _select(
-    matrix: NDArray[np.uint16],
-    candidates: Candidates,
-    training: Training,
-    seen: NDArray[np.bool_],
-    settings: Settings,
-) -> Lesson:
-    """Redo steps T2 and T3 on the images `seen`, with centred windows. Score all the images."""
-    labels, sources = training.labels[seen], (np.cumsum(seen) - 1)[candidates.source]
-    both = best_detectors(matrix.compress(seen, axis=2), sources, labels)
+    fold: Fold, labels: NDArray[np.int64], sources: NDArray[np.int32], settings: Settings
+) -> tuple[Fragments, NDArray[np.uint16]]:
+    """Redo steps T2 and T3 with centred windows. Give the fragments and their scores."""
+    both = best_detectors(fold.matrix.compress(fold.seen, axis=2), sources, labels)
+    entries = Entries(labels[sources], fold.candidates.channel, labels)
     families, levels = [], []
     for family in range(len(FAMILIES)) if settings.graded else [DISTINCTIVE]:
         detectors = both.family(family)
-        field = contests(
-            family, (detectors.information, detectors.margin), labels[sources], labels, settings
-        )
+        field = contests(family, entries, (detectors.information, detectors.margin), settings)
         rows = winners(field, detectors, literal=settings.literal_stop).index
-        windows = centred_windows(settings.windows)[detectors.window[rows]]
+        chosen = detectors[rows]
+        windows = centred_windows(settings.windows)[chosen.window]
+        kind = np.full(len(rows), family, np.uint8)
         families.append(
             Fragments(
-                **candidates[rows].columns(),
-                family=np.full(len(rows), family, np.uint8),
+                **fold.candidates[rows].columns(),
+                family=kind,
                 window=windows,
-                threshold=detectors.threshold[rows],
+                threshold=chosen.threshold,
             )
         )
-        levels.append(matrix[rows, detectors.window[rows]])
-    fragments, views = Fragments.concatenate(families), [np.concatenate(levels)]
-    if settings.graded and len(fragments):
-        matcher = Matcher(training.pixels, fragments, fragments.window[:, np.newaxis], signed=True)
-        views.append(matcher(mirrored(training.pixels, training.framing.channels))[:, 0])
-    return Lesson(fragments, np.stack(views), training.labels, training.original)
+        levels.append(fold.matrix[rows, chosen.window])
+    return Fragments.concatenate(families), np.concatenate(levels)

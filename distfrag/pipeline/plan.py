@@ -18,7 +18,7 @@ from distfrag.fragments.lanes import LANES
 from distfrag.images.loading import detail_shape
 from distfrag.images.survey import Survey, framing_for
 from distfrag.images.working import COPIES
-from distfrag.model.validation import fold_count
+from distfrag.model.validation import fold_counts
 from distfrag.runtime import machine
 from distfrag.runtime.scheduler import LOCAL
 from distfrag.settings import Execution, Job, Settings
@@ -131,7 +131,7 @@ class Plan:
         fold = 4 * self._fold_rows * len(self.settings.windows) * self.columns + self._fitting(
             min(self.fragments, 2 * self._fold_rows)
         )
-        folding = min(1, fold_count(self.columns) / self.workers)
+        folding = min(1, sum(fold_counts(self.columns, self.classes)) / self.workers)
         own = _PROCESS_BYTES + self._image_bytes + 8 * self._weights
         return round(
             max(band, fold * folding) + workspace + own * (self.execution.scheduler != "threads")
@@ -149,7 +149,7 @@ class Plan:
         """A rough time, on workers like the benchmark's."""
         shifts, windows = (max(self.settings.windows) + 1) ** 2 / 49, len(self.settings.windows)
         folds, per_direct = (
-            fold_count(self.columns),
+            sum(fold_counts(self.columns, self.classes)),
             _PER_DIRECT_CELL + _PER_DIRECT_PIXEL * self._area,
         )
         integrals = self.training * self.channels * self.columns * math.prod(self.shape)

@@ -7,10 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.model.calibration import Calibration
+from distfrag.model.graded import Tuning
 from distfrag.model.recogniser import Recogniser
 from distfrag.model.sources import Sources, cut_out
 from distfrag.model.training import Finder, Fragments, Lesson, Levels, Training
-from distfrag.model.validation import Trial, conclude, fold_count, held_out, learn, try_fold
+from distfrag.model.validation import (
+    Fold,
+    Trial,
+    conclude,
+    fold_counts,
+    held_out,
+    learn,
+    strangers_in,
+    try_images,
+    try_strangers,
+)
 from distfrag.model.votes import Votes
 from distfrag.settings import Settings
 from distfrag.stages.context import Context, read_candidates, read_training
@@ -28,26 +39,25 @@ _SCRAMBLED = 200
 def run(context: Context) -> None:
     """Write the model file, and the `validation` group."""
     store, settings, training = context.store, context.settings, read_training(context.store)
-    folds = range(fold_count(len(training.index)))
-    verdict = conclude(
-        context.scheduler.map("validate", partial(_try_fold, store, settings), folds),
-        training,
-        settings,
+    scheduler, (of_images, of_classes) = (
+        context.scheduler,
+        fold_counts(len(training.index), len(training.classes)),
+    )
+    trials = scheduler.map("validate", partial(_try_images, store, settings), range(of_images))
+    verdict = conclude(trials, training, settings)
+    unknown = scheduler.map(
+        "strangers", partial(_try_strangers, store, settings, verdict.tuning), range(of_classes)
     )
 
     fragments = read_fragments(store)
     batches = fragments.batches(max(_CELLS_PER_TASK // len(training.index), 1024))
-    levels = np.concatenate(
-        context.scheduler.map("fit", partial(_find, store, settings), batches), axis=1
-    )
+    levels = np.concatenate(scheduler.map("fit", partial(_find, store, settings), batches), axis=1)
     (votes,) = learn(
         Lesson(fragments, levels, training.labels, training.original), [verdict.tuning], settings
     )
-    strangers = (
-        verdict.strangers
-        if len(verdict.strangers)
-        else _scrambled(training, fragments, votes, settings)
-    )
+    if not sum(map(len, unknown)):
+        unknown = [_scrambled(training, fragments, votes, settings)]
+    strangers = np.sort(np.concatenate(unknown)).astype(np.float32)
 
     path, box = (store.read(f"images/{name}")[training.index] for name in ("path", "box"))
     sources, fragments = cut_out(
@@ -78,14 +88,24 @@ def read_fragments(store: RunStore) -> Fragments:
     return replace(Fragments(**columns), source=read_training(store).column(columns["source"]))
 
 
-def _try_fold(store: RunStore, settings: Settings, fold: int) -> Trial:
-    training, ncc = read_training(store), store.tiles("scores/ncc")
-    rows = np.flatnonzero(
-        ~held_out(training, fold)[training.column(store.read("candidates/source"))]
+def _try_images(store: RunStore, settings: Settings, fold: int) -> Trial:
+    return try_images(_read_fold(store, ~held_out(read_training(store), fold)), settings)
+
+
+def _try_strangers(
+    store: RunStore, settings: Settings, tuning: Tuning, fold: int
+) -> NDArray[np.floating]:
+    return try_strangers(
+        _read_fold(store, ~strangers_in(read_training(store), fold)), settings, tuning
     )
+
+
+def _read_fold(store: RunStore, seen: NDArray[np.bool_]) -> Fold:
+    training, ncc = read_training(store), store.tiles("scores/ncc")
+    rows = np.flatnonzero(seen[training.column(store.read("candidates/source"))])
     count = min(len(rows), FOLD_CANDIDATES, FOLD_SCORES // (ncc.shape[1] * ncc.shape[2]))
     rows = rows[np.arange(count) * len(rows) // max(count, 1)]
-    return try_fold(ncc.take(rows), read_candidates(store, rows), training, settings, fold)
+    return Fold(training, seen, read_candidates(store, rows), ncc.take(rows))
 
 
 def _find(store: RunStore, settings: Settings, fragments: Fragments) -> Levels:
@@ -97,7 +117,7 @@ def _find(store: RunStore, settings: Settings, fragments: Fragments) -> Levels:
 
 def _scrambled(
     training: Training, fragments: Fragments, votes: Votes, settings: Settings
-) -> NDArray[np.float32]:
+) -> NDArray[np.floating]:
     """Give the resemblances of training images, rolled so that their parts are misplaced."""
     random = np.random.default_rng(settings.seed)
     shifts = 2 * (
@@ -113,4 +133,4 @@ def _scrambled(
     evidence = votes.evidence(
         Finder(training.pixels, fragments, training.framing, graded=settings.graded)(pixels)
     )
-    return np.sort(votes.resemblance(evidence, votes.scores(evidence))).astype(np.float32)
+    return votes.resemblance(evidence, votes.scores(evidence))

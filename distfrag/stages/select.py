@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from distfrag.errors import InputError, listed
 from distfrag.fragments.candidates import Candidates
 from distfrag.fragments.correlation import Matcher, moved_windows
-from distfrag.fragments.families import contests, winners
+from distfrag.fragments.families import Entries, contests, winners
 from distfrag.fragments.thresholds import DISTINCTIVE, FAMILIES, Detectors, best_detectors
 from distfrag.settings import Settings
 from distfrag.stages.context import Context, read_candidates, read_training
@@ -26,7 +26,8 @@ def run(context: Context) -> None:
     """Write the `fragments` group: each class's distinctive fragments, then the compact ones."""
     store, training = context.store, read_training(context.store)
     owners = training.labels[training.column(store.read("candidates/source"))]
-    families = [_select(context, family, owners) for family in range(len(FAMILIES))]
+    entries = Entries(owners, store.read("candidates/channel"), training.labels)
+    families = [_select(context, family, entries) for family in range(len(FAMILIES))]
     columns = {name: np.concatenate([family[name] for family in families]) for name in families[0]}
 
     # The paper's recogniser knows a class by its own fragments alone; the default, by any.
@@ -46,12 +47,12 @@ def run(context: Context) -> None:
     )
 
 
-def _select(context: Context, family: int, owners: NDArray[np.int64]) -> dict[str, NDArray[Any]]:
+def _select(context: Context, family: int, entries: Entries) -> dict[str, NDArray[Any]]:
     store, settings = context.store, context.settings
     information, margin = (
         store.read(f"thresholds/{name}")[:, family] for name in ("information", "margin")
     )
-    field = contests(family, (information, margin), owners, read_training(store).labels, settings)
+    field = contests(family, entries, (information, margin), settings)
     # Only the pool of entrants is read, and from here on rows count within it.
     pool = np.sort(np.concatenate([contest.entrants for contest in field]))
     field = [

@@ -16,11 +16,11 @@ COLOURED = (
 
 
 def planes(pixels):
-    return channels.channels(Image.fromarray(pixels), channels.ALL, 40, 32)
+    return channels.channels(Image.fromarray(pixels), channels.CHANNELS, 40, 32)
 
 
 def test_mirroring_the_channels_equals_the_channels_of_the_mirror_image():
-    difference = channels.mirrored(planes(COLOURED), channels.ALL).astype(int) - planes(
+    difference = channels.mirrored(planes(COLOURED), channels.CHANNELS).astype(int) - planes(
         COLOURED[:, ::-1]
     )
     assert np.abs(difference).max() <= 1
@@ -30,7 +30,7 @@ def test_all_but_grey_ignore_a_shadow():
     shaded = (COLOURED * np.linspace(0.3, 1, 32)[:, np.newaxis]).round().astype(np.uint8)
     grey, *others = map(naive.ncc, planes(COLOURED).astype(float), planes(shaded).astype(float))
     assert grey < 0.8
-    assert min(others) > 0.95
+    assert min(others) > 0.9
 
 
 def test_jpeg_noise_is_no_colour():

@@ -81,9 +81,9 @@ def test_a_run_says_whether_borders_alone_predict_the_class(tmp_path, telling):
     )
 
 
-@pytest.mark.parametrize("classes", [2, 10])
+@pytest.mark.parametrize("classes", [2, 30])
 def test_strangers_are_rejected_and_known_images_named(classes):
-    labels, indices, X = map(np.array, zip(*pictures(classes=classes + 10, each=8), strict=True))
+    labels, indices, X = map(np.array, zip(*pictures(classes=classes + 40, each=8), strict=True))
     known = np.arange(len(X)) < 8 * classes
     with warnings.catch_warnings(action="ignore"):
         model = (
