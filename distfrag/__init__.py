@@ -11,6 +11,7 @@ _HOMES = {
     "FragmentTransformer": "estimators",
     "InputError": "errors",
     "RunError": "errors",
+    "find_differences": "pipeline.diff",
     "load_images": "pipeline.api",
     "load_model": "store.model_file",
     "open_run": "store.tree",

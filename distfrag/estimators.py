@@ -26,7 +26,19 @@ from sklearn.utils.validation import (
 
 from distfrag.errors import InputError
 from distfrag.evaluation.borders import border_warning
+from distfrag.images.working import is_one_image
 from distfrag.pipeline.api import train
+
+#: Settings that choose among files or stages, which an estimator leaves to its caller.
+_FOR_FILES = (
+    "source",
+    "out",
+    "exclude",
+    "min_per_class",
+    "max_per_class",
+    "train_per_class",
+    "until",
+)
 
 
 class _FragmentEstimator(BaseEstimator):
@@ -106,7 +118,12 @@ class _FragmentEstimator(BaseEstimator):
         }
         options.pop("image_shape", None)
         store = options.pop("store", None)
-        options = {**options.pop("settings", {}), **options}
+        for name, value in options.pop("settings", {}).items():
+            if name in self.get_params(deep=False) or name in _FOR_FILES:
+                raise InputError(
+                    f"{name!r} does not belong in settings=: it has a parameter, or is for files."
+                )
+            options[name] = value
         # Padded numbers sort as `classes` do, whatever their type.
         labels = [f"{code:0{len(str(len(classes)))}}" for code in codes]
         self.model_, self.metrics_ = train(images, labels, options, store and Path(store))
@@ -126,7 +143,11 @@ class _FragmentEstimator(BaseEstimator):
         ):
             return list(X)
         if getattr(X, "ndim", 0) > 2:
-            return list(np.asarray(X))
+            if is_one_image(stack := np.asarray(X)):
+                raise InputError(
+                    f"X has the shape {stack.shape}, as one image has. Put it in a list."
+                )
+            return list(stack)
         rows = validate_data(self, X, reset=reset, ensure_min_features=1 + reset)
         if self.image_shape is None:
             raise InputError(
@@ -135,7 +156,7 @@ class _FragmentEstimator(BaseEstimator):
             )
         try:
             return list(rows.reshape(len(rows), *self.image_shape))
-        except ValueError:
+        except (ValueError, TypeError):
             raise InputError(
                 f"Rows of {rows.shape[1]} values do not fit image_shape={self.image_shape}."
             ) from None

@@ -2,6 +2,7 @@
 
 import difflib
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,8 @@ from distfrag.errors import InputError
 LARGEST_FRAGMENT = 32
 #: The longest side of a working image.
 LARGEST_SIDE = 1024
+#: The area of the 2005 paper's faces, for which its retina is sized.
+PAPER_PIXELS = 310 * 200
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -36,6 +39,22 @@ def _count(value: Any) -> Any:
     return "all" if str(value).strip().lower() == "all" else value
 
 
+def _pairs(value: Any) -> Any:
+    """Read `ann:bob,ann:cy` as a list of pairs."""
+    return (
+        [pair.split(":") for pair in value.split(",")]
+        if isinstance(value, str) and ":" in value
+        else value
+    )
+
+
+def _two_classes(pair: tuple[str, str]) -> tuple[str, ...]:
+    labels = tuple(unicodedata.normalize("NFC", label.strip()) for label in pair)
+    if labels[0] == labels[1]:
+        raise ValueError("a pair needs two different classes")
+    return labels
+
+
 def _has_area(box: tuple[int, ...]) -> tuple[int, ...]:
     if len(box) != 4 or box[2] <= box[0] or box[3] <= box[1]:
         raise ValueError(
@@ -54,7 +73,16 @@ EvenLengths = Annotated[
     AfterValidator(_ascending),
 ]
 Patterns = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
-StageName = Literal["ingest", "candidates", "score", "threshold", "select", "fit", "evaluate"]
+Pairs = Annotated[
+    Literal["auto", "all"]
+    | Whole
+    | tuple[Annotated[tuple[str, str], AfterValidator(_two_classes)], ...],
+    BeforeValidator(_pairs),
+]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+StageName = Literal[
+    "ingest", "candidates", "score", "threshold", "select", "fit", "differences", "evaluate"
+]
 
 
 class Settings(BaseModel):
@@ -87,6 +115,8 @@ class Settings(BaseModel):
     heat: Count | None = 1500
     literal_stop: bool = False
 
+    pairs: Pairs = "auto"
+
     @property
     def graded(self) -> bool:
         """Whether this is the default recogniser, with signed, graded scores, not the paper's."""
@@ -108,6 +138,29 @@ PRESETS: Mapping[str, Mapping[str, Any]] = {
 }
 
 
+class DiffSettings(BaseModel):
+    """How images are compared. `docs/differences.md` explains each."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    preset: Literal["default", "paper"] = "default"
+    pixels: Annotated[int, Field(ge=64, le=LARGEST_SIDE**2)] = PAPER_PIXELS
+    colour: bool = True
+    align: bool = True
+    shared_centres: bool = True
+    patches: Annotated[int, Field(ge=16, le=4000)] = 1000
+    seed: Whole = 0
+    rings: Annotated[int, Field(ge=1, le=64)] = 23
+    fields_per_ring: Annotated[int, Field(ge=8, le=128)] = 35
+    radial_overlap: Annotated[float, Field(ge=1, le=2)] = 1.1
+    angular_overlap: Annotated[float, Field(ge=1, le=2)] = 1.1
+    innermost: Positive = 0.5
+    sigma: Positive | None = None
+    penalty: Positive = 10
+    rank_by: Literal["map", "weight"] = "map"
+    top: Annotated[int, Field(ge=0, le=500)] = 52
+
+
 class Execution(BaseModel):
     """Where and how far a run goes. None of this changes its result."""
 
@@ -115,7 +168,7 @@ class Execution(BaseModel):
 
     scheduler: str = "threads"
     workers: Count | None = None
-    wait: Annotated[float, Field(gt=0)] = 60
+    wait: Positive = 60
     tile: Annotated[tuple[Count, Count], BeforeValidator(_items)] | None = None
     until: StageName = "evaluate"
     overwrite: bool = False
@@ -136,13 +189,7 @@ def resolve(source: str | Path, options: Mapping[str, Any]) -> Job:
     source = Path(source).expanduser()
     given = _read_job_file(source) if source.suffix.lower() == ".toml" else {"source": source}
     given |= _by_name(options)
-    known = ["source", "out", *Settings.model_fields, *Execution.model_fields]
-    for name in given.keys() - known:
-        close = difflib.get_close_matches(name, known, n=1)
-        advice = (
-            f"Did you mean {close[0]!r}?" if close else f"The settings are: {', '.join(known)}."
-        )
-        raise InputError(f"There is no setting {name!r}. {advice}")
+    _check_names(given, ["source", "out", *Settings.model_fields, *Execution.model_fields])
     if given.get("source") is None:
         raise InputError(
             f'{source} does not say where the images are. Add a line such as source = "images".'
@@ -158,6 +205,27 @@ def resolve(source: str | Path, options: Mapping[str, Any]) -> Job:
         settings=settings,
         execution=_validate(Execution, given),
     )
+
+
+def resolve_diff(options: Mapping[str, Any]) -> DiffSettings:
+    """Combine a comparison's preset and options."""
+    given = _by_name(options)
+    _check_names(given, list(DiffSettings.model_fields))
+    preset = (
+        {"sigma": 400, "colour": False, "rank_by": "weight"}
+        if given.get("preset") == "paper"
+        else {}
+    )
+    return _validate(DiffSettings, preset | given)
+
+
+def _check_names(given: Mapping[str, Any], known: list[str]) -> None:
+    for name in given.keys() - known:
+        close = difflib.get_close_matches(name, known, n=1)
+        advice = (
+            f"Did you mean {close[0]!r}?" if close else f"The settings are: {', '.join(known)}."
+        )
+        raise InputError(f"There is no setting {name!r}. {advice}")
 
 
 def _by_name(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -68,9 +68,9 @@ def accuracies(rows, options, scratch, variants):
     """Score some of our variants, and every peer, on one split."""
     manifest = write(rows, scratch / "split.csv")
     found = {
-        name: distfrag.run(manifest, scratch / "run", **options, **VARIANTS[name], overwrite=True)[
-            "accuracy"
-        ]
+        name: distfrag.run(
+            manifest, scratch / "run", **options, **VARIANTS[name], pairs=0, overwrite=True
+        )["accuracy"]
         for name in variants
     }
     images = distfrag.load_images(manifest, **options, preset="paper")

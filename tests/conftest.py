@@ -34,7 +34,7 @@ def reference(manifest, tmp_path_factory):
 def graded(manifest, tmp_path_factory):
     """A run of the default recogniser on `manifest`, cropped. Do not change it."""
     out = tmp_path_factory.mktemp("graded")
-    distfrag.run(manifest, out, **QUICK_DEFAULT, crop=CROP)
+    distfrag.run(manifest, out, **QUICK_DEFAULT, crop=CROP, pairs=3)
     return out
 
 

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 
 import numpy as np
+from scipy.ndimage import map_coordinates
 
 #: Information closer than this is a tie.
 DIGITS = 9
@@ -123,3 +124,21 @@ def weight(fired, inside):
         ((fired[inside].sum() + 0.5) / (inside.sum() + 1))
         / ((fired[~inside].sum() + 0.5) / ((~inside).sum() + 1))
     )
+
+
+def patch(image, centre, rings=23, fields=35, overlap=1.1, innermost=0.5):
+    """The 2005 paper's receptive fields, each the mean of a fine grid of interpolated points."""
+    k0 = math.pi * overlap / fields
+    k1 = (overlap + k0) / (overlap - k0)
+    grid = np.mgrid[-1:1:41j, -1:1:41j].reshape(2, -1)
+    disc = grid[:, np.hypot(*grid) <= 1]
+    means = []
+    for ring, field in np.ndindex(rings, fields):
+        rho, theta = innermost * k1**ring, 2 * math.pi * field / fields
+        middle = np.add(centre, (rho * math.sin(theta), rho * math.cos(theta)))
+        means.append(
+            map_coordinates(
+                image, middle[:, None] + k0 * rho * disc, float, order=1, mode="nearest"
+            ).mean()
+        )
+    return np.array(means)

@@ -14,7 +14,7 @@ import distfrag
 
 COMMAND = [sys.executable, "-m", "distfrag"]
 #: Settings under which a run takes a fraction of a second.
-QUICK = {"preset": "paper", "candidates": 1500, "distinctive": 6, "compact": 6}
+QUICK = {"preset": "paper", "candidates": 1500, "distinctive": 6, "compact": 6, "pairs": 0}
 CROP = (2, 4, 28, 32)
 QUICK_DEFAULT = {"width": 32, "candidates": 3000, "distinctive": 10, "compact": 30}
 

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+from joblib import parallel_config
 from PIL import Image
 from sklearn.base import clone
 from sklearn.linear_model import RidgeClassifier
@@ -71,6 +72,19 @@ def test_a_grid_search_finds_the_crop_that_holds_the_planted_part():
     ).best_params_ == {"crop": crops[1]}
 
 
+def test_identical_fits_at_once_share_one_store(tmp_path):
+    pipeline = make_pipeline(
+        FragmentTransformer(**QUICK_DEFAULT, store=tmp_path), RidgeClassifier()
+    )
+    folds = [(np.flatnonzero(INDEX < 3), np.flatnonzero(INDEX >= 3))] * 3
+    with parallel_config(backend="threading"):
+        assert (
+            cross_val_score(pipeline, X, y, cv=folds, n_jobs=3, error_score="raise").tolist()
+            == [1] * 3
+        )
+    assert len(list(tmp_path.iterdir())) == 1
+
+
 @pytest.mark.parametrize(
     ("options", "images", "message"),
     [
@@ -79,6 +93,9 @@ def test_a_grid_search_finds_the_crop_that_holds_the_planted_part():
         ({}, np.where(X > 200, np.nan, X), "NaN"),
         ({}, np.stack([X] * 5, axis=-1), "shape"),
         ({"scheduler": "processes"}, X, "store="),
+        ({"settings": {"seed": 5}}, X, "'seed' does not belong"),
+        ({"settings": {"until": "score"}}, X, "'until' does not belong"),
+        ({}, X[:24, :, :3], "as one image has"),
     ],
 )
 def test_bad_input_is_explained(options, images, message):

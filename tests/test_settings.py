@@ -5,7 +5,7 @@ import pytest
 
 from distfrag import InputError
 from distfrag.pipeline.order import STAGES
-from distfrag.settings import Execution, Settings, StageName, resolve
+from distfrag.settings import DiffSettings, Execution, Settings, StageName, resolve
 
 
 def test_the_paper_preset_has_the_papers_values():
@@ -68,10 +68,10 @@ def test_every_setting_is_in_one_stages_fingerprint():
     assert tuple(stage.name for stage in STAGES) == get_args(StageName)
 
 
-def test_every_setting_is_documented():
-    manual = (Path(__file__).parents[1] / "docs/settings.md").read_text("utf-8")
-    assert [
-        name
-        for name in {**Settings.model_fields, **Execution.model_fields}
-        if f"`{name}`" not in manual
-    ] == []
+@pytest.mark.parametrize(
+    ("model", "page"),
+    [(Settings, "settings"), (Execution, "settings"), (DiffSettings, "differences")],
+)
+def test_every_setting_is_documented(model, page):
+    manual = (Path(__file__).parents[1] / f"docs/{page}.md").read_text("utf-8")
+    assert [name for name in model.model_fields if f"`{name}`" not in manual] == []

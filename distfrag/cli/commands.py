@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from distfrag import __version__
-from distfrag.cli.options import job_options
+from distfrag.cli.options import assignment, job_options
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -77,6 +77,31 @@ def status(folder: Annotated[Path, typer.Argument(metavar="RUN", help="A run's f
     from distfrag.pipeline.status import status
 
     print_status(status(folder))
+
+
+@app.command()
+def diff(
+    a: Annotated[
+        Path, typer.Argument(metavar="A", help="An image, or a folder of one class's images.")
+    ],
+    b: Annotated[
+        list[Path], typer.Argument(metavar="B...", help="The images or folders to compare it with.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    preset: Annotated[
+        str, typer.Option(metavar="NAME", help="paper: grey only, and sigma 400.")
+    ] = "default",
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Any setting. Repeatable."),
+    ] = None,
+) -> None:
+    """Find and map what differs between images."""
+    from distfrag.cli.printing import print_differences
+    from distfrag.pipeline.diff import write_differences
+
+    options = {"preset": preset, **dict(map(assignment, settings or ()))}
+    print_differences(write_differences(a, b, out, options), out)
 
 
 def _run(source: Path, options: dict[str, Any]) -> None:

@@ -39,7 +39,7 @@ _OPTIONS = [
         str,
         "STAGE",
         None,
-        "Stop after ingest, candidates, score, threshold, select or fit.",
+        "Stop after ingest, candidates, score, threshold, select, fit or differences.",
     ),
     _option(
         "crop",
@@ -62,6 +62,9 @@ _OPTIONS = [
     _option("candidates", str, "N|all", _TRAINING, "Candidate fragments to draw."),
     _option("seed", str, "N", _TRAINING, "Seed of that draw."),
     _option(
+        "pairs", str, "N|all|A:B,C:D", _TRAINING, "Pairs of classes whose differences are mapped."
+    ),
+    _option(
         "scheduler",
         str,
         "WHERE",
@@ -78,7 +81,7 @@ def job_options(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def with_options(**arguments: Any) -> None:
         given = {o.name: value for o in _OPTIONS if (value := arguments.pop(o.name)) is not None}
-        overrides = dict(map(_assignment, given.pop("set", ())))
+        overrides = dict(map(assignment, given.pop("set", ())))
         command(**arguments, options=given | overrides)
 
     own = [
@@ -91,7 +94,8 @@ def job_options(command: Callable[..., None]) -> Callable[..., None]:
     return with_options
 
 
-def _assignment(text: str) -> tuple[str, str]:
+def assignment(text: str) -> tuple[str, str]:
+    """Read the value of a `--set`."""
     name, equals, value = text.partition("=")
     if not equals:
         raise InputError(f"--set takes KEY=VALUE, not {text!r}.")

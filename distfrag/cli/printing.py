@@ -58,6 +58,11 @@ def print_result(metrics: Mapping[str, Any], job: Job) -> None:
             rows["Estimate"] = f"{estimate:.1%}, from folds of the training images"
     if metrics["mean_roc_area"] is not None:
         rows["ROC area"] = f"{metrics['mean_roc_area']:.4f}, the mean over classes"
+    if (mapped := metrics["differences"]) and mapped["maps"]:
+        rows["Differences"] = (
+            f"{len(mapped['maps'])} maps; {mapped['agreement']:.0%} of a map lies in its class's "
+            f"top fragments (chance {mapped['chance']:.0%})"
+        )
     if borders := metrics["borders"]:
         rows["Borders"] = f"alone give {borders['accuracy']:.1%}, guessing {borders['chance']:.1%}"
     rows["Seconds"] = ", ".join(
@@ -100,6 +105,20 @@ def print_explanation(explanation: "Explanation", picture: Path, text: Path) -> 
     )
 
 
+def print_differences(summary: Mapping[str, Any], out: Path) -> None:
+    """Print where each image's map is highest."""
+    if not summary["different"]:
+        print("No difference, beyond position, size, exposure and noise.")
+    for image in summary["images"]:
+        if image["peak"]:
+            x, y = image["peak"]
+            print(
+                f"{image['side']} {image['path']}: strongest at x={x}, y={y} "
+                f"({image['strength']:.0f} grey levels)"
+            )
+    print(f"The figure, maps and JSON are in {out}")
+
+
 def print_plan(plan: "Plan") -> None:
     """Print what a job would take."""
     _print_rows(
@@ -110,6 +129,7 @@ def print_plan(plan: "Plan") -> None:
             "Cells": f"{plan.cells:,}",
             "Tile": f"{plan.tile[0]:,} candidates x {plan.tile[1]:,} images",
             "Fragments": f"up to {plan.fragments:,}",
+            "Pairs": f"{plan.pairs:,}",
             "Disk": decimal(plan.disk),
             "Memory": f"{decimal(plan.driver_memory)}, and {decimal(plan.worker_memory)} a worker",
             "Time": f"about {timedelta(seconds=round(plan.seconds))} with {plan.workers} workers",

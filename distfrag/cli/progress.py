@@ -57,6 +57,7 @@ def progress_on_stderr() -> Iterator[Progress]:
     logger, messages = logging.getLogger("distfrag"), _Messages()
     logger.addHandler(messages)
     logger.setLevel(logging.INFO)
+    logging.getLogger("distributed.client").disabled = True  # a lost cluster is told in one line
     try:
         with display:
             yield report

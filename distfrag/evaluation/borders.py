@@ -12,8 +12,8 @@ from distfrag.images.channels import COLOUR, tints
 #: The border is this share of the width deep, and is summarised in so many stretches a side.
 _DEPTH, _STRETCHES = 1 / 32, 3
 #: Borders give the class away if they close this share of the gap from guessing to perfection,
-#: and do better than guessing by this many standard errors.
-_TELLING, _SURE = 0.7, 2.5
+#: and guessing would do as well with at most this probability.
+_TELLING, _LUCK = 0.7, 0.07
 _BATCH = 256
 
 
@@ -21,8 +21,8 @@ _BATCH = 256
 class BorderCheck:
     """How often the training image with the most similar border is of the right class."""
 
-    accuracy: float
-    chance: float  # of always answering with the largest class
+    accuracy: float  # the mean over classes
+    chance: float
     predicts_class: bool
 
 
@@ -48,24 +48,44 @@ def check_borders(
     asked: NDArray[np.int64],
 ) -> BorderCheck:
     """Label the images `asked` by the nearest of those `known`, other than itself."""
+    from scipy.special import bdtrc
+
+    # Backdrops may differ in brightness, or in pattern under any exposure; take the better test.
+    brightness = features[:, : 2 * 4 * _STRETCHES]
+    unlit = features.copy()
+    unlit[:, : brightness.shape[1]] *= 128 / (brightness[:, ::2].mean(axis=1, keepdims=True) + 1)
+    classes, sizes = np.unique(labels[asked], return_counts=True)
+    accuracy = max(
+        float(
+            np.mean(np.bincount(labels[asked], _right(some, labels, known, asked))[classes] / sizes)
+        )
+        for some in (features, unlit)
+    )
+    chance, trials = 1 / len(np.unique(labels[known])), round(len(sizes) ** 2 / np.sum(1 / sizes))
+    luck = bdtrc(math.floor(accuracy * trials + 1e-9) - 1, trials, chance)
+    return BorderCheck(
+        accuracy, chance, bool(accuracy - chance >= _TELLING * (1 - chance) and luck <= _LUCK)
+    )
+
+
+def _right(
+    features: NDArray[np.float32],
+    labels: NDArray[np.integer],
+    known: NDArray[np.int64],
+    asked: NDArray[np.int64],
+) -> NDArray[np.float64]:
     from scipy.spatial.distance import cdist
 
-    right = 0.0
-    for start in range(0, len(asked), _BATCH):
-        some = asked[start : start + _BATCH, np.newaxis]
+    shares = []
+    for some in np.array_split(asked[:, np.newaxis], math.ceil(len(asked) / _BATCH)):
         distances = np.where(
             some == known, np.inf, cdist(features[some[:, 0]], features[known], "cityblock")
         )
         nearest = distances == distances.min(axis=1, keepdims=True)  # ties share the answer
-        right += np.sum(
+        shares.append(
             np.sum(nearest & (labels[some] == labels[known]), axis=1) / nearest.sum(axis=1)
         )
-    accuracy, chance = (
-        float(right / len(asked)),
-        float(np.bincount(labels[asked]).max() / len(asked)),
-    )
-    needed = max(_TELLING * (1 - chance), _SURE * math.sqrt(chance * (1 - chance) / len(asked)))
-    return BorderCheck(accuracy, chance, accuracy - chance > needed)
+    return np.concatenate(shares)
 
 
 def border_warning(check: Mapping[str, float]) -> str:

@@ -23,7 +23,7 @@ _DARK = 30
 #: The saturation that lies on the colour sphere's equator, and the sphere's radius in levels.
 _EQUATOR, _RADIUS = 0.3, 40
 #: A block has colour if it is this many levels from grey, and an image if this share of it has.
-_VISIBLE_TINT, _VISIBLE_SHARE = 8, 0.002
+_VISIBLE_TINT, _VISIBLE_SHARE = 2, 0.002
 
 
 def resized(picture: Image.Image, height: int, width: int) -> NDArray[Any]:

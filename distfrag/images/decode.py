@@ -22,6 +22,8 @@ _ENOUGH = 320
 #: Depths that cameras and scanners put into 16-bit files.
 _DEPTHS = (8, 10, 12, 14, 16)
 _FEW_LEVELS = 32
+#: Interpolation and noise take floats this far outside their range; they are clipped to it.
+_OVERSHOOT = 0.2
 
 _Turn = Image.Transpose
 _UPRIGHT = {
@@ -164,12 +166,11 @@ def to_uint8(values: NDArray[Any]) -> NDArray[np.uint8]:
     if values.dtype == np.uint8:
         return values
     numbers = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
-    low, high = min(float(numbers.min()), 0), float(numbers.max())
-    # Small fractions a little over 1 are not levels out of 255, which would round them all away.
-    if low == 0 and not (1 < high < _FEW_LEVELS and (numbers % 1).any()):
-        tops = [2**depth - 1 for depth in _DEPTHS]
-        high = next(
-            (top for top in ([1, *tops] if values.dtype.kind in "fb" else tops) if high <= top),
-            high,
-        )
-    return np.rint((numbers - low) * (255 / ((high - low) or 1))).astype(np.uint8)
+    low, high, fractional = float(numbers.min()), float(numbers.max()), values.dtype.kind in "fb"
+    slack = _OVERSHOOT * fractional
+    if low >= -slack * high:
+        low, tops = 0, [1] * fractional + [2**depth - 1 for depth in _DEPTHS]
+        top = next((top for top in tops if high <= top * (1 + slack)), high)
+        # Small fractions are not levels out of 255, which would round them all away.
+        high = high if top > 1 and high < _FEW_LEVELS and (numbers % 1).any() else top
+    return np.rint((numbers - low) * (255 / ((high - low) or 1))).clip(0, 255).astype(np.uint8)

@@ -1,6 +1,7 @@
 """Decode a surveyed source into working images, and settle its split."""
 
 import hashlib
+import logging
 import math
 import statistics
 from collections import Counter
@@ -11,16 +12,19 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import ImageOps
 
 from distfrag.images import split
 from distfrag.images.channels import COLOUR, has_colour, resized
 from distfrag.images.entries import TRAIN, Box, Entry
 from distfrag.images.survey import Survey, check_classes, framing_for, read_each
 from distfrag.images.working import COPIES, Framing, warped_copies
-from distfrag.settings import Settings
+from distfrag.settings import PAPER_PIXELS, Settings
+
+log = logging.getLogger(__name__)
 
 #: Detail copies are at most as large as the 2005 paper's faces, and this many bytes in all.
-_DETAIL_PIXELS, _DETAIL_BYTES = 310 * 200, 2**26
+_DETAIL_PIXELS, _DETAIL_BYTES = PAPER_PIXELS, 2**26
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,14 @@ def load(
         split.check_labels(entries, contents)
     else:  # scikit-learn's estimators take conflicting labels as noise
         contents = list(zip(contents, (entry.label for entry in entries), strict=True))
+    if settings.graded:  # it sees mirror images alike, so within a class they are repeats too
+        first: dict[Hashable, Hashable] = {}
+        contents = [
+            first.setdefault((entry.label, image.either_way), content)
+            for entry, image, content in zip(entries, decoded.values(), contents, strict=True)
+        ]
+    elif any(image.coloured for image in decoded.values()):
+        log.info("The paper preset sees these images in grey. The default one uses their colour.")
     splits, origins = split.assign(entries, contents, settings.train_per_class, settings.split_seed)
 
     # Test images must decide neither the working images' height nor their channels.
@@ -116,8 +128,15 @@ class _Decoded(NamedTuple):
     pixels: NDArray[np.uint8]
     detail: NDArray[np.uint8]
     box: Box
+    either_way: bytes  # a digest that the picture shares with its mirror image
+    coloured: bool
 
 
 def _decode(framing: Framing, detail: tuple[int, int], entry: Entry) -> _Decoded:
     picture, box = framing.cut(entry.picture or entry.file, entry.box)
-    return _Decoded(framing.working(picture), resized(picture.convert("L"), *detail), box)
+    rgb = picture.convert("RGB")
+    either_way = min(hashlib.sha256(way.tobytes()).digest() for way in (rgb, ImageOps.mirror(rgb)))
+    coloured = rgb.getchannel("R") != rgb.getchannel("B")
+    return _Decoded(
+        framing.working(picture), resized(picture.convert("L"), *detail), box, either_way, coloured
+    )

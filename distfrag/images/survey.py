@@ -79,6 +79,15 @@ def survey(source: Path, settings: Settings) -> Survey:
         raise
     entries = sorted(found.values())
     check_classes(entries)
+    groups = [{entry.group for entry in entries if entry.split == side} for side in (TRAIN, TEST)]
+    if both := sorted(groups[0] & groups[1] - {""}):
+        log.warning(
+            listed(
+                "The given split has these groups on both sides, which can flatter the accuracy:",
+                both,
+                5,
+            )
+        )
     splits, _ = split.assign(
         entries, range(len(entries)), settings.train_per_class, settings.split_seed
     )

@@ -87,6 +87,15 @@ class Framing:
         )
 
 
+def is_one_image(given: object) -> bool:
+    """Tell an image from a collection of them. No stack of images is four pixels wide."""
+    if isinstance(given, np.ndarray):
+        return given.dtype != object and (
+            given.ndim < 3 or (given.ndim == 3 and given.shape[2] <= 4)
+        )
+    return isinstance(given, str | PathLike | Image.Image)
+
+
 def fixed_box(crop: Box | str | None) -> Box:
     """Give the box that a crop setting names, which is empty unless it is four numbers."""
     return crop if isinstance(crop, tuple) else ()

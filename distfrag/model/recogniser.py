@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from os import PathLike
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from distfrag.errors import InputError
 from distfrag.fragments.candidates import Columns
-from distfrag.images.working import Framing, ImageLike
+from distfrag.images.working import Framing, ImageLike, is_one_image
 from distfrag.model.calibration import Calibration
 from distfrag.model.graded import GradedVotes
 from distfrag.model.sources import Sources
@@ -68,8 +68,6 @@ class Recogniser:
 
     def working(self, images: Iterable[ImageLike]) -> Iterator[NDArray[np.uint8]]:
         """Turn images into working images, a batch at a time."""
-        if isinstance(images, str | PathLike | Image.Image):
-            images = [images]
 
         def one(index: int, image: ImageLike) -> NDArray[np.uint8]:
             try:
@@ -79,7 +77,7 @@ class Recogniser:
                     f"{image if isinstance(image, str | PathLike) else f'Image {index}'}: {error}"
                 ) from None
 
-        numbered = enumerate(images)
+        numbered = enumerate([cast(ImageLike, images)] if is_one_image(images) else images)
         if not (batch := list(islice(numbered, BATCH))):
             raise InputError("There are no images to recognise.")
         while batch:
@@ -88,6 +86,7 @@ class Recogniser:
 
     def judge(self, pixels: NDArray[np.uint8], reject: float | None = None) -> Recognition:
         """Recognise working images. A tie goes to the earlier class."""
+        self.check_reject(reject)
         evidence = self.votes.evidence(self.find(pixels))
         scores = self.votes.scores(evidence)
         best = np.argsort(-scores, axis=1, kind="stable")[:, :2]
@@ -99,6 +98,15 @@ class Recogniser:
         return Recognition(
             label, probabilities[:, 0], runner_up, probabilities[:, 1], familiar, scores
         )
+
+    def check_reject(self, rate: float | None) -> None:
+        """Refuse a false-accept rate that this model cannot honour."""
+        self.calibration.accepts(np.empty(0), rate)
+        if rate is not None and UNKNOWN in self.classes:
+            raise InputError(
+                f"A class is called {UNKNOWN!r}, so rejected images would pass for it. "
+                "Rename it and train again."
+            )
 
     @property
     def graded(self) -> bool:

@@ -26,7 +26,7 @@ from distfrag.settings import Settings
 FOLDS = 5
 #: More folds add little once so many images, or so many classes, have been left out.
 _ENOUGH_IMAGES, _ENOUGH_CLASSES = 1000, 36
-#: Sharpness where every class has one image, so that none can be held out: for the paper's
+#: Sharpness where the classes are too small for any image to be held out: for the paper's
 #: recogniser and the default one. Each is typical of one-image models on held-out faces.
 _UNVALIDATED_SHARPNESS = {False: 0.05, True: 20.0}
 
@@ -76,15 +76,15 @@ def strangers_in(training: Training, fold: int) -> NDArray[np.bool_]:
     return np.asarray(training.labels % FOLDS == fold)
 
 
-def held_out(training: Training, fold: int) -> NDArray[np.bool_]:
-    """Choose a fold's images: a share of each class, in whole groups, but never all of a class."""
+def held_out(training: Training, fold: int, spare: int = 1) -> NDArray[np.bool_]:
+    """Choose a fold's images: a share of each class, in whole groups, sparing `spare` of those."""
     groups = np.unique(training.group, return_inverse=True)[1]
     units = np.where(training.group == "", training.origin, len(groups) + groups)
     held, turn = np.zeros(len(units), np.bool_), 0
     for label in range(len(training.classes)):
         members = training.labels == label
         distinct, rank = np.unique(units[members], return_inverse=True)
-        if len(distinct) > 1:
+        if len(distinct) > spare:
             held[members] = (turn + rank) % FOLDS == fold
             turn += len(distinct)
     return held

@@ -46,14 +46,16 @@ def train(
     images: Sequence[Any], labels: Sequence[str], options: Mapping[str, Any], shared: Path | None
 ) -> tuple[Recogniser, dict[str, Any]]:
     """Run the pipeline on arrays: in memory, or in a sub-folder of `shared` that names the job."""
-    job = resolve("", {"scheduler": default_scheduler() if shared else "threads", **options})
+    job = resolve(
+        "", {"scheduler": default_scheduler() if shared else "threads", "pairs": 0, **options}
+    )
     found = survey_arrays(images, labels, job.settings)
     if shared:
         name = fingerprints(found.digest(), job.settings)["evaluate"]
         job = replace(job, out=shared.expanduser().absolute() / name)
     elif job.execution.scheduler != "threads":
         raise InputError("Only threads share memory. Give store= a folder that the workers see.")
-    with completed(job, lambda: found, _quietly) as (store, metrics):
+    with completed(job, lambda: found, _quietly, queue=True) as (store, metrics):
         return decode(store.load(MODEL), MODEL), metrics
 
 

@@ -18,6 +18,7 @@ from distfrag.pipeline.resume import Ledger, outdated, protect
 from distfrag.runtime.scheduler import Progress, start
 from distfrag.settings import Job
 from distfrag.stages.context import Context
+from distfrag.stages.differences import check_pairs
 from distfrag.stages.warm_up import warm_up
 from distfrag.store import folder
 from distfrag.store.record import Record
@@ -37,15 +38,17 @@ def execute(job: Job, progress: Progress) -> dict[str, Any]:
 
 @contextmanager
 def completed(
-    job: Job, find: Callable[[], Survey], progress: Progress
+    job: Job, find: Callable[[], Survey], progress: Progress, *, queue: bool = False
 ) -> Iterator[tuple[RunStore, dict[str, Any]]]:
     """Run a job, in memory if it has no folder, and lend its store and metrics.
 
-    The folder changes only once every check has passed.
+    The folder changes only once every check has passed. If another driver has it, `queue` says to
+    wait rather than refuse.
     """
     began = time.perf_counter()
     previous = folder.inspect(job.out) if job.out else Record()
     found = find()
+    check_pairs(job.settings, (entry.label for entry in found.entries))
     plan = plan_for(found, job)
     refuse_if_too_large(plan, job.out)
     expected = fingerprints(found.digest(), job.settings)
@@ -61,7 +64,7 @@ def completed(
     prepare()  # here first, so that workers find the kernels compiled
     with (
         start(job.execution, plan.workers, prepare, progress) as scheduler,
-        folder.claim(job.out) if job.out else in_memory() as store,
+        folder.claim(job.out, wait=queue) if job.out else in_memory() as store,
     ):
         ledger = Ledger(store, expected, job)
         context = Context(store, job.settings, scheduler, load_images, job.execution.tile)

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from distfrag.errors import InputError
 from distfrag.model.explanation import Explanation, explain
 from distfrag.model.recogniser import Recogniser
+from distfrag.model.sources import Sources
 from distfrag.report.explanation import draw
-from distfrag.store.folder import existing
+from distfrag.store.folder import existing, require_outside_runs
 from distfrag.store.schema import ARRAYS
 
 _PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
@@ -26,6 +27,7 @@ def write_explanation(
         out.with_suffix(".png") if out.suffix.lower() == ".json" else out,
         out.with_suffix(".json"),
     )
+    require_outside_runs(out)
     for file in (picture, text):
         if file.exists() and (not overwrite or (image.exists() and file.samefile(image))):
             raise InputError(
@@ -36,11 +38,12 @@ def write_explanation(
     except InputError as error:
         raise InputError(f"{image}: {error}") from None
 
-    def training_image(path: str) -> NDArray[np.uint8] | None:
+    def training_image(source: Sources) -> NDArray[np.uint8] | None:
         if not (origin / ARRAYS).exists():
             return None
         store, _ = existing(origin)
-        rows = np.flatnonzero(store.read("images/path") == path)
+        same_box = (store.read("images/box") == source.box).all(axis=1)
+        rows = np.flatnonzero(same_box & (store.read("images/path") == source.path[0]))
         return np.asarray(store.tiles("images/detail").take(rows)[0]) if len(rows) else None
 
     out.parent.mkdir(parents=True, exist_ok=True)

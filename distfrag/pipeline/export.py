@@ -18,7 +18,7 @@ from distfrag.images.decode import decode
 from distfrag.images.entries import TEST
 from distfrag.images.manifest import locate_file
 from distfrag.model.recogniser import BATCH, Recogniser
-from distfrag.store.folder import existing
+from distfrag.store.folder import existing, require_empty
 from distfrag.store.model_file import load_model
 from distfrag.store.run_store import RunStore
 from distfrag.store.tables import csv_file
@@ -35,8 +35,7 @@ def export(run: Path, out: Path, top: int) -> int:
     store, record = existing(run)
     if not record.finished("fit"):
         raise InputError(f"The run in {run} has no model yet. Repeat its command to finish it.")
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out} is not empty. Give --out a new or empty folder.")
+    require_empty(out)
     model = load_model(run)
     owners, compact = model.sources.label[model.fragments.source], model.fragments.family == COMPACT
     contest = np.where(compact, len(model.classes), owners)  # ascending, in the order of selection
@@ -107,7 +106,8 @@ def _tallies(
     fired = np.unpackbits(
         store.read("fragments/detections")[rows], axis=1, count=len(train), bitorder="little"
     )
-    trained = tally(fired.astype(np.bool_), labels[train], owners, compact)
+    real = store.read("images/origin")[train] == train  # not warped copies
+    trained = tally(fired[:, real].astype(np.bool_), labels[train[real]], owners, compact)
     test = np.flatnonzero(store.read("images/split") == TEST)
     if not len(test):
         return trained, None

@@ -30,6 +30,7 @@ def summarise(store: RunStore, record: Record) -> dict[str, Any]:
         **{name: deciding.get(name) for name in ("accuracy", "balanced_accuracy", "mean_roc_area")},
         **{name: evaluated.get(name) for name in ("calibration_error", "borders")},
         "validation": store.attributes("validation") if record.finished("fit") else None,
+        "differences": _differences(store) if record.finished("differences") else None,
         "classes": len(set(label.tolist())),
         "training_images": int(np.sum((split == TRAIN) & (origin == np.arange(len(origin))))),
         "test_images": int(np.sum(split == TEST)),
@@ -48,4 +49,24 @@ def summarise(store: RunStore, record: Record) -> dict[str, Any]:
         "settings": record.settings | {"height": ingested["framing"]["height"]},
         "channels": ingested["framing"]["channels"],
         "families": families,
+    }
+
+
+def _differences(store: RunStore) -> dict[str, Any]:
+    label, agreement, chance = (
+        store.read(f"differences/{name}") for name in ("label", "agreement", "chance")
+    )
+    mapped = np.isfinite(agreement)
+    return {
+        "agreement": float(agreement[mapped].mean()) if mapped.any() else None,
+        "chance": float(chance[mapped].mean()) if mapped.any() else None,
+        "maps": [
+            {
+                "label": label[pair, side],
+                "against": label[pair, 1 - side],
+                "agreement": agreement[pair, side],
+                "chance": chance[pair, side],
+            }
+            for pair, side in np.argwhere(mapped)
+        ],
     }

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from distfrag.settings import Settings
-from distfrag.stages import candidates, evaluate, fit, ingest, score, select, threshold
+from distfrag.stages import candidates, differences, evaluate, fit, ingest, score, select, threshold
 from distfrag.stages.context import Context
 from distfrag.store.schema import MODEL, PREDICTIONS
 
@@ -46,6 +46,7 @@ STAGES = (
         group="fragments",
     ),
     Stage("fit", fit.run, group="validation", files=(MODEL,)),
+    Stage("differences", differences.run, ("pairs",), group="differences"),
     Stage("evaluate", evaluate.run, group="evaluation", files=(PREDICTIONS,)),
 )
 

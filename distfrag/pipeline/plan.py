@@ -22,6 +22,7 @@ from distfrag.model.validation import fold_counts
 from distfrag.runtime import machine
 from distfrag.runtime.scheduler import LOCAL
 from distfrag.settings import Execution, Job, Settings
+from distfrag.stages.differences import pair_count
 from distfrag.stages.fit import FOLD_CANDIDATES, FOLD_SCORES
 from distfrag.stages.score import tile_shape
 from distfrag.store.folder import free_bytes
@@ -44,6 +45,7 @@ _PER_DIRECT_CELL, _PER_DIRECT_PIXEL = 5e-9, 8e-11
 _PER_THRESHOLDED_SCORE = 2e-9
 _PER_CLASS_AND_PICK = 1e-6
 _PER_GRAM_TERM = 6e-11
+_PER_PAIR = 0.2
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,11 @@ class Plan:
         return min(distinctive * self.classes, self.candidates) + min(compact, self.candidates)
 
     @property
+    def pairs(self) -> int:
+        """The pairs of classes whose differences are mapped."""
+        return pair_count(self.settings, self.classes, self.training)
+
+    @property
     def disk(self) -> int:
         """Bytes in the run's folder at the end."""
         rows, columns = (
@@ -108,7 +115,15 @@ class Plan:
         measures = self.classes * (
             8 * (3 - self._views) * (self.test + 201) + 4 * min(self.training, 1000)
         )
-        return _OVERHEAD_BYTES + scores + tables + model + measures + self._image_bytes
+        return (
+            _OVERHEAD_BYTES
+            + scores
+            + tables
+            + model
+            + measures
+            + 8 * self.pairs * self.detail_pixels
+            + self._image_bytes
+        )
 
     @property
     def driver_memory(self) -> int:
@@ -173,6 +188,7 @@ class Plan:
         parallel = (
             matching + scores * _PER_THRESHOLDED_SCORE + self.settings.graded * folds * learning
         )
+        parallel += self.pairs * _PER_PAIR
         return (
             _TO_START
             + (self.training + self.test) * _PER_FILE * math.sqrt(self.channels)

@@ -44,7 +44,7 @@ def predict(
     model: Recogniser, entries: Iterable[Entry], reject: float | None, workers: int
 ) -> Iterator[Batch]:
     """Decode and recognise batches on threads, a few ahead of the caller."""
-    model.calibration.accepts(np.empty(0), reject)  # refuse a bad rate before any work
+    model.check_reject(reject)
     remaining = iter(entries)
     ahead: deque[Future[Batch]] = deque()
     with ThreadPoolExecutor(workers) as pool, threadpool_limits(1):

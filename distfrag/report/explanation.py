@@ -11,7 +11,7 @@ from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
 from distfrag.model.explanation import Explanation
-from distfrag.model.sources import covered
+from distfrag.model.sources import Sources, covered
 from distfrag.report.text import drawable, fonts_for
 
 #: Fragments shown for the winner, and for the runner-up.
@@ -25,9 +25,9 @@ def draw(
     explanation: Explanation,
     file: Any,
     format: str,
-    sources: Callable[[str], NDArray[np.uint8] | None],
+    sources: Callable[[Sources], NDArray[np.uint8] | None],
 ) -> None:
-    """Save the picture. `sources` gives a training image by its path, where the run is at hand."""
+    """Save the picture. `sources` gives a whole training image, where the run is at hand."""
     e, said = explanation, explanation.recognition
     leads = e.shares[:, 0] - e.shares[:, 1]
     rows = [*np.flatnonzero(leads > 0)[:_FOR], *np.flatnonzero(leads < 0)[::-1][:_AGAINST]]
@@ -36,7 +36,7 @@ def draw(
     )
 
     def name(text: str, width: int = 24) -> str:
-        return drawable(text if len(text) <= width else "…" + text[1 - width :], families)
+        return drawable(text, families, width)
 
     winner, runner_up = name(said.label[0]), name(said.runner_up[0])
     aspect = float(np.clip(e.model.framing.height / e.model.framing.width, 0.6, 1.5))
@@ -77,7 +77,7 @@ def draw(
             )
             _show(here, e, "\n".join(lines), colour)
             _outline(here, e.match[row], colour)
-            if (picture := sources(str(source.path[0]))) is None:
+            if (picture := sources(source)) is None:
                 picture = _pieces(e, fragment.source[0])
             origin = e.model.classes[source.label[0]], source.path[0]
             _show(

@@ -28,8 +28,9 @@ def fonts_for(texts: Iterable[str]) -> list[str]:
     return families
 
 
-def drawable(text: str, families: Iterable[str]) -> str:
-    """Spell out as code points the characters that none of the families has."""
+def drawable(text: str, families: Iterable[str], width: int) -> str:
+    """Keep the end of a long text, and spell as code points what none of the families has."""
+    text = text if len(text) <= width else "…" + text[1 - width :]
     known = [
         _characters(font_manager.findfont(font_manager.FontProperties(family=[name])))
         for name in families

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import asdict
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,17 +12,17 @@ from distfrag.evaluation.accuracy import accuracy, calibration_error
 from distfrag.evaluation.borders import border_features, check_borders
 from distfrag.evaluation.roc import FALSE_ALARM_RATES, Curves, class_curves
 from distfrag.images.entries import TEST
-from distfrag.model.recogniser import BATCH, Recogniser
+from distfrag.model.recogniser import BATCH
 from distfrag.stages.context import Context, read_training
-from distfrag.store.model_file import decode
+from distfrag.stages.fit import saved_model
 from distfrag.store.run_store import RunStore
-from distfrag.store.schema import MODEL, PREDICTIONS
+from distfrag.store.schema import PREDICTIONS
 from distfrag.store.tables import csv_file
 
 
 def run(context: Context) -> None:
     """Write the `evaluation` group, with the measures as its attributes, and the predictions."""
-    store, model = context.store, _saved_model(context.store)
+    store, model = context.store, saved_model(context.store)
     all_labels = np.searchsorted(model.classes, store.read("images/label").tolist())
     index = np.flatnonzero(store.read("images/split") == TEST)
     labels, tallies = all_labels[index], list(model.votes.tallies)
@@ -97,14 +97,9 @@ def _measures(
     }
 
 
-@lru_cache(maxsize=1)
-def _saved_model(store: RunStore) -> Recogniser:
-    return decode(store.load(MODEL), MODEL)
-
-
 def _recognise(store: RunStore, images: NDArray[np.int64]) -> NDArray[np.float32]:
     store.check()
-    model = _saved_model(store)
+    model = saved_model(store)
     evidence = model.votes.evidence(model.find(store.tiles("images/pixels").take(images)))
     return np.stack(
         [model.votes.scores(evidence, tally) for tally in range(len(model.votes.tallies))]

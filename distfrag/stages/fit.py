@@ -1,7 +1,8 @@
 """Validate within the training images, weigh the selected fragments, and save the model."""
 
+import logging
 from dataclasses import fields, replace
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,9 +26,11 @@ from distfrag.model.validation import (
 from distfrag.model.votes import Votes
 from distfrag.settings import Settings
 from distfrag.stages.context import Context, read_candidates, read_training
-from distfrag.store.model_file import encode
+from distfrag.store.model_file import decode, encode
 from distfrag.store.run_store import RunStore
 from distfrag.store.schema import MODEL
+
+log = logging.getLogger(__name__)
 
 #: A fold takes an even sample of the matrix's rows: at most so many, with so many scores in all.
 FOLD_CANDIDATES, FOLD_SCORES = 40_000, 2**26
@@ -45,6 +48,10 @@ def run(context: Context) -> None:
     )
     trials = scheduler.map("validate", partial(_try_images, store, settings), range(of_images))
     verdict = conclude(trials, training, settings)
+    if not len(verdict.held):
+        log.warning(
+            "The classes have too few images or groups to hold any out, so probabilities are rough."
+        )
     unknown = scheduler.map(
         "strangers", partial(_try_strangers, store, settings, verdict.tuning), range(of_classes)
     )
@@ -82,6 +89,13 @@ def run(context: Context) -> None:
     store.write("validation", {"image": training.index[verdict.held], "score": verdict.scores})
 
 
+@lru_cache(maxsize=1)
+def saved_model(store: RunStore) -> Recogniser:
+    """Load the run's model from its file, as a user would."""
+    return decode(store.load(MODEL), MODEL)
+
+
+@lru_cache(maxsize=1)
 def read_fragments(store: RunStore) -> Fragments:
     """Read the selected fragments, with their sources as columns of the matrix."""
     columns = {field.name: store.read(f"fragments/{field.name}") for field in fields(Fragments)}
@@ -89,7 +103,9 @@ def read_fragments(store: RunStore) -> Fragments:
 
 
 def _try_images(store: RunStore, settings: Settings, fold: int) -> Trial:
-    return try_images(_read_fold(store, ~held_out(read_training(store), fold)), settings)
+    # The paper's recogniser finds no fragment for a class that is left with one image.
+    held = held_out(read_training(store), fold, spare=1 if settings.graded else 2)
+    return try_images(_read_fold(store, ~held), settings)
 
 
 def _try_strangers(

@@ -1,10 +1,11 @@
 """The run's folder on disk: whose it is, and who is using it."""
 
+import os
 import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -50,6 +51,22 @@ def inspect(folder: Path) -> Record:
     return record or Record()
 
 
+def require_empty(folder: Path) -> None:
+    """Refuse to write among files that are there already."""
+    require_outside_runs(folder)
+    if folder.exists() and not (
+        folder.is_dir() and all(_LITTER.fullmatch(p.name) for p in folder.iterdir())
+    ):
+        raise InputError(f"{folder} is not empty. Give --out a new or empty folder.")
+
+
+def require_outside_runs(path: Path) -> None:
+    """Refuse to put anything in a run's folder, which could then not be resumed."""
+    for folder in path.absolute().parents:
+        if (folder / ARRAYS).is_dir() and _record(folder):
+            raise InputError(f"{path} is inside the run {folder}. Give --out a place outside it.")
+
+
 def existing(folder: str | Path) -> tuple[RunStore, Record]:
     """Open a run for reading, by its folder or its `run.zarr`."""
     folder = Path(folder).expanduser().absolute()
@@ -60,11 +77,11 @@ def existing(folder: str | Path) -> tuple[RunStore, Record]:
 
 
 @contextmanager
-def claim(folder: Path) -> Iterator[RunStore]:
+def claim(folder: Path, *, wait: bool = False) -> Iterator[RunStore]:
     """Take an inspected folder for one driver. The lock ends with the process, however it ends."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(folder / _LOCK).acquire(blocking=False)
+        lock = FileLock(folder / _LOCK).acquire(blocking=wait)
     except Timeout:
         raise InputError(
             f"Another distfrag is working in {folder}. Wait for it, or stop it."
@@ -79,7 +96,10 @@ def claim(folder: Path) -> Iterator[RunStore]:
 def free_bytes(folder: Path) -> int:
     """Give the room for a run, counting what an earlier attempt there would keep or give back."""
     nearest = next(path for path in (folder, *folder.parents) if path.exists())
-    used = sum(path.stat().st_size for path in (folder / ARRAYS).rglob("*"))
+    used = 0
+    for parent, _, names in os.walk(folder / ARRAYS):
+        with suppress(FileNotFoundError):  # another driver is at work there
+            used += sum(Path(parent, name).stat().st_size for name in names)
     return shutil.disk_usage(nearest).free + used
 
 

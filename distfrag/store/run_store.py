@@ -17,6 +17,7 @@ from zarr.core.sync import sync
 from zarr.errors import ZarrUserWarning
 from zarr.storage import MemoryStore
 
+from distfrag import __version__
 from distfrag.errors import RunError
 from distfrag.store.chunks import DamageError, Store, Tiles, checksum, read_metadata
 from distfrag.store.record import StageRecord, read_record
@@ -44,6 +45,11 @@ class RunStore:
             raise RunError(
                 f"A worker does not find this run at {self.arrays}. "
                 "Put --out on a file system that every worker sees at the same path."
+            )
+        if record.version != __version__:
+            raise RunError(
+                f"A worker has distfrag {__version__}, and the driver {record.version}. "
+                "Install one version on both."
             )
 
     def create(self, group: str, attributes: Mapping[str, Any] | None = None) -> None:

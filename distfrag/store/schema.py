@@ -98,6 +98,14 @@ GROUPS: Mapping[str, Mapping[str, Variable]] = {
         "image": Variable("image", "int32", "index into images of each held-out training image"),
         "score": Variable("image label", "float32", "class scores from a fold that never saw it"),
     },
+    "differences": {
+        "label": Variable("pair side", str, "the two classes"),
+        "map": Variable("pair side detail_y detail_x", "float32", "difference map, in grey levels"),
+        "agreement": Variable(
+            "pair side", "float64", "share of the map in the top distinctive fragments"
+        ),
+        "chance": Variable("pair side", "float64", "share of the image in those fragments"),
+    },
     "evaluation": {
         "family": Variable("family", str, "the fragments that vote; the first decides"),
         "label": Variable("label", str, "class"),

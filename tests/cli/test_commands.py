@@ -19,7 +19,7 @@ def test_the_demo_recognises_digits_and_resumes(tmp_path):
 def test_a_job_file_gives_the_same_run_as_options(manifest, reference, tmp_path):
     (tmp_path / "job.toml").write_text(
         f"source = '{manifest}'\nout = 'run'\npreset = 'paper'\ndistinctive = 6\n"
-        "compact = 6\ncandidates = 9"
+        "compact = 6\npairs = 0\ncandidates = 9"
     )
     result = command("run", tmp_path / "job.toml", "--candidates", 1500)
     assert "score: 0 of 1" in result.stderr

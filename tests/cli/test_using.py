@@ -99,6 +99,12 @@ def test_explain_draws_any_label_and_replaces_nothing_unasked(tmp_path):
     with Image.open(tmp_path / "why.png") as picture:
         assert np.asarray(picture.convert("L")).std() > 20
     assert json.loads((tmp_path / "why.json").read_text())["runner_up"]["label"] == "$\\x{ Zoë 李$"
+    assert (
+        "inside the run"
+        in command(
+            "explain", tmp_path / "run", image, "--out", tmp_path / "run/metrics.png", "--overwrite"
+        ).stderr
+    )
     for out in ([tmp_path / "why.png"], [image, "--overwrite"]):
         assert (
             "exists"

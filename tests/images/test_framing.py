@@ -33,14 +33,11 @@ def test_all_but_grey_ignore_a_shadow():
     assert min(others) > 0.9
 
 
-def test_jpeg_noise_is_no_colour():
-    tinged = np.repeat(COLOURED[..., :1], 3, axis=2).clip(2, 250) + np.random.default_rng(
-        0
-    ).integers(0, 3, (40, 32, 3), np.uint8)
-    assert (channels.has_colour(planes(tinged)[-1]), channels.has_colour(planes(COLOURED)[-1])) == (
-        False,
-        True,
+def test_a_faint_tint_is_colour_and_grey_is_not():
+    grey, tinted = (
+        planes(np.full((40, 32, 3), colour, np.uint8))[-1] for colour in (148, (155, 148, 148))
     )
+    assert (channels.has_colour(grey), channels.has_colour(tinted)) == (False, True)
 
 
 @pytest.mark.parametrize("left", [0, 130])
@@ -56,5 +53,15 @@ def test_a_blank_picture_is_its_own_object():
     assert find_object(Image.new("RGB", (100, 50), "red"))[1] == (-8, -33, 108, 83)
 
 
-def test_floats_a_little_over_one_keep_their_detail():
-    assert to_uint8(np.array([0, 0.51, 1.02])).tolist() == [0, 128, 255]
+@pytest.mark.parametrize(
+    ("values", "levels"),
+    [
+        ([0, 0.4, 1.02], [0, 102, 255]),
+        ([-1e-4, 0.2, 0.4], [0, 51, 102]),
+        ([-3, 100, 260], [0, 100, 255]),
+        ([0, 0.8, 2], [0, 102, 255]),
+        ([-2, -0.4, 2], [0, 102, 255]),
+    ],
+)
+def test_floats_are_clipped_to_a_usual_range_or_else_stretched(values, levels):
+    assert to_uint8(np.array(values, float)).tolist() == levels

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from distfrag import InputError
 from distfrag.images.entries import Entry
@@ -77,6 +77,27 @@ def test_repeats_of_a_training_image_are_set_aside_whatever_their_format(tmp_pat
     repeats = images.split == "duplicate"
     assert images.path[repeats].tolist() == ["class0/5.png", "class1/1.png"]
     assert images.path[images.origin[repeats]].tolist() == ["class0/0.png", "class1/0.png"]
+
+
+def test_a_mirror_image_repeats_its_original_only_within_a_class(tmp_path):
+    manifest = write_manifest(tmp_path)
+    with Image.open(tmp_path / "class0/0.png") as original:
+        for name in ("class0/5.png", "class1/0.png"):
+            ImageOps.mirror(original).save(tmp_path / name)
+    images = load_images(manifest, preset="default")
+    assert images.path[images.split == "duplicate"].tolist() == ["class0/5.png"]
+
+
+def test_a_given_split_that_cuts_a_group_is_pointed_out(tmp_path, caplog):
+    manifest = write_manifest(tmp_path)
+    manifest.write_text(
+        manifest.read_text()
+        .replace("split", "split,group")
+        .replace("class2,train", "class2,train,burst")
+        .replace("class2,test", "class2,test,burst")
+    )
+    load_images(manifest)
+    assert "burst" in caplog.text
 
 
 def test_one_image_under_two_labels_is_refused(tmp_path):

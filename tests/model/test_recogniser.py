@@ -7,7 +7,8 @@ import pytest
 from PIL import Image, ImageDraw
 
 import distfrag
-from tests.sample import QUICK_DEFAULT, pictures, save, texture, write_manifest
+from distfrag.evaluation.borders import border_features, check_borders
+from tests.sample import QUICK, QUICK_DEFAULT, pictures, save, texture, write_manifest
 
 ARROW = np.array([(8, 20), (26, 20), (26, 10), (42, 24), (26, 38), (26, 28), (8, 28)])
 SQUARE = np.array([(12, 12), (36, 12), (36, 36), (12, 36)])
@@ -79,6 +80,34 @@ def test_a_run_says_whether_borders_alone_predict_the_class(tmp_path, telling):
         telling,
         0.25,
     )
+
+
+@pytest.mark.parametrize(("sizes", "exposures"), [((60, 10), 0), ((6, 6), 0), ((6,) * 10, 0.4)])
+def test_backdrops_are_noticed_in_small_unbalanced_or_unevenly_exposed_sets(sizes, exposures):
+    random = np.random.default_rng(0)
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    backdrops = np.stack([texture(random, (32, 32)) for _ in sizes])
+    pixels = random.normal(
+        backdrops[labels] * random.uniform(1 - exposures, 1, (len(labels), 1, 1)), 2
+    )
+    features, index = (
+        border_features(pixels.astype(np.uint8)[:, None], ["grey"]),
+        np.arange(len(labels)),
+    )
+    assert check_borders(features, labels, index[::2], index[1::2]).predicts_class
+
+
+def test_the_paper_preset_does_not_calibrate_on_classes_that_a_fold_would_cripple(
+    manifest, tmp_path
+):
+    metrics = distfrag.run(manifest, tmp_path, **QUICK, train_per_class=2)
+    assert (metrics["validation"]["images"], metrics["validation"]["sharpness"]) == (0, 0.05)
+
+
+def test_one_colour_array_is_one_image(graded):
+    assert distfrag.load_model(graded).predict(np.dstack([next(pictures())[2]] * 3)).tolist() == [
+        "class0"
+    ]
 
 
 @pytest.mark.parametrize("classes", [2, 30])

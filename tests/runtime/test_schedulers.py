@@ -64,12 +64,14 @@ def test_the_default_recogniser_is_the_same_on_any_scheduler(
         tmp_path,
         **QUICK_DEFAULT,
         crop=CROP,
+        pairs=3,
         scheduler=address if where == "cluster" else where,
         tile=(700, 9),
     )
     ours, expected = distfrag.open_run(tmp_path), distfrag.open_run(graded)
     for group in ("scores", "fragments"):
         assert ours[group].equals(expected[group])
+    np.testing.assert_allclose(ours["differences/map"], expected["differences/map"], atol=1e-3)
     np.testing.assert_allclose(ours["evaluation/score"], expected["evaluation/score"], atol=1e-5)
     assert (tmp_path / "predictions.csv").read_bytes() == (graded / "predictions.csv").read_bytes()
 

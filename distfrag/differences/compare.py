@@ -1,0 +1,233 @@
+"""Find what tells one set of images from another: ranked patches, their groups, and maps."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from scipy.ndimage import gaussian_filter
+
+from distfrag.differences.groups import group_patches
+from distfrag.differences.ranking import Hyperplane, Rows, separate, squared_distances
+from distfrag.differences.registration import Affine, Aligned, align, warp
+from distfrag.differences.retina import Centres, Planes, Retina, scattered_centres
+from distfrag.errors import InputError
+from distfrag.settings import PAPER_PIXELS, DiffSettings
+
+#: The SVM learns from at most so many images' worth of patches a side, and a patch's nearest
+#: neighbour is sought among so many. Larger sides give a share from every image.
+_SVM_IMAGES, _NEIGHBOUR_IMAGES = 2, 24
+_FARTHEST_REACH = 128
+#: A map is blurred by this many pixels at the paper's resolution, to bridge its centres.
+_BLUR = 2
+#: Images are the same if, once aligned and blurred, they nowhere differ by more than this many
+#: deviations of their noise, kept within these bounds in grey levels.
+_NOISE_DEVIATIONS, _SAME_WITHIN = 6, (2.5, 8)
+
+
+@dataclass(frozen=True)
+class Group:
+    """Similar patches among an image's heaviest. The first is their representative."""
+
+    locations: NDArray[np.float64]  # (patch, 2): x and y in the image's own pixels
+    weights: NDArray[np.float32]  # Eq. 3
+    look: NDArray[np.float32]  # the representative's brightness; NaN beyond the retina
+
+
+@dataclass(frozen=True)
+class Marks:
+    """What sets one image apart from the other side."""
+
+    side: int
+    shape: tuple[int, ...]  # of the image as it was given
+    small_map: NDArray[np.float32]  # in the image's own frame, at the working size
+    groups: list[Group]  # the one with the heaviest patch first
+    radius: float  # of a patch, in the image's own pixels
+
+    @cached_property
+    def map(self) -> NDArray[np.float32]:
+        """The difference at each pixel, in grey levels, weighted by its patches' Eq. 3."""
+        return np.array(
+            Image.fromarray(self.small_map).resize(
+                (self.shape[1], self.shape[0]), Image.Resampling.BILINEAR
+            )
+        )
+
+    @property
+    def peak(self) -> tuple[int, int] | None:
+        """The `(x, y)` where the map is highest, or None if it is blank."""
+        y, x = np.unravel_index(self.small_map.argmax(), self.small_map.shape)
+        across, down = (np.array([x, y]) + 0.5) * self.shape[::-1] / self.small_map.shape[::-1]
+        return (int(across), int(down)) if self.small_map.any() else None
+
+
+@dataclass(frozen=True)
+class Differences:
+    """The marks of each image: the first side's, then the second's."""
+
+    images: list[Marks]
+    sigma: float | None  # None if there is no difference
+
+    @property
+    def different(self) -> bool:
+        """Whether anything differs beyond position, size, exposure and noise."""
+        return self.sigma is not None
+
+    @property
+    def maps(self) -> list[NDArray[np.float32]]:
+        """One difference map an image, in that image's shape."""
+        return [image.map for image in self.images]
+
+
+def compare(
+    images: Sequence[Planes],
+    sides: Sequence[int],
+    shapes: Sequence[tuple[int, ...]],
+    settings: DiffSettings,
+) -> Differences:
+    """Compare side 0 with side 1.
+
+    `images` have one size, with brightness from 0 to 255 first and any colour after it. `shapes`
+    are their original sizes, in which the results are given.
+    """
+    shape, random = images[0].shape[1:], np.random.default_rng(settings.seed)
+    scale = min(1, math.sqrt(math.prod(shape) / PAPER_PIXELS))
+    retina = _retina(
+        settings.rings,
+        settings.fields_per_ring,
+        settings.radial_overlap,
+        settings.angular_overlap,
+        settings.innermost * scale,
+    )
+    if retina.reach > _FARTHEST_REACH:
+        raise InputError(
+            f"This retina would reach {retina.reach:,} pixels; "
+            f"the limit is {_FARTHEST_REACH}. Use fewer rings."
+        )
+    aligned = [
+        align(images[0], image) if settings.align and index else Aligned(image, np.eye(3))
+        for index, image in enumerate(images)
+    ]
+    if all(_same(aligned[0].planes, other.planes) for other in aligned[1:]):
+        blank = np.zeros(shape, np.float32)
+        return Differences(
+            [Marks(side, own, blank, [], 0) for side, own in zip(sides, shapes, strict=True)], None
+        )
+
+    shared = scattered_centres(shape, settings.patches, random)
+    centres = [
+        shared if settings.shared_centres else random.integers(shape, size=shared.shape)
+        for _ in images
+    ]
+    level = aligned[0].planes.mean(axis=(1, 2), keepdims=True)
+
+    @lru_cache(maxsize=2 * _NEIGHBOUR_IMAGES)
+    def patches(index: int) -> Rows:
+        return retina.sample(aligned[index].planes - level, centres[index]).reshape(
+            settings.patches, -1
+        )
+
+    def pooled(side: int, most: int) -> Rows:
+        members = np.flatnonzero(np.equal(sides, side)).tolist()
+        each = math.ceil(settings.patches * min(1, most / len(members)))
+        return np.concatenate(
+            [
+                patches(index).take(np.arange(each) + n * each, axis=0, mode="wrap")
+                for n, index in enumerate(members)
+            ]
+        )
+
+    hyperplane = separate(
+        pooled(0, _SVM_IMAGES), pooled(1, _SVM_IMAGES), settings.sigma, settings.penalty
+    )
+    reader = _Reader(
+        retina,
+        hyperplane,
+        [pooled(side, _NEIGHBOUR_IMAGES) for side in (1, 0)],
+        shape,
+        scale,
+        settings,
+        float(level[0, 0, 0]),
+    )
+    marks = [
+        reader.marks(patches(i), centres[i], aligned[i].affine, sides[i], shapes[i], random)
+        for i in range(len(images))
+    ]
+    return Differences(marks, hyperplane.sigma)
+
+
+_retina = lru_cache(maxsize=8)(Retina)
+
+
+def _same(one: Planes, other: Planes) -> bool:
+    difference = one - other
+    blurred = gaussian_filter(difference, (0, _BLUR, _BLUR), truncate=3)
+    # Blurring divides white noise by 2 sqrt(pi) times its radius.
+    noise = (
+        1.5
+        * np.median(np.abs(difference - blurred)[0, ::2, ::2])
+        / (2 * math.sqrt(math.pi) * _BLUR)
+    )
+    return bool(np.abs(blurred).max() <= np.clip(_NOISE_DEVIATIONS * noise, *_SAME_WITHIN))
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Turns one image's patches into its marks."""
+
+    retina: Retina
+    hyperplane: Hyperplane
+    opposite: list[Rows]  # for each side, the other side's patches
+    shape: tuple[int, ...]
+    scale: float  # of the working images, against the paper's
+    settings: DiffSettings
+    level: float  # the brightness that was taken off the patches
+
+    def marks(
+        self,
+        patches: Rows,
+        centres: Centres,
+        affine: Affine,
+        side: int,
+        shape: tuple[int, ...],
+        random: np.random.Generator,
+    ) -> Marks:
+        weights, others = self.hyperplane.weights(patches, side), self.opposite[side]
+        # A patch is 60 pixels wide, so its weight alone would place a mark only roughly. It is
+        # shared among its fields by how far each is from the most similar patch on the other side.
+        misfit = np.square(patches - others[squared_distances(patches, others).argmin(axis=1)])
+        shares = misfit.reshape(len(patches), -1, len(self.retina.fields)).sum(axis=1)
+        shares *= (weights / (weights.max() or 1))[:, np.newaxis]
+        small_map = np.nan_to_num(
+            warp(self._map(shares, centres), np.linalg.inv(affine).astype(float))
+        )
+
+        stretch = np.divide(shape, self.shape)[::-1]
+        locations = (
+            np.column_stack([centres[:, ::-1] + 0.5, np.ones(len(centres))]) @ affine[:2].T
+        ) * stretch - 0.5
+        inside = np.all((locations > -0.5) & (locations < np.subtract(shape[::-1], 0.5)), axis=1)
+        merit = inside * (weights if self.settings.rank_by == "weight" else shares.sum(axis=1))
+        top = np.argsort(-merit, kind="stable")[: min(self.settings.top, np.count_nonzero(merit))]
+        groups = [top[members] for members in group_patches(patches[top], random)]
+        looks = (
+            self.retina.draw(patches[group[0], : len(self.retina.fields)] + self.level)
+            for group in groups
+        )
+        found = [
+            Group(locations[group], weights[group], look)
+            for group, look in zip(groups, looks, strict=True)
+        ]
+        return Marks(side, shape, small_map, found, self.retina.reach * float(stretch.mean()))
+
+    def _map(self, shares: NDArray[np.float32], centres: Centres) -> Any:
+        """Carry `(patch, field)` shares back to the pixels that the fields cover."""
+        total = self.retina.spread(shares, centres, self.shape)
+        cover = self.retina.spread(np.ones_like(shares[:1]), centres, self.shape)
+        # Zeros beyond the edge fade it out: patches there are half made of repeated pixels.
+        total = gaussian_filter(total, _BLUR * self.scale, mode="constant")
+        return np.sqrt(total / (gaussian_filter(cover, _BLUR * self.scale) + 1e-6))

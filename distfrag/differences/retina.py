@@ -1,0 +1,124 @@
+"""The 2005 paper's retina (2.1): rings of overlapping circular receptive fields.
+
+A *patch* is the mean of the image over each field, around one centre. Centres are whole pixels,
+so one sparse matrix takes any centre's surroundings to its patch.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from scipy import sparse
+
+Planes = NDArray[np.float32]  # (channel, y, x)
+Centres = NDArray[np.int64]  # (patch, 2): row and column
+Patches = NDArray[np.float32]  # (patch, channel, field)
+
+#: Points that stand for a field's disc, for each pixel of its area, and at least.
+_POINTS_PER_PIXEL, _FEWEST_POINTS = 24, 16
+#: The side of a drawn patch, in pixels.
+_DRAWN = 120
+_GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
+
+
+@dataclass(frozen=True)
+class Retina:
+    """The defaults are the paper's: 23 x 35 fields that overlap by 10%."""
+
+    rings: int = 23
+    fields_per_ring: int = 35  # N_a
+    radial_overlap: float = 1.1  # O_r
+    angular_overlap: float = 1.1  # O_a
+    innermost: float = 0.5  # rho_0, in pixels
+
+    @cached_property
+    def fields(self) -> NDArray[np.float64]:
+        """Each field's `(y, x, radius)` about the centre, ring by ring."""
+        k0 = math.pi * self.angular_overlap / self.fields_per_ring
+        k1 = (self.radial_overlap + k0) / (self.radial_overlap - k0)
+        rho, theta = np.meshgrid(
+            self.innermost * k1 ** np.arange(self.rings),
+            np.arange(self.fields_per_ring) * math.tau / self.fields_per_ring,
+            indexing="ij",
+        )
+        return np.stack([rho * np.sin(theta), rho * np.cos(theta), k0 * rho], axis=-1).reshape(
+            -1, 3
+        )
+
+    @cached_property
+    def reach(self) -> int:
+        """The farthest pixel that a patch reads."""
+        return math.floor(np.max(self.fields[:, 1] + self.fields[:, 2])) + 1
+
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        """`(field, pixel)` weights: the mean of the interpolated image over each disc."""
+        counts = np.maximum(
+            np.ceil(_POINTS_PER_PIXEL * np.pi * self.fields[:, 2] ** 2 / 2), _FEWEST_POINTS / 2
+        ).astype(int)
+        field = np.repeat(np.arange(len(counts)), counts)
+        # A sunflower spiral covers a disc evenly; with each point's opposite, it is centred too.
+        step = np.arange(len(field)) - np.repeat(counts.cumsum() - counts, counts)
+        spiral = np.sqrt((step + 0.5) / counts[field]) * np.exp(1j * _GOLDEN_ANGLE * step / 2)
+        field, spiral = np.tile(field, 2), np.concatenate([spiral, -spiral])
+        y, x, radius = self.fields[field].T
+        y, x = y + radius * spiral.imag + self.reach, x + radius * spiral.real + self.reach
+        side, weights, pixels = 2 * self.reach + 1, [], []
+        for row, column in (
+            (np.floor(y) + down, np.floor(x) + right) for down, right in np.ndindex(2, 2)
+        ):
+            weights.append((1 - abs(row - y)) * (1 - abs(column - x)) / (2 * counts[field]))
+            pixels.append((row * side + column).astype(int))
+        entries = np.concatenate(weights), (np.tile(field, 4), np.concatenate(pixels))
+        return sparse.csr_array(entries, shape=(len(counts), side * side)).astype(np.float32)
+
+    def sample(self, planes: Planes, centres: Centres) -> Patches:
+        """Take patches. Beyond its edges, an image goes on as its edge pixels do."""
+        side = 2 * self.reach + 1
+        padded = np.pad(planes, ((0, 0), (self.reach,) * 2, (self.reach,) * 2), mode="edge")
+        around = sliding_window_view(padded, (side, side), axis=(1, 2)).transpose(1, 2, 0, 3, 4)[
+            *centres.T
+        ]
+        values = self.matrix @ around.reshape(-1, side * side).T
+        return np.ascontiguousarray(values.T).reshape(len(centres), len(planes), -1)
+
+    def spread(
+        self, values: NDArray[np.float32], centres: Centres, shape: tuple[int, ...]
+    ) -> NDArray[np.float32]:
+        """Carry `(patch, field)` values back to pixels: the transpose of sampling one plane.
+
+        A single row of values serves for every centre.
+        """
+        side = 2 * self.reach + 1
+        around = np.ascontiguousarray(values @ self.matrix).reshape(-1, side, side)
+        plane = np.zeros((shape[0] + side - 1, shape[1] + side - 1), np.float32)
+        for (y, x), piece in zip(
+            centres.tolist(), np.broadcast_to(around, (len(centres), side, side)), strict=True
+        ):
+            plane[y : y + side, x : x + side] += piece
+        return plane[self.reach : -self.reach, self.reach : -self.reach]
+
+    def draw(self, patch: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Show one plane of a patch as the retina sees it. Beyond the last ring it is NaN."""
+        return np.append(patch, np.float32(np.nan))[self._nearest_fields]
+
+    @cached_property
+    def _nearest_fields(self) -> NDArray[np.int64]:
+        y, x = np.mgrid[-1 : 1 : _DRAWN * 1j, -1 : 1 : _DRAWN * 1j] * self.reach
+        _, rho, radius = self.fields[:: self.fields_per_ring].T
+        ring = np.searchsorted(rho + radius / self.radial_overlap, np.hypot(y, x))
+        around = (
+            np.rint(np.arctan2(y, x) / math.tau * self.fields_per_ring).astype(int)
+            % self.fields_per_ring
+        )
+        return np.asarray(np.minimum(ring * self.fields_per_ring + around, len(self.fields)))
+
+
+def scattered_centres(shape: tuple[int, ...], count: int, random: np.random.Generator) -> Centres:
+    """Draw centres at random but evenly, so that no small mark falls in a gap between them."""
+    # The additive recurrence on the plastic number fills a square with few gaps.
+    steps = np.arange(count)[:, np.newaxis] * np.array([0.7548776662466927, 0.5698402909980532])
+    return np.asarray((random.random(2) + steps) % 1 * shape, np.int64)

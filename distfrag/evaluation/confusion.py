@@ -1,0 +1,46 @@
+"""Which classes are hardest to tell apart, and whether two accounts of a class agree."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def confused_pairs(
+    scores: NDArray[np.floating], labels: NDArray[np.integer], count: int
+) -> NDArray[np.int64]:
+    """Give up to `count` pairs of classes, from held-out `scores[image, class]`.
+
+    First comes each class with the rival that it beats by least, narrowest first; then the rest.
+
+    >>> confused_pairs(np.array([[9.0, 1, 2], [0, 9, 8], [3, 1, 9]]), np.arange(3), 3).tolist()
+    [[1, 2], [2, 0], [0, 1]]
+    """
+    classes = scores.shape[1]
+    leads = np.zeros((classes, classes))
+    np.add.at(leads, labels, scores[np.arange(len(labels)), labels, np.newaxis] - scores)
+    sizes = np.bincount(labels, minlength=classes)[:, np.newaxis]
+    leads = np.where(sizes > 0, leads / np.maximum(sizes, 1), np.finfo(float).max)
+    np.fill_diagonal(leads, np.inf)
+    is_rival = (leads == leads.min(axis=1, keepdims=True)) & (sizes > 0)
+    pairs = np.column_stack(np.divmod(np.lexsort((leads.ravel(), ~is_rival.ravel())), classes))
+    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    _, firsts = np.unique(pairs.min(axis=1) * classes + pairs.max(axis=1), return_index=True)
+    return np.asarray(pairs[np.sort(firsts)[:count]])
+
+
+def agreement(
+    difference_map: NDArray[np.floating], boxes: NDArray[np.integer]
+) -> tuple[float, float]:
+    """Give the share of a map's energy inside `(left, top, right, bottom)` boxes, and chance.
+
+    Chance is the boxes' share of the area, which is what a shuffled map would give.
+
+    >>> agreement(np.array([[3.0, 1], [0, 0]]), np.array([[0, 0, 1, 2]]))
+    (0.9, 0.5)
+    """
+    inside = np.zeros(difference_map.shape, np.bool_)
+    for left, top, right, bottom in boxes:
+        inside[top:bottom, left:right] = True
+    energy = np.square(difference_map, dtype=np.float64)
+    return float(energy[inside].sum() / energy.sum()) if energy.any() else np.nan, float(
+        inside.mean()
+    )

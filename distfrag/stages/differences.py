@@ -1,0 +1,114 @@
+"""Map what differs between the classes that are most easily confused, a pair a task."""
+
+import math
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distfrag.errors import InputError
+from distfrag.evaluation.confusion import agreement, confused_pairs
+from distfrag.fragments.thresholds import DISTINCTIVE
+from distfrag.settings import Settings, resolve_diff
+from distfrag.stages.context import Context, read_training
+from distfrag.stages.fit import read_fragments, saved_model
+from distfrag.store.run_store import RunStore
+
+#: Each class is shown by at most so many of its training images, with so many patches of each.
+IMAGES_A_CLASS, _PATCHES = 3, 400
+#: By default there is a pair for so many training images, which keeps this stage a small part of
+#: a run: the other stages' work grows with the images too.
+_IMAGES_A_PAIR, _MOST_PAIRS = 40, 100
+#: A class's map is compared with this many of its distinctive fragments.
+_FRAGMENTS = 10
+
+_RESULTS = ("map", "agreement", "chance")
+
+
+def pair_count(settings: Settings, classes: int, images: int) -> int:
+    """Say how many pairs are compared."""
+    possible = math.comb(classes, 2)
+    if settings.pairs == "auto":
+        return min(math.ceil(images / _IMAGES_A_PAIR), _MOST_PAIRS, classes, possible)
+    if isinstance(settings.pairs, tuple):
+        return len(settings.pairs)
+    return possible if settings.pairs == "all" else min(settings.pairs, possible)
+
+
+def check_pairs(settings: Settings, classes: Iterable[str]) -> None:
+    """Refuse a list of pairs that names an unknown class."""
+    if isinstance(settings.pairs, tuple) and (
+        unknown := {label for pair in settings.pairs for label in pair} - set(classes)
+    ):
+        raise InputError(f"--pairs names {min(unknown)!r}, which is not a class.")
+
+
+def run(context: Context) -> None:
+    """Fill the pairs of the `differences` group that are missing."""
+    store, training = context.store, read_training(context.store)
+    pairs = _choose_pairs(store, context.settings)
+    if not store.has("differences"):
+        store.create("differences")
+        for name in _RESULTS:
+            rest = (2, *store.tiles("images/detail").shape[1:]) if name == "map" else (2,)
+            store.allocate(f"differences/{name}", (len(pairs), *rest), (1, *rest))
+    store.write("differences", {"label": training.classes[pairs]})
+    missing = sorted(
+        {tile[0] for name in _RESULTS for tile in store.tiles(f"differences/{name}").missing()}
+    )
+    tasks = [(index, pairs[index].tolist()) for index in missing]
+    context.scheduler.map("differences", partial(_compare, store, context.settings), tasks)
+
+
+def _choose_pairs(store: RunStore, settings: Settings) -> NDArray[np.int64]:
+    training = read_training(store)
+    if isinstance(settings.pairs, tuple):
+        return np.searchsorted(training.classes, settings.pairs)
+    count = pair_count(settings, len(training.classes), int(training.original.sum()))
+    columns, scores = (
+        training.column(store.read("validation/image")),
+        store.read("validation/score"),
+    )
+    if count and not len(columns):  # nothing could be held out, so the model's own scores serve
+        columns = np.flatnonzero(training.original).astype(np.int32)
+        scores = saved_model(store).judge(training.pixels[columns]).scores
+    return confused_pairs(scores, training.labels[columns], count)
+
+
+def _compare(store: RunStore, settings: Settings, task: tuple[int, list[int]]) -> None:
+    from distfrag.differences.compare import compare  # scikit-learn is slow to import
+
+    (index, pair), training = task, read_training(store)
+    members = [training.index[training.original & (training.labels == label)] for label in pair]
+    members = [
+        own[np.unique(np.linspace(0, len(own) - 1, IMAGES_A_CLASS).astype(int))] for own in members
+    ]
+    detail = store.tiles("images/detail").take(np.concatenate(members))
+    sides = np.repeat([0, 1], list(map(len, members)))
+    options = resolve_diff(
+        {"preset": settings.preset, "patches": _PATCHES, "seed": settings.seed, "top": 0}
+    )
+    found = compare(
+        list(detail[:, np.newaxis].astype(np.float32)),
+        sides.tolist(),
+        [detail.shape[1:]] * len(detail),
+        options,
+    )
+    energy = np.square(found.maps)
+    maps = [np.sqrt(energy[sides == side].mean(axis=0)) for side in (0, 1)]
+
+    fragments = read_fragments(store)
+    scale = np.tile(np.divide(detail.shape[:0:-1], training.pixels.shape[:1:-1]), 2)
+    own = [
+        (fragments.family == DISTINCTIVE) & (training.labels[fragments.source] == label)
+        for label in pair
+    ]
+    boxes = [np.rint(fragments[rows][:_FRAGMENTS].boxes() * scale).astype(int) for rows in own]
+    results: list[Any] = [maps, *zip(*map(agreement, maps, boxes), strict=True)]
+    store.check()
+    for name, values in zip(_RESULTS, results, strict=True):
+        tiles = store.tiles(f"differences/{name}")
+        with tiles.filling((index, 0, 0, 0)[: len(tiles.shape)]) as region:
+            region[0] = values

@@ -1,0 +1,178 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import ndimage
+
+import distfrag
+from distfrag import InputError, find_differences
+from tests.sample import QUICK, QUICK_DEFAULT, command, save, stamps, texture
+
+CLEAN = texture(np.random.default_rng(0), (155, 100), blur=4).clip(40, 220).astype(np.uint8)
+DOT = (62, 40)  # x, y
+MARKED = CLEAN * (np.hypot(*(np.indices(CLEAN.shape).T - DOT[::-1]).T) > 3)
+FEW = {"patches": 400}
+
+
+def distance(point, other=DOT):
+    return np.hypot(*np.subtract(point, other).T)
+
+
+def peak(difference_map):
+    return np.unravel_index(difference_map.argmax(), difference_map.shape)[::-1]
+
+
+def rephotographed(pixels, seed, shift=(5, -4)):
+    return (
+        np.random.default_rng(seed)
+        .normal(1.1 * ndimage.shift(pixels.astype(float), shift, mode="nearest"), 3)
+        .clip(0, 255)
+        .astype(np.uint8)
+    )
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_the_map_and_the_heaviest_patches_find_a_dot(preset):
+    found = find_differences(MARKED, CLEAN, preset=preset)
+    marks = found.images[0]
+    assert distance(peak(found.maps[0])) <= 3
+    assert distance(marks.peak) <= 3
+    locations = np.concatenate([group.locations for group in marks.groups])
+    assert 10 < len(locations) <= 52
+    assert (distance(locations) < marks.radius + 3).sum() >= 10
+    assert (found.sigma == 400) == (preset == "paper")
+
+
+def test_each_map_is_in_its_own_images_frame_and_size():
+    other = Image.fromarray(rephotographed(MARKED, 0)).resize((200, 310)).convert("RGB")
+    found = find_differences(CLEAN / 255, other, **FEW)
+    assert [difference_map.shape for difference_map in found.maps] == [(155, 100), (310, 200)]
+    assert distance(peak(found.maps[1]), (2 * (DOT[0] - 4), 2 * (DOT[1] + 5))) <= 6
+
+
+@pytest.mark.parametrize(
+    "same",
+    [
+        CLEAN,
+        rephotographed(CLEAN, 0),
+        np.dstack([CLEAN // 2 + 9] * 3),
+        np.asarray(Image.fromarray(CLEAN).resize((300, 465))),
+    ],
+    ids=["identical", "shifted and noisy", "darker", "larger"],
+)
+def test_the_same_picture_gives_no_difference(same):
+    found = find_differences(CLEAN, same)
+    assert not found.different
+    assert [(marks.groups, marks.peak, marks.map.any()) for marks in found.images] == [
+        ([], None, False)
+    ] * 2
+
+
+def test_blank_images_do_not_differ_unless_one_is_marked():
+    blank = np.full(CLEAN.shape, 200, np.uint8)
+    assert not find_differences(blank, blank - 50).different
+    assert distance(find_differences(blank * (MARKED > 0), blank, **FEW).images[0].peak) <= 3
+
+
+def test_a_mark_in_colour_alone_is_found():
+    plain = np.dstack([CLEAN + 20, CLEAN, CLEAN - 20])
+    tinted = plain + (MARKED == 0)[..., None] * np.array([-39, 20, 0])
+    assert distance(find_differences(tinted, plain, **FEW).images[0].peak) <= 3
+
+
+def test_against_a_population_only_what_none_of_it_has_stands_out():
+    glasses = np.zeros_like(CLEAN)
+    glasses[100:106, 20:50] = 255
+    population = [
+        rephotographed(np.maximum(CLEAN, glasses * (n % 2)), n, (n - 3, 2)) for n in range(6)
+    ]
+    found = find_differences(
+        [np.maximum(MARKED, glasses), rephotographed(MARKED, 9, (0, 0))], population, **FEW
+    )
+    assert [marks.side for marks in found.images] == [0] * 2 + [1] * 6
+    assert [distance(marks.peak) <= 4 for marks in found.images[:2]] == [True, True]
+
+
+def test_independent_centres_spread_the_ranking_away_from_the_dot():
+    def on_dot(**options):
+        marks = find_differences(MARKED, CLEAN, preset="paper", **options).images[0]
+        return (
+            distance(np.concatenate([group.locations for group in marks.groups])) < marks.radius
+        ).sum()
+
+    assert on_dot(shared_centres=False) < on_dot()
+
+
+@pytest.mark.parametrize(
+    ("other", "options", "message"),
+    [
+        ([], {}, "no images in B"),
+        ("gone.png", {}, "gone.png: No such file"),
+        (CLEAN[:3, :3], {}, "at least 8"),
+        (CLEAN, {"sigm": 1}, "'sigma'"),
+        (CLEAN, {"rings": 60}, "fewer rings"),
+    ],
+)
+def test_bad_input_is_explained(other, options, message):
+    with pytest.raises(InputError, match=message):
+        find_differences(MARKED, other, **options)
+
+
+def test_the_command_writes_a_figure_maps_and_json(tmp_path):
+    save(tmp_path / "$a^ 李.png", MARKED)
+    for n in range(2):
+        save(tmp_path / f"others/{n}.png", rephotographed(CLEAN, n))
+    result = command("diff", "$a^ 李.png", "others", "--out=out", "--set=patches=400", cwd=tmp_path)
+    assert (result.returncode, result.stderr) == (0, "")
+    first, *others = json.loads((tmp_path / "out/differences.json").read_text())["images"]
+    assert (first["path"], len(others)) == ("$a^ 李.png", 2)
+    assert sum(group["count"] for group in first["groups"]) == 52
+    with (
+        Image.open(tmp_path / "out" / first["map"]) as saved,
+        Image.open(tmp_path / "out/differences.png") as figure,
+    ):
+        assert distance(peak(np.asarray(saved))) <= 3
+        assert figure.width > 1000
+    assert "not empty" in command("diff", "others", "others", "--out=out", cwd=tmp_path).stderr
+    assert (
+        "No difference"
+        in command("diff", "others/0.png", "others/0.png", "--out=same", cwd=tmp_path).stdout
+    )
+
+
+def test_a_runs_maps_lie_on_the_planted_part_as_its_fragments_do(manifest, tmp_path):
+    measured = distfrag.run(manifest, tmp_path, **QUICK_DEFAULT, pairs="all")["differences"]
+    maps = distfrag.open_run(tmp_path)["differences/map"].values
+    assert maps.shape[:2] == (6, 2)
+    assert all(7 <= x < 25 and 9 <= y < 27 for x, y in map(peak, maps.reshape(12, *maps.shape[2:])))
+    assert measured["agreement"] > 1.5 * measured["chance"]
+
+
+def test_listed_pairs_are_mapped_and_only_a_lost_one_is_redone(manifest, tmp_path):
+    options = QUICK | {"pairs": "class3:class0, class1:class2"}
+    distfrag.run(manifest, tmp_path, **options)
+    stored = distfrag.open_run(tmp_path)["differences"].load()
+    assert stored["label"].values.tolist() == [["class3", "class0"], ["class1", "class2"]]
+    (tmp_path / "run.zarr/differences/map/c/1/0/0/0").unlink()
+    kept = stamps(tmp_path / "run.zarr/differences/map")
+    distfrag.run(manifest, tmp_path, **options)
+    assert kept.items() < stamps(tmp_path / "run.zarr/differences/map").items()
+    assert distfrag.open_run(tmp_path)["differences"].equals(stored)
+    with pytest.raises(InputError, match="'clas0', which is not a class"):
+        distfrag.run(manifest, tmp_path, **QUICK | {"pairs": "clas0:class1"})
+
+
+def test_by_default_the_most_alike_classes_are_compared(tmp_path):
+    random = np.random.default_rng(0)
+    looks = [texture(random, (36, 30)) for _ in range(3)]
+    for label, look in zip(
+        "abcd", [*looks, 0.8 * looks[1] + 0.2 * texture(random, (36, 30))], strict=True
+    ):
+        for index in range(6):
+            save(
+                tmp_path / f"in/{label}/{index}.png",
+                random.normal(look, 8).clip(0, 255).astype(np.uint8),
+            )
+    maps = distfrag.run(tmp_path / "in", tmp_path / "run", **QUICK_DEFAULT)["differences"]["maps"]
+    assert {one["label"] for one in maps} == {"b", "d"}
