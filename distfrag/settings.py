@@ -81,7 +81,15 @@ Pairs = Annotated[
 ]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 StageName = Literal[
-    "ingest", "candidates", "score", "threshold", "select", "fit", "differences", "evaluate"
+    "ingest",
+    "candidates",
+    "score",
+    "threshold",
+    "select",
+    "fit",
+    "differences",
+    "evaluate",
+    "report",
 ]
 
 
@@ -170,7 +178,7 @@ class Execution(BaseModel):
     workers: Count | None = None
     wait: Positive = 60
     tile: Annotated[tuple[Count, Count], BeforeValidator(_items)] | None = None
-    until: StageName = "evaluate"
+    until: StageName = "report"
     overwrite: bool = False
 
 

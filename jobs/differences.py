@@ -160,7 +160,7 @@ def speed(folder, report):
         .fit(both, np.repeat([1, -1], 1000))
         .decision_function(both)
     )
-    np.testing.assert_allclose(separate(*patches, 400, 10).decision(both), plain, atol=5e-3)
+    np.testing.assert_allclose(separate(*patches, 400, 10)[0].decision(both), plain, atol=5e-3)
 
     report.table("A pair, one core", "distfrag", "warp_polar + SVC", "Ratio", "Target")
     for name, other in (

@@ -39,7 +39,7 @@ _OPTIONS = [
         str,
         "STAGE",
         None,
-        "Stop after ingest, candidates, score, threshold, select, fit or differences.",
+        "Stop after a stage, such as score or fit.",
     ),
     _option(
         "crop",

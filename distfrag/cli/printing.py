@@ -68,7 +68,10 @@ def print_result(metrics: Mapping[str, Any], job: Job) -> None:
     rows["Seconds"] = ", ".join(
         f"{stage} {seconds:.2f}" for stage, seconds in metrics["seconds"].items()
     )
-    _print_rows(rows | {"Run": str(job.out)})
+    rows["Run"] = str(job.out)
+    if job.out and "report" in metrics["seconds"]:
+        rows["Report"] = str(job.out / "report.html")
+    _print_rows(rows)
     if borders and borders["predicts_class"]:
         print(f"\nWARNING: {border_warning(borders)}")
 

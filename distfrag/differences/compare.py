@@ -12,7 +12,7 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from distfrag.differences.groups import group_patches
-from distfrag.differences.ranking import Hyperplane, Rows, separate, squared_distances
+from distfrag.differences.ranking import Rows, Verdicts, judge, separate
 from distfrag.differences.registration import Affine, Aligned, align, warp
 from distfrag.differences.retina import Centres, Planes, Retina, scattered_centres
 from distfrag.errors import InputError
@@ -141,22 +141,26 @@ def compare(
             ]
         )
 
-    hyperplane = separate(
+    hyperplane, verdicts = separate(
         pooled(0, _SVM_IMAGES), pooled(1, _SVM_IMAGES), settings.sigma, settings.penalty
     )
-    reader = _Reader(
-        retina,
-        hyperplane,
-        [pooled(side, _NEIGHBOUR_IMAGES) for side in (1, 0)],
-        shape,
-        scale,
-        settings,
-        float(level[0, 0, 0]),
-    )
-    marks = [
-        reader.marks(patches(i), centres[i], aligned[i].affine, sides[i], shapes[i], random)
-        for i in range(len(images))
-    ]
+    opposite = [pooled(side, _NEIGHBOUR_IMAGES) for side in (1, 0)]
+    reader, marks = _Reader(retina, shape, scale, settings, float(level[0, 0, 0]), random), []
+    for index, side in enumerate(sides):
+        verdict = (
+            verdicts[side]
+            if len(images) == 2
+            else judge(hyperplane, patches(index), side, opposite[side])
+        )
+        marks.append(
+            Marks(
+                side,
+                shapes[index],
+                *reader.read(
+                    patches(index), verdict, centres[index], aligned[index].affine, shapes[index]
+                ),
+            )
+        )
     return Differences(marks, hyperplane.sigma)
 
 
@@ -180,26 +184,24 @@ class _Reader:
     """Turns one image's patches into its marks."""
 
     retina: Retina
-    hyperplane: Hyperplane
-    opposite: list[Rows]  # for each side, the other side's patches
     shape: tuple[int, ...]
     scale: float  # of the working images, against the paper's
     settings: DiffSettings
     level: float  # the brightness that was taken off the patches
+    random: np.random.Generator
 
-    def marks(
+    def read(
         self,
         patches: Rows,
+        verdicts: Verdicts,
         centres: Centres,
         affine: Affine,
-        side: int,
         shape: tuple[int, ...],
-        random: np.random.Generator,
-    ) -> Marks:
-        weights, others = self.hyperplane.weights(patches, side), self.opposite[side]
+    ) -> tuple[NDArray[np.float32], list[Group], float]:
+        """Give an image's map, its groups and its patches' radius, in its own frame."""
         # A patch is 60 pixels wide, so its weight alone would place a mark only roughly. It is
         # shared among its fields by how far each is from the most similar patch on the other side.
-        misfit = np.square(patches - others[squared_distances(patches, others).argmin(axis=1)])
+        weights, misfit = verdicts.weights, np.square(patches - verdicts.nearest)
         shares = misfit.reshape(len(patches), -1, len(self.retina.fields)).sum(axis=1)
         shares *= (weights / (weights.max() or 1))[:, np.newaxis]
         small_map = np.nan_to_num(
@@ -213,7 +215,7 @@ class _Reader:
         inside = np.all((locations > -0.5) & (locations < np.subtract(shape[::-1], 0.5)), axis=1)
         merit = inside * (weights if self.settings.rank_by == "weight" else shares.sum(axis=1))
         top = np.argsort(-merit, kind="stable")[: min(self.settings.top, np.count_nonzero(merit))]
-        groups = [top[members] for members in group_patches(patches[top], random)]
+        groups = [top[members] for members in group_patches(patches[top], self.random)]
         looks = (
             self.retina.draw(patches[group[0], : len(self.retina.fields)] + self.level)
             for group in groups
@@ -222,12 +224,12 @@ class _Reader:
             Group(locations[group], weights[group], look)
             for group, look in zip(groups, looks, strict=True)
         ]
-        return Marks(side, shape, small_map, found, self.retina.reach * float(stretch.mean()))
+        return small_map, found, self.retina.reach * float(stretch.mean())
 
     def _map(self, shares: NDArray[np.float32], centres: Centres) -> Any:
         """Carry `(patch, field)` shares back to the pixels that the fields cover."""
         total = self.retina.spread(shares, centres, self.shape)
-        cover = self.retina.spread(np.ones_like(shares[:1]), centres, self.shape)
+        cover = self.retina.spread(np.ones_like(shares), centres, self.shape)
         # Zeros beyond the edge fade it out: patches there are half made of repeated pixels.
         total = gaussian_filter(total, _BLUR * self.scale, mode="constant")
         return np.sqrt(total / (gaussian_filter(cover, _BLUR * self.scale) + 1e-6))

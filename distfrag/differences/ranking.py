@@ -27,24 +27,46 @@ class Hyperplane:
         kernel = _kernel(squared_distances(patches, self.support), self.sigma)
         return np.asarray(kernel @ self.coefficients + self.intercept)
 
-    def weights(self, patches: Rows, side: int) -> NDArray[np.float32]:
-        """Give Eq. 3: the distance from the hyperplane, or 0 for a patch on its wrong side."""
-        return np.maximum(self.decision(patches) * (-1 if side else 1), 0, dtype=np.float32)
+
+@dataclass(frozen=True)
+class Verdicts:
+    """What is known of some patches of one side."""
+
+    weights: NDArray[np.float32]  # Eq. 3: distance from the hyperplane, or 0 on its wrong side
+    nearest: Rows  # the most similar patch on the other side
 
 
-def separate(first: Rows, second: Rows, sigma: float | None, penalty: float) -> Hyperplane:
-    """Train the SVM, on a kernel matrix that BLAS computes."""
+def judge(hyperplane: Hyperplane, patches: Rows, side: int, opposite: Rows) -> Verdicts:
+    """Weigh any patches of a side, and match them among the `opposite` side's."""
+    nearest = opposite[squared_distances(patches, opposite).argmin(axis=1)]
+    return Verdicts(_weights(hyperplane.decision(patches), side), nearest)
+
+
+def _weights(decisions: NDArray[np.float32], side: int) -> NDArray[np.float32]:
+    return np.maximum(-decisions if side else decisions, 0, dtype=np.float32)
+
+
+def separate(
+    first: Rows, second: Rows, sigma: float | None, penalty: float
+) -> tuple[Hyperplane, list[Verdicts]]:
+    """Train the SVM, on a kernel matrix that BLAS computes, which also judges its own patches."""
     patches = np.concatenate([first, second])
     distances = squared_distances(patches, patches)
+    across = distances[: len(first), len(first) :]
+    nearest = (
+        second[across.argmin(axis=1)],
+        first[distances[len(first) :, : len(first)].argmin(axis=1)],
+    )
     sigma = sigma or _SIGMA_SHARE * float(np.sqrt(np.median(distances[::7, 3::7]))) or 1.0
     sides = np.repeat([1, -1], [len(first), len(second)])
+    kernel = _kernel(distances, sigma)
     with config_context(assume_finite=True):
-        svm = SVC(C=penalty, kernel="precomputed", class_weight="balanced").fit(
-            _kernel(distances, sigma), sides
-        )
-    return Hyperplane(
-        patches[svm.support_], svm.dual_coef_[0].astype(np.float32), float(svm.intercept_[0]), sigma
-    )
+        svm = SVC(C=penalty, kernel="precomputed", class_weight="balanced").fit(kernel, sides)
+    coefficients, intercept = np.zeros(len(patches), np.float32), float(svm.intercept_[0])
+    coefficients[svm.support_] = svm.dual_coef_[0]
+    decisions = np.split(kernel @ coefficients + intercept, [len(first)])
+    verdicts = [Verdicts(_weights(decisions[side], side), nearest[side]) for side in (0, 1)]
+    return Hyperplane(patches[svm.support_], coefficients[svm.support_], intercept, sigma), verdicts
 
 
 def squared_distances(some: Rows, others: Rows) -> NDArray[np.float32]:

@@ -79,26 +79,23 @@ class Retina:
         """Take patches. Beyond its edges, an image goes on as its edge pixels do."""
         side = 2 * self.reach + 1
         padded = np.pad(planes, ((0, 0), (self.reach,) * 2, (self.reach,) * 2), mode="edge")
-        around = sliding_window_view(padded, (side, side), axis=(1, 2)).transpose(1, 2, 0, 3, 4)[
-            *centres.T
-        ]
-        values = self.matrix @ around.reshape(-1, side * side).T
-        return np.ascontiguousarray(values.T).reshape(len(centres), len(planes), -1)
+        around = sliding_window_view(padded, (side, side), axis=(1, 2)).transpose(1, 2, 0, 3, 4)
+        patches = np.empty((len(centres), len(planes), len(self.fields)), np.float32)
+        for rows in _batches(len(centres)):
+            values = self.matrix @ around[*centres[rows].T].reshape(-1, side * side).T
+            patches[rows] = values.T.reshape(patches[rows].shape)
+        return patches
 
     def spread(
         self, values: NDArray[np.float32], centres: Centres, shape: tuple[int, ...]
     ) -> NDArray[np.float32]:
-        """Carry `(patch, field)` values back to pixels: the transpose of sampling one plane.
-
-        A single row of values serves for every centre.
-        """
+        """Carry `(patch, field)` values back to pixels: the transpose of sampling one plane."""
         side = 2 * self.reach + 1
-        around = np.ascontiguousarray(values @ self.matrix).reshape(-1, side, side)
         plane = np.zeros((shape[0] + side - 1, shape[1] + side - 1), np.float32)
-        for (y, x), piece in zip(
-            centres.tolist(), np.broadcast_to(around, (len(centres), side, side)), strict=True
-        ):
-            plane[y : y + side, x : x + side] += piece
+        for rows in _batches(len(centres)):
+            around = np.ascontiguousarray(values[rows] @ self.matrix).reshape(-1, side, side)
+            for (y, x), piece in zip(centres[rows].tolist(), around, strict=True):
+                plane[y : y + side, x : x + side] += piece
         return plane[self.reach : -self.reach, self.reach : -self.reach]
 
     def draw(self, patch: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -115,6 +112,11 @@ class Retina:
             % self.fields_per_ring
         )
         return np.asarray(np.minimum(ring * self.fields_per_ring + around, len(self.fields)))
+
+
+def _batches(count: int) -> list[slice]:
+    """Take centres a few at a time, so that their surroundings are transposed within the cache."""
+    return [slice(start, start + 40) for start in range(0, count, 40)]
 
 
 def scattered_centres(shape: tuple[int, ...], count: int, random: np.random.Generator) -> Centres:

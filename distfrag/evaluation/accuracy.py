@@ -1,5 +1,6 @@
 """How often the highest-scoring class is the right one."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,3 +44,13 @@ def calibration_error(
     gaps = confidence - (probabilities.argmax(axis=1) == labels)
     which = np.minimum(confidence * bins, bins - 1).astype(int)
     return float(np.abs(np.bincount(which, gaps)).sum() / len(labels))
+
+
+def confidence_interval(right: int, images: int, z: float = 1.96) -> tuple[float, float]:
+    """Give Wilson's interval for an accuracy, by default at 95%.
+
+    >>> np.round(confidence_interval(90, 100), 3)
+    array([0.826, 0.945])
+    """
+    middle, half = right + z * z / 2, z * math.sqrt(right * (images - right) / images + z * z / 4)
+    return max((middle - half) / (images + z * z), 0), min((middle + half) / (images + z * z), 1)

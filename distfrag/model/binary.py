@@ -1,6 +1,7 @@
 """The paper's recogniser: a fragment is detected or not, and weighs its Eq. 3 if it is."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +40,13 @@ class BinaryVotes(Votes):
         return np.asarray(scores.max(axis=1))
 
 
+def log_likelihood_ratio(hits: Any, inside: Any, alarms: Any, outside: Any) -> NDArray[np.float64]:
+    """Give Eq. 3, from the detections among the images inside a class and among those outside."""
+    in_class = (hits + SMOOTHING) / (inside + 2 * SMOOTHING)
+    elsewhere = (alarms + SMOOTHING) / (outside + 2 * SMOOTHING)
+    return np.asarray(np.rint(np.log(in_class / elsewhere) / RESOLUTION) * RESOLUTION)
+
+
 def fit_binary(lesson: Lesson) -> BinaryVotes:
     """Weigh a compact fragment for every class, and a distinctive one for its source's alone."""
     labels, sizes = lesson.labels, np.bincount(lesson.labels)
@@ -53,9 +61,7 @@ def fit_binary(lesson: Lesson) -> BinaryVotes:
         hits = np.add.reduceat(fired, lesson.class_starts, axis=1, dtype=np.int32)
         hits += own & (hits > 0)
         alarms = hits.sum(axis=1, keepdims=True) - hits
-        inside = (hits + SMOOTHING) / (sizes + 2 * SMOOTHING)
-        outside = (alarms + SMOOTHING) / (len(labels) - sizes + 2 * SMOOTHING)
-        ratios = np.rint(np.log(inside / outside) / RESOLUTION) * RESOLUTION
+        ratios = log_likelihood_ratio(hits, sizes, alarms, len(labels) - sizes)
         weights[0, rows] = np.where(
             own | (fragments.family[:, np.newaxis] != DISTINCTIVE), ratios, 0
         )

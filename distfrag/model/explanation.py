@@ -1,32 +1,39 @@
 """Why an image got its label: each fragment's share in the winner's and the runner-up's scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag.fragments.candidates import STEP
+from distfrag.fragments.candidates import STEP, Columns
 from distfrag.fragments.correlation import Matcher
 from distfrag.fragments.templates import TOP_LEVEL
 from distfrag.fragments.thresholds import FAMILIES
 from distfrag.images.working import Cut
 from distfrag.model.recogniser import Recogniser, Recognition
+from distfrag.model.training import Fragments
 
 
 @dataclass(frozen=True)
-class Explanation:
-    """One decision. Arrays have a row for each fragment that counts, most decisive first."""
+class Weighing(Columns):
+    """Fragments that count between two classes, from the most for the first to the most against."""
 
-    model: Recogniser
-    cut: Cut
-    recognition: Recognition
     fragment: NDArray[np.int64]  # index into the model's fragments
-    shares: NDArray[np.float64]  # (fragment, 2): of the winner's score, and of the runner-up's
+    shares: NDArray[np.float64]  # (fragment, 2): of each class's score
     ncc: NDArray[np.float64]  # of its best match
     found: NDArray[np.bool_]  # False where it counts by matching worse than usual
     mirrored: NDArray[np.bool_]  # whether that match is in the mirror image
     match: NDArray[np.int64]  # (fragment, 4): its left, top, right, bottom in the working image
+
+
+@dataclass(frozen=True)
+class Explanation(Weighing):
+    """One decision: the weighing of the winner against the runner-up."""
+
+    model: Recogniser
+    cut: Cut
+    recognition: Recognition
 
     def to_json(self) -> dict[str, Any]:
         """Give plain values, with boxes in the pixels of the original images."""
@@ -71,34 +78,61 @@ class Explanation:
 def explain(model: Recogniser, cut: Cut) -> Explanation:
     """Split the two best classes' scores over the fragments, and find where each matched."""
     pixels = model.framing.working(cut.picture)[np.newaxis]
-    said, levels = model.judge(pixels), model.find(pixels)
-    evidence = model.votes.evidence(levels)
-    rivals = np.searchsorted(model.classes, [said.label[0], said.runner_up[0]])
+    said = model.judge(pixels)
+    winner, runner_up = np.searchsorted(model.classes, [said.label[0], said.runner_up[0]])
+    weighed = weigh_up(model, pixels[0], model.find(pixels)[..., 0], (winner, runner_up))
+    return Explanation(**weighed.columns(), model=model, cut=cut, recognition=said)
+
+
+def weigh_up(
+    model: Recogniser,
+    pixels: NDArray[np.uint8],
+    levels: NDArray[np.uint16],
+    rivals: tuple[int, int],
+    ends: tuple[int, int] | None = None,
+) -> Weighing:
+    """Weigh a working image, with its `levels[view, fragment]`, between two classes.
+
+    `ends` keeps only so many of the strongest fragments for the first, and for the second.
+    """
+    evidence = model.votes.evidence(levels[..., np.newaxis])
     shares = np.stack([model.votes.shares(evidence, label).sum(axis=0) for label in rivals], axis=1)
-    rows = np.flatnonzero(shares.any(axis=1))
-    rows = rows[np.argsort(shares[rows, 1] - shares[rows, 0], kind="stable")]
-    mirrored = levels[:, rows, 0].argmax(axis=0)
-    match = _best_placements(model, model.find.views(pixels))[rows, mirrored]
-    flip = model.framing.width // STEP * STEP
-    match[mirrored == 1] = match[mirrored == 1][:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [
-        flip,
-        0,
-        flip,
-        0,
-    ]
-    ncc, found = levels[mirrored, rows, 0] / TOP_LEVEL, evidence[:, rows, 0].sum(axis=0) > 0
-    return Explanation(model, cut, said, rows, shares[rows], ncc, found, mirrored == 1, match)
+    rows, leads = np.flatnonzero(shares.any(axis=1)), shares[:, 0] - shares[:, 1]
+    rows = rows[np.argsort(-leads[rows], kind="stable")]
+    if ends:
+        rows = np.append(rows[leads[rows] > 0][: ends[0]], rows[leads[rows] < 0][-ends[1] :])
+    view, match = levels[:, rows].argmax(axis=0), np.empty((0, 4), np.int64)
+    if len(rows):
+        match = _best_placements(model, model.fragments[rows], pixels)[np.arange(len(rows)), view]
+    mirrored, flip = view == 1, model.framing.width // STEP * STEP
+    match[mirrored] = match[mirrored][:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [flip, 0, flip, 0]
+    return Weighing(
+        rows,
+        shares[rows],
+        levels[view, rows] / TOP_LEVEL,
+        evidence[:, rows, 0].sum(axis=0) > 0,
+        mirrored,
+        match,
+    )
 
 
-def _best_placements(model: Recogniser, views: NDArray[np.uint8]) -> NDArray[np.int64]:
+def _best_placements(
+    model: Recogniser, fragments: Fragments, pixels: NDArray[np.uint8]
+) -> NDArray[np.int64]:
     """Give each fragment's best box within its window, as `(fragment, view, 4)`."""
-    fragments, reach = model.fragments, int(np.abs(model.fragments.window).max())
+    used, source = np.unique(fragments.source, return_inverse=True)
+    fragments, reach = (
+        replace(fragments, source=source.astype(np.int32)),
+        int(np.abs(model.fragments.window).max()),
+    )
     steps = range(-reach, reach + 1, STEP)
     # Nearest first, so that a fragment that matches nowhere stays where it was cut.
     shifts = np.array(
         sorted(((y, x, y, x) for y in steps for x in steps), key=np.linalg.norm), np.int8
     )
-    levels = Matcher(model.sources.pixels, fragments, shifts, signed=model.graded)(views)
+    levels = Matcher(model.sources.pixels[used], fragments, shifts, signed=model.graded)(
+        model.find.views(pixels[np.newaxis])
+    )
     window = fragments.window[:, np.newaxis]
     allowed = ((window[..., :2] <= shifts[:, :2]) & (shifts[:, :2] <= window[..., 2:])).all(axis=2)
     best = (levels * np.expand_dims(allowed, 2)).argmax(axis=1)

@@ -47,7 +47,13 @@ def train(
 ) -> tuple[Recogniser, dict[str, Any]]:
     """Run the pipeline on arrays: in memory, or in a sub-folder of `shared` that names the job."""
     job = resolve(
-        "", {"scheduler": default_scheduler() if shared else "threads", "pairs": 0, **options}
+        "",
+        {
+            "scheduler": default_scheduler() if shared else "threads",
+            "pairs": 0,
+            "until": "evaluate",
+            **options,
+        },
     )
     found = survey_arrays(images, labels, job.settings)
     if shared:

@@ -11,7 +11,6 @@ from typing import Any
 from distfrag.errors import InputError
 from distfrag.images.loading import load
 from distfrag.images.survey import Survey, survey
-from distfrag.pipeline.metrics import summarise
 from distfrag.pipeline.order import STAGES, Stage, fingerprints
 from distfrag.pipeline.plan import plan_for, refuse_if_too_large
 from distfrag.pipeline.resume import Ledger, outdated, protect
@@ -19,6 +18,7 @@ from distfrag.runtime.scheduler import Progress, start
 from distfrag.settings import Job
 from distfrag.stages.context import Context
 from distfrag.stages.differences import check_pairs
+from distfrag.stages.metrics import summarise
 from distfrag.stages.warm_up import warm_up
 from distfrag.store import folder
 from distfrag.store.record import Record

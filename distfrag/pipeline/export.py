@@ -18,6 +18,7 @@ from distfrag.images.decode import decode
 from distfrag.images.entries import TEST
 from distfrag.images.manifest import locate_file
 from distfrag.model.recogniser import BATCH, Recogniser
+from distfrag.stages.report import read_detections
 from distfrag.store.folder import existing, require_empty
 from distfrag.store.model_file import load_model
 from distfrag.store.run_store import RunStore
@@ -103,11 +104,8 @@ def _tallies(
         np.searchsorted(model.classes, store.read("images/label").tolist()),
         store.read("scores/image"),
     )
-    fired = np.unpackbits(
-        store.read("fragments/detections")[rows], axis=1, count=len(train), bitorder="little"
-    )
-    real = store.read("images/origin")[train] == train  # not warped copies
-    trained = tally(fired[:, real].astype(np.bool_), labels[train[real]], owners, compact)
+    train = train[store.read("images/origin")[train] == train]
+    trained = tally(read_detections(store, rows), labels[train], owners, compact)
     test = np.flatnonzero(store.read("images/split") == TEST)
     if not len(test):
         return trained, None

@@ -6,9 +6,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from distfrag.settings import Settings
-from distfrag.stages import candidates, differences, evaluate, fit, ingest, score, select, threshold
+from distfrag.stages import (
+    candidates,
+    differences,
+    evaluate,
+    fit,
+    ingest,
+    report,
+    score,
+    select,
+    threshold,
+)
 from distfrag.stages.context import Context
-from distfrag.store.schema import MODEL, PREDICTIONS
+from distfrag.store.schema import MODEL, PREDICTIONS, REPORT
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,7 @@ STAGES = (
     Stage("fit", fit.run, group="validation", files=(MODEL,)),
     Stage("differences", differences.run, ("pairs",), group="differences"),
     Stage("evaluate", evaluate.run, group="evaluation", files=(PREDICTIONS,)),
+    Stage("report", report.run, files=(REPORT,)),
 )
 
 

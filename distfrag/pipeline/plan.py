@@ -35,7 +35,8 @@ _BYTES_PER_CANDIDATE = 70
 #: Room is left for the error in the projection.
 _USABLE_DISK = 0.95
 #: The arrays' descriptions, and the small files.
-_OVERHEAD_BYTES = 100_000
+_OVERHEAD_BYTES = 160_000
+_REPORT_BYTES = 20_000_000
 
 # Seconds on one AVX-512 core, from `jobs/benchmark`.
 _TO_START = 1.0
@@ -115,12 +116,16 @@ class Plan:
         measures = self.classes * (
             8 * (3 - self._views) * (self.test + 201) + 4 * min(self.training, 1000)
         )
+        report = min(
+            _REPORT_BYTES, (self.training + self.test) * min(self.detail_pixels, 25_000) // 3
+        )
         return (
             _OVERHEAD_BYTES
             + scores
             + tables
             + model
             + measures
+            + report
             + 8 * self.pairs * self.detail_pixels
             + self._image_bytes
         )

@@ -14,10 +14,10 @@ from zarr.storage import LocalStore
 from distfrag.errors import InputError, listed
 from distfrag.store.record import Record, read_record
 from distfrag.store.run_store import RunStore
-from distfrag.store.schema import ARRAYS, METRICS, MODEL, PREDICTIONS
+from distfrag.store.schema import ARRAYS, METRICS, MODEL, PREDICTIONS, REPORT
 
 _LOCK = ".distfrag.lock"
-_OURS = (ARRAYS, MODEL, PREDICTIONS, METRICS)
+_OURS = (ARRAYS, MODEL, PREDICTIONS, METRICS, REPORT)
 #: zarr writes to such a name and then renames it, so a killed writer leaves one behind.
 _HALF_WRITTEN = re.compile(r".*\.[0-9a-f]{32}\.partial")
 #: What desktops and file servers drop into any folder.

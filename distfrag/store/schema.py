@@ -10,12 +10,8 @@ from distfrag.fragments.templates import TOP_LEVEL
 RUN_FORMAT = 1
 
 #: What a run's folder holds.
-ARRAYS, MODEL, PREDICTIONS, METRICS = (
-    "run.zarr",
-    "model.distfrag",
-    "predictions.csv",
-    "metrics.json",
-)
+ARRAYS, MODEL, REPORT = "run.zarr", "model.distfrag", "report.html"
+PREDICTIONS, METRICS = "predictions.csv", "metrics.json"
 
 
 @dataclass(frozen=True)

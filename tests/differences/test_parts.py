@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from scipy.spatial.distance import cdist
 from sklearn.svm import SVC
 
 from distfrag.differences.groups import group_patches
-from distfrag.differences.ranking import separate
+from distfrag.differences.ranking import judge, separate
 from distfrag.differences.registration import align
 from distfrag.differences.retina import Retina, scattered_centres
 from tests import naive
@@ -49,17 +50,18 @@ def test_decision_values_and_weights_equal_a_plain_svc(sigma):
     first, second, new = (
         random.normal(mean, 40, (80, 50)).astype(np.float32) for mean in (0, 6, 3)
     )
-    hyperplane = separate(first, second, sigma, 10)
+    hyperplane, verdicts = separate(first, second, sigma, 10)
     plain = SVC(C=10, gamma=1 / (2 * hyperplane.sigma**2)).fit(
         np.vstack([first, second]), [1] * 80 + [-1] * 80
     )
     np.testing.assert_allclose(hyperplane.decision(new), plain.decision_function(new), atol=3e-3)
-    for side, label in enumerate((1, -1)):
-        np.testing.assert_allclose(
-            hyperplane.weights(new, side),
-            abs(plain.decision_function(new)) * (plain.predict(new) == label),
-            atol=3e-3,
-        )
+    for side, (own, opposite) in enumerate([(first, second), (second, first)]):
+        for verdict in (verdicts[side], judge(hyperplane, own, side, opposite)):
+            weights = abs(plain.decision_function(own)) * (plain.predict(own) == (1, -1)[side])
+            np.testing.assert_allclose(verdict.weights, weights, atol=3e-3)
+            np.testing.assert_array_equal(
+                verdict.nearest, opposite[cdist(own, opposite).argmin(axis=1)]
+            )
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -1,0 +1,105 @@
+"""`report.html`: one file that needs no network."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.metadata import version
+from platform import python_version
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from numpy.typing import NDArray
+
+from distfrag.evaluation.borders import border_warning
+from distfrag.report import content
+from distfrag.report.pictures import MOST_PICTURES, data_urls, tinted
+
+_LIBRARIES = ("numpy", "numba", "dask", "zarr", "pillow", "scikit-learn")
+
+
+@dataclass(frozen=True)
+class Album:
+    """A run's images and difference maps."""
+
+    detail: NDArray[np.uint8]  # (image, y, x)
+    path: NDArray[np.str_]
+    split: NDArray[np.str_]
+    original: NDArray[np.bool_]  # False for warped copies
+    maps: Mapping[int, tuple[int, NDArray[np.float32]]]  # by class: its rival, and its map
+
+
+def render(found: content.Findings, album: Album, metrics: Mapping[str, Any]) -> bytes:
+    """Build the page."""
+    classes, compact, mistakes = (
+        content.classes(found),
+        content.compact(found),
+        content.mistakes(found),
+    )
+    trained = np.flatnonzero((album.split == "train") & album.original)
+    firsts = trained[np.searchsorted(found.labels[trained], np.arange(len(classes)))]
+    for described, first in zip(classes, firsts.tolist(), strict=True):
+        described["image"] = described["fragments"][0]["image"] if described["fragments"] else first
+
+    # Pictures that the text refers to come first, then as much of the contact sheet as fits.
+    referring = [
+        *classes,
+        *compact,
+        *mistakes,
+        *(one for c in classes for one in c["fragments"]),
+        *(one for m in mistakes for one in m["evidence"]),
+    ]
+    shown = list(
+        dict.fromkeys(
+            [*(one["image"] for one in referring), *np.flatnonzero(album.original).tolist()]
+        )
+    )[:MOST_PICTURES]
+    typical = album.detail[trained[:: 1 + len(trained) // 500]].mean(axis=0).astype(np.uint8)
+    overlays = [tinted(typical, content.influence_map(found.model))]
+    overlays += [
+        tinted(album.detail[firsts[label]], field) for label, (_, field) in album.maps.items()
+    ]
+    urls = data_urls([*overlays, *(album.detail[index] for index in shown)])
+    for (label, (rival, _)), url in zip(album.maps.items(), urls[1:], strict=False):
+        classes[label] |= {"map": url, "rival": rival}
+    images = {
+        index: {
+            "url": url,
+            "path": album.path[index],
+            "label": int(found.labels[index]),
+            "split": album.split[index],
+        }
+        for index, url in zip(shown, urls[len(overlays) :], strict=True)
+    }
+
+    environment = Environment(
+        loader=PackageLoader("distfrag.report", "assets"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.filters |= {"percent": "{:.1%}".format, "number": "{:,}".format}
+    data = {
+        "size": found.model.framing.shape[:0:-1],
+        "classes": classes,
+        "compact": compact,
+        "mistakes": mistakes,
+        "confusions": content.confusions(found),
+        "roc": content.mean_roc(found),
+        "images": images,
+    }
+    page = environment.get_template("report.html").render(
+        data=data,
+        metrics=metrics,
+        headline=content.headline(found),
+        influence=urls[0],
+        channels=content.channel_shares(found.model),
+        warning=metrics["borders"]["predicts_class"] and border_warning(metrics["borders"]),
+        unshown=int(album.original.sum()) - len(shown),
+        versions={
+            "distfrag": metrics["version"],
+            "Python": python_version(),
+            **{name: version(name) for name in _LIBRARIES},
+        },
+    )
+    return page.encode(errors="backslashreplace")
