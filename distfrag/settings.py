@@ -48,6 +48,10 @@ def _pairs(value: Any) -> Any:
     )
 
 
+def _distinct(pairs: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]:
+    return tuple({frozenset(pair): pair for pair in pairs}.values())
+
+
 def _two_classes(pair: tuple[str, str]) -> tuple[str, ...]:
     labels = tuple(unicodedata.normalize("NFC", label.strip()) for label in pair)
     if labels[0] == labels[1]:
@@ -76,7 +80,10 @@ Patterns = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstanc
 Pairs = Annotated[
     Literal["auto", "all"]
     | Whole
-    | tuple[Annotated[tuple[str, str], AfterValidator(_two_classes)], ...],
+    | Annotated[
+        tuple[Annotated[tuple[str, str], AfterValidator(_two_classes)], ...],
+        AfterValidator(_distinct),
+    ],
     BeforeValidator(_pairs),
 ]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -163,8 +170,8 @@ class DiffSettings(BaseModel):
     radial_overlap: Annotated[float, Field(ge=1, le=2)] = 1.1
     angular_overlap: Annotated[float, Field(ge=1, le=2)] = 1.1
     innermost: Positive = 0.5
-    sigma: Positive | None = None
-    penalty: Positive = 10
+    sigma: Annotated[float, Field(ge=1e-3, le=1e9)] | None = None
+    penalty: Annotated[float, Field(ge=1e-6, le=1e6)] = 10
     rank_by: Literal["map", "weight"] = "map"
     top: Annotated[int, Field(ge=0, le=500)] = 52
 

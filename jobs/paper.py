@@ -2,7 +2,8 @@
 
 import argparse
 import csv
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -50,16 +51,17 @@ class People:
     names: np.ndarray
     labels: np.ndarray
     train: np.ndarray
+    options: dict  # for training
 
     @cached_property
     def model(self) -> Recogniser:
         """The paper preset's model."""
-        return self.fit("paper")
+        return self.fit(preset="paper", **self.options)
 
-    def fit(self, preset):
+    def fit(self, **options):
         """Train on the training images."""
         return (
-            distfrag.FragmentClassifier(preset=preset)
+            distfrag.FragmentClassifier(**options)
             .fit(self.some(self.train), self.labels[self.train])
             .model_
         )
@@ -102,7 +104,10 @@ class People:
 
 def read_people(source, **options):
     """Read a source as a run would, but keep the cut pictures."""
-    images, job = distfrag.load_images(source, preset="paper", **options), resolve(source, options)
+    images, job = (
+        distfrag.load_images(source, preset="paper", **options),
+        resolve(source, options | {"preset": "paper"}),
+    )
     files = {entry.path: entry.file for entry in survey(job.source, job.settings).entries}
     used = np.flatnonzero(
         (images.split != "duplicate") & (images.origin == np.arange(len(images.origin)))
@@ -111,8 +116,19 @@ def read_people(source, **options):
         np.asarray(images.framing.cut(files[images.path[i]], tuple(images.box[i].tolist())).picture)
         for i in used
     ]
+    chosen = job.settings.model_dump(
+        include={"width", "candidates", "distinctive", "compact", "seed"}
+    )
+    chosen["settings"] = job.settings.model_dump(
+        include={"height", "sizes", "windows", "shortlist", "pool", "literal_stop"}
+    )
+    if not (images.split == "test").any():
+        raise distfrag.InputError(f"{source} has no test images.")
     return People(
-        pictures, *np.unique(images.label[used], return_inverse=True), images.split[used] == "train"
+        pictures,
+        *np.unique(images.label[used], return_inverse=True),
+        images.split[used] == "train",
+        chosen,
     )
 
 
@@ -156,7 +172,11 @@ def overlap(people, report):
 def recognition(people, pictures, labels, title, file, report):
     """Trace each person's ROC, for tests 2 and 5."""
     fired = people.fired(pictures)
-    scores = {name: people.scores(fired, *curve) for name, curve in CURVES.items()}
+    scores = {
+        name: people.scores(fired, family, count)
+        for name, (family, count) in CURVES.items()
+        if name == "distinctive 10" or count <= people.ranked(family)[1].max() + 1
+    }
     curves = {name: class_curves(own, labels) for name, own in scores.items()}
     report.table(title, "ROC area", "p against distinctive 10", "n-class accuracy")
     for name, curve in curves.items():
@@ -267,7 +287,7 @@ def occlusion(people, file, report):
 
     recognisers = {
         "Paper preset": by_model(people.model),
-        "Default": by_model(people.fit("default")),
+        "Default": by_model(people.fit()),
     }
     report.table("Test 5: n-class accuracy", "Clear", "Occluded")
     for name, accuracy in (
@@ -301,7 +321,7 @@ def planted(people):
                 np.atleast_3d(picture)[top : top + side, left : left + side] = np.asarray(
                     pattern.resize((side, side), Image.Resampling.NEAREST)
                 )[..., None]
-    return People(pictures, people.names, people.labels, people.train), marked
+    return replace(people, pictures=pictures), marked
 
 
 def read_regions(file, people):
@@ -317,6 +337,8 @@ def read_regions(file, people):
             marked.setdefault(label, np.zeros(len(FACE_REGIONS), bool))[
                 FACE_REGIONS.index(row["region"])
             ] = True
+    if len(marked) < 2:
+        raise distfrag.InputError(f"{file} must list regions for at least two classes.")
     return marked
 
 
@@ -383,4 +405,8 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except distfrag.InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -110,6 +110,8 @@ def print_explanation(explanation: "Explanation", picture: Path, text: Path) -> 
 
 def print_differences(summary: Mapping[str, Any], out: Path) -> None:
     """Print where each image's map is highest."""
+    width, height = summary["working_size"]
+    print(f"Compared at {width} x {height} pixels, in {'colour' if summary['colour'] else 'grey'}.")
     if not summary["different"]:
         print("No difference, beyond position, size, exposure and noise.")
     for image in summary["images"]:
@@ -134,7 +136,7 @@ def print_plan(plan: "Plan") -> None:
             "Fragments": f"up to {plan.fragments:,}",
             "Pairs": f"{plan.pairs:,}",
             "Disk": decimal(plan.disk),
-            "Memory": f"{decimal(plan.driver_memory)}, and {decimal(plan.worker_memory)} a worker",
+            "Memory": f"{decimal(plan.memory)} here; {decimal(plan.worker_memory)} a worker",
             "Time": f"about {timedelta(seconds=round(plan.seconds))} with {plan.workers} workers",
         }
     )

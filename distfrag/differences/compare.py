@@ -27,6 +27,10 @@ _BLUR = 2
 #: Images are the same if, once aligned and blurred, they nowhere differ by more than this many
 #: deviations of their noise, kept within these bounds in grey levels.
 _NOISE_DEVIATIONS, _SAME_WITHIN = 6, (2.5, 8)
+#: On top of that, edges may be out of place by this many pixels.
+_MISALIGNMENT = 0.5
+#: A map that stays under this many grey levels shows only rounding, and is left blank.
+_FAINTEST = 0.5
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,7 @@ class Differences:
 
     images: list[Marks]
     sigma: float | None  # None if there is no difference
+    colour: bool  # whether colour was compared
 
     @property
     def different(self) -> bool:
@@ -91,7 +96,7 @@ def compare(
 ) -> Differences:
     """Compare side 0 with side 1.
 
-    `images` have one size, with brightness from 0 to 255 first and any colour after it. `shapes`
+    `images` have one size, and one or three planes of levels from 0 to 255. `shapes`
     are their original sizes, in which the results are given.
     """
     shape, random = images[0].shape[1:], np.random.default_rng(settings.seed)
@@ -112,10 +117,12 @@ def compare(
         align(images[0], image) if settings.align and index else Aligned(image, np.eye(3))
         for index, image in enumerate(images)
     ]
-    if all(_same(aligned[0].planes, other.planes) for other in aligned[1:]):
+    if _all_repeated([image.planes for image in aligned], sides):
         blank = np.zeros(shape, np.float32)
         return Differences(
-            [Marks(side, own, blank, [], 0) for side, own in zip(sides, shapes, strict=True)], None
+            [Marks(side, own, blank, [], 0) for side, own in zip(sides, shapes, strict=True)],
+            None,
+            len(images[0]) > 1,
         )
 
     shared = scattered_centres(shape, settings.patches, random)
@@ -123,7 +130,7 @@ def compare(
         shared if settings.shared_centres else random.integers(shape, size=shared.shape)
         for _ in images
     ]
-    level = aligned[0].planes.mean(axis=(1, 2), keepdims=True)
+    level = float(aligned[0].planes.mean())
 
     @lru_cache(maxsize=2 * _NEIGHBOUR_IMAGES)
     def patches(index: int) -> Rows:
@@ -145,7 +152,7 @@ def compare(
         pooled(0, _SVM_IMAGES), pooled(1, _SVM_IMAGES), settings.sigma, settings.penalty
     )
     opposite = [pooled(side, _NEIGHBOUR_IMAGES) for side in (1, 0)]
-    reader, marks = _Reader(retina, shape, scale, settings, float(level[0, 0, 0]), random), []
+    reader, marks = _Reader(retina, shape, scale, settings, level, random), []
     for index, side in enumerate(sides):
         verdict = (
             verdicts[side]
@@ -161,22 +168,36 @@ def compare(
                 ),
             )
         )
-    return Differences(marks, hyperplane.sigma)
+    return Differences(marks, hyperplane.sigma, len(images[0]) > 1)
 
 
 _retina = lru_cache(maxsize=8)(Retina)
 
 
+def _all_repeated(images: Sequence[Planes], sides: Sequence[int]) -> bool:
+    """Say whether every image is the same as one on the other side."""
+    sided = list(zip(images, sides, strict=True))
+    return all(
+        any(_same(one, other) for other, theirs in sided if theirs != ours) for one, ours in sided
+    )
+
+
 def _same(one: Planes, other: Planes) -> bool:
-    difference = one - other
-    blurred = gaussian_filter(difference, (0, _BLUR, _BLUR), truncate=3)
+    pair = gaussian_filter(np.stack([one, other]), (0, 0, _BLUR, _BLUR), truncate=3)
+    difference = pair[0] - pair[1]
     # Blurring divides white noise by 2 sqrt(pi) times its radius.
     noise = (
         1.5
-        * np.median(np.abs(difference - blurred)[0, ::2, ::2])
+        * np.median(np.abs(one - other - difference)[0, ::2, ::2])
         / (2 * math.sqrt(math.pi) * _BLUR)
     )
-    return bool(np.abs(blurred).max() <= np.clip(_NOISE_DEVIATIONS * noise, *_SAME_WITHIN))
+    slope = np.hypot(*np.gradient(pair, axis=(2, 3))).min(axis=0)
+    excess = (
+        np.abs(difference)
+        - _MISALIGNMENT * slope
+        - np.clip(_NOISE_DEVIATIONS * noise, *_SAME_WITHIN)
+    )
+    return bool(excess[:, _BLUR:-_BLUR, _BLUR:-_BLUR].max() <= 0)
 
 
 @dataclass(frozen=True)
@@ -202,11 +223,13 @@ class _Reader:
         # A patch is 60 pixels wide, so its weight alone would place a mark only roughly. It is
         # shared among its fields by how far each is from the most similar patch on the other side.
         weights, misfit = verdicts.weights, np.square(patches - verdicts.nearest)
-        shares = misfit.reshape(len(patches), -1, len(self.retina.fields)).sum(axis=1)
+        shares = misfit.reshape(len(patches), -1, len(self.retina.fields)).mean(axis=1)
         shares *= (weights / (weights.max() or 1))[:, np.newaxis]
         small_map = np.nan_to_num(
             warp(self._map(shares, centres), np.linalg.inv(affine).astype(float))
         )
+        if small_map.max() < _FAINTEST:
+            return np.zeros_like(small_map), [], 0
 
         stretch = np.divide(shape, self.shape)[::-1]
         locations = (
@@ -217,7 +240,9 @@ class _Reader:
         top = np.argsort(-merit, kind="stable")[: min(self.settings.top, np.count_nonzero(merit))]
         groups = [top[members] for members in group_patches(patches[top], self.random)]
         looks = (
-            self.retina.draw(patches[group[0], : len(self.retina.fields)] + self.level)
+            self.retina.draw(
+                patches[group[0]].reshape(-1, len(self.retina.fields)).mean(axis=0) + self.level
+            )
             for group in groups
         )
         found = [

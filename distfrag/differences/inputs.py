@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import median_high
 
 import numpy as np
 from PIL import Image
@@ -12,13 +13,22 @@ from distfrag.images.channels import resized
 
 #: The shortest side that can be aligned and compared.
 SHORTEST_SIDE = 8
-#: A picture has colour if some of it lies this many levels from grey.
-_VISIBLE_CHROMA = 6
+#: A pixel has colour if its channels are this many levels apart, and a picture is a colour
+#: photograph, not a grey one with a coloured mark, if this share of its pixels has.
+_VISIBLE_CHROMA, _WIDESPREAD = 8, 0.3
 
 
-def working_shape(shapes: Sequence[tuple[int, ...]], pixels: int) -> tuple[int, int]:
-    """Take the first image's proportions and the smallest one's area, up to `pixels`."""
-    scale = math.sqrt(min(pixels, *map(math.prod, shapes)) / math.prod(shapes[0]))
+def working_shape(
+    shapes: Sequence[tuple[int, ...]], sides: Sequence[int], pixels: int
+) -> tuple[int, int]:
+    """Take the first image's proportions, and the smaller side's typical area, up to `pixels`."""
+    areas = (
+        median_high(
+            math.prod(shape) for shape, own in zip(shapes, sides, strict=True) if own == side
+        )
+        for side in (0, 1)
+    )
+    scale = math.sqrt(min(pixels, *areas) / math.prod(shapes[0]))
     height, width = (round(side * scale) for side in shapes[0])
     if min(height, width) < SHORTEST_SIDE:
         raise InputError(
@@ -31,15 +41,16 @@ def working_shape(shapes: Sequence[tuple[int, ...]], pixels: int) -> tuple[int, 
 def to_planes(
     pictures: Sequence[Image.Image], shape: tuple[int, int], *, colour: bool
 ) -> list[Planes]:
-    """Give each picture's brightness and, if wanted and all have it, its two chroma planes."""
-    planes = [
-        resized(picture.convert("L").convert("F"), *shape)[np.newaxis] for picture in pictures
-    ]
-    if colour and all(picture.mode == "RGB" for picture in pictures):
-        chroma = [
-            resized(picture.convert("YCbCr"), *shape).transpose(2, 0, 1)[1:] - np.float32(128)
+    """Give each picture's red, green and blue, or its brightness alone.
+
+    Colour is left out if nothing has any, or if grey pictures stand beside colour photographs.
+    """
+    if colour and any(picture.mode == "RGB" for picture in pictures):
+        planes = [
+            resized(picture.convert("RGB"), *shape).transpose(2, 0, 1).astype(np.float32, order="C")
             for picture in pictures
         ]
-        if all(np.abs(own).max() >= _VISIBLE_CHROMA for own in chroma):
-            return [np.concatenate(both) for both in zip(planes, chroma, strict=True)]
-    return planes
+        shares = [np.mean(np.ptp(own, axis=0) >= _VISIBLE_CHROMA) for own in planes]
+        if max(shares) > 0 and not (min(shares) == 0 and max(shares) > _WIDESPREAD):
+            return planes
+    return [resized(picture.convert("L").convert("F"), *shape)[np.newaxis] for picture in pictures]

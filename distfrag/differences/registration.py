@@ -1,5 +1,6 @@
 """Bring one image into another's frame and exposure, so that their centres correspond."""
 
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +19,9 @@ _COARSEST, _FINEST = 20, 128
 _FARTHEST = 0.2
 #: How firmly rotation, scale and shear are held to none, where the images disagree anyway.
 _STIFFNESS = 0.1
-#: A highlight this bright may be clipped, so the other image's being brighter is no difference.
-_WHITE = 254
-_MOST_GAIN = 8
+#: Exposure is fitted to so many values, which agree if they are within so many levels.
+_SAMPLE, _AGREEING, _MOST_GAIN = 5000, 10, 8
+_MUCH_CLIPPED = 0.1
 _STEPS, _SETTLED = 8, 0.02
 
 
@@ -32,16 +33,19 @@ class Aligned(NamedTuple):
 
 
 def align(fixed: NDArray[np.float32], moving: NDArray[np.float32]) -> Aligned:
-    """Register and expose by the first plane. Where `moving` does not reach, `fixed` fills in."""
-    affine = register(fixed[0], moving[0])
-    moved = np.stack([warp(plane, affine, Image.Resampling.BICUBIC) for plane in moving])
-    gain, offset = exposure(fixed[0], moved[0])
-    clipped = ((moved[0] >= _WHITE) & (fixed[0] > gain * _WHITE + offset)) | (
-        (fixed[0] >= _WHITE) & (gain * moved[0] + offset > _WHITE)
-    )
-    moved *= gain
-    moved[0] += offset
-    return Aligned(np.where(np.isnan(moved) | clipped, fixed, moved), affine)
+    """Register and expose by brightness. Where `moving` shows nothing, `fixed` fills in."""
+    seen = fixed, moving
+    for _ in range(2):  # again if much is clipped, since that pulls the first attempt aside
+        affine = register(seen[0].mean(axis=0), seen[1].mean(axis=0))
+        moved = np.stack([warp(plane, affine, Image.Resampling.BICUBIC) for plane in moving])
+        gain, offset = exposure(fixed, moved)
+        # Outside the levels that both exposures can record, one image is clipped and says nothing.
+        recorded = max(offset, 0), min(255 * gain + offset, 255)
+        seen = fixed.clip(*recorded), (gain * moving + offset).clip(*recorded)
+        if max(np.mean(np.isin(image, np.float32(recorded))) for image in seen) < _MUCH_CLIPPED:
+            break
+    moved = (gain * moved + offset).clip(*recorded) + (fixed - seen[0])
+    return Aligned(np.where(np.isnan(moved), fixed, moved), affine)
 
 
 def register(fixed: Plane, moving: Plane) -> Affine:
@@ -75,19 +79,38 @@ def warp(
     )
 
 
-def exposure(fixed: Plane, moved: Plane) -> tuple[float, float]:
+def exposure(fixed: NDArray[np.float32], moved: NDArray[np.float32]) -> tuple[float, float]:
     """Find the gain and offset that give `moved` the exposure of `fixed`, ignoring what differs."""
+    inside = np.flatnonzero(np.isfinite(moved))
     a, b = (
-        plane[::2, ::2][np.isfinite(moved[::2, ::2])].astype(np.float64) for plane in (fixed, moved)
+        planes.ravel()[inside[:: 1 + len(inside) // _SAMPLE]].astype(np.float64)
+        for planes in (fixed, moved)
     )
     if not len(a):
         return 1, 0
-    agree = np.ones(len(a), np.bool_)
-    for _ in range(4):
-        gain = np.clip((a[agree].std() + 0.1) / (b[agree].std() + 0.1), 1 / _MOST_GAIN, _MOST_GAIN)
-        offset = a[agree].mean() - gain * b[agree].mean()
+    # Start from the line, through two typical pairs of levels, with which most pixels agree.
+    bins = np.rint((b - b.min()) * 12 / (np.ptp(b) or 1))
+    typical = [(np.median(a[bins == n]), np.median(b[bins == n])) for n in np.unique(bins)]
+    lines = [(1.0, 0.0), (1.0, np.median(a - b))]
+    lines += [
+        (g, y - g * x)
+        for (y, x), (v, u) in combinations(typical, 2)
+        if 1 / _MOST_GAIN < (g := (v - y) / (u - x)) < _MOST_GAIN
+    ]
+    gain, offset = min(
+        lines,
+        key=lambda line: np.minimum(
+            np.abs(a - (line[0] * b + line[1]).clip(0, 255)), _AGREEING
+        ).sum(),
+    )
+    unclipped = (np.minimum(a, b) > 1) & (np.maximum(a, b) < 254)
+    for _ in range(3):
         misfit = np.abs(a - gain * b - offset)
-        agree = misfit <= 4 * np.median(misfit) + 1e-6
+        agree = unclipped & (misfit <= max(4 * np.median(misfit), 2))
+        if agree.sum() < 2 or min(a[agree].std(), b[agree].std()) < _AGREEING / 2:
+            break  # too plain to tell a gain from
+        gain = np.clip(a[agree].std() / b[agree].std(), 1 / _MOST_GAIN, _MOST_GAIN)
+        offset = a[agree].mean() - gain * b[agree].mean()
     return float(gain), float(offset)
 
 

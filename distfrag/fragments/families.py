@@ -1,7 +1,7 @@
 """The two families: which candidates compete, for how many places, and about what."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -12,6 +12,9 @@ from distfrag.fragments.selection import Picks, rank, select
 from distfrag.fragments.thresholds import DISTINCTIVE, Detectors
 from distfrag.images.channels import CHANNELS, COLOUR
 from distfrag.settings import Settings
+
+#: Beyond this many classes, heats shrink in proportion.
+_HEAT_CLASSES = 64
 
 
 @dataclass(frozen=True)
@@ -74,8 +77,10 @@ def contests(
     field = []
     for rows, share in ((~coloured, count - in_colour), (coloured, in_colour)):
         entrants = best(np.flatnonzero(rows), max(share, settings.pool))
-        # Eq. 4 costs the square of the places, so many are dealt out among smaller contests.
-        heats = max(1, math.ceil(share / (settings.heat or math.inf)))
+        # Eq. 4 costs places x entrants x classes, so a large contest is dealt out into heats.
+        heats = max(
+            1, math.ceil(share * max(1, classes / _HEAT_CLASSES) / (settings.heat or math.inf))
+        )
         field += [
             Contest(entrants[heat::heats], entries.labels, len(range(heat, share, heats)))
             for heat in range(heats)
@@ -83,7 +88,7 @@ def contests(
     return field
 
 
-def winners(field: Sequence[Contest], detectors: Detectors, *, literal: bool) -> Picks:
+def winners(field: Iterable[Contest], detectors: Detectors, *, literal: bool) -> Picks:
     """Hold the contests by Eq. 4. Entrants and picks index `detectors`, of one family."""
     picks = []
     for contest in field:

@@ -64,6 +64,8 @@ def write_differences(a: Side, b: Side, out: Path, options: dict[str, Any]) -> d
         "different": found.different,
         "sigma": found.sigma,
         "white": white,
+        "colour": found.colour,
+        "working_size": found.images[0].small_map.shape[::-1],
         "settings": settings.model_dump(),
         "images": [],
     }
@@ -98,13 +100,14 @@ def write_differences(a: Side, b: Side, out: Path, options: dict[str, Any]) -> d
 
 
 def _compare(inputs: list[_Input], settings: DiffSettings) -> Differences:
-    shapes = [given.shape for given in inputs]
-    planes = to_planes(
-        [given.picture for given in inputs],
-        working_shape(shapes, settings.pixels),
-        colour=settings.colour,
+    shapes, sides = [given.shape for given in inputs], [given.side for given in inputs]
+    shape = working_shape(shapes, sides, settings.pixels)
+    return compare(
+        to_planes([given.picture for given in inputs], shape, colour=settings.colour),
+        sides,
+        shapes,
+        settings,
     )
-    return compare(planes, [given.side for given in inputs], shapes, settings)
 
 
 def _read(a: Side, b: Side, settings: DiffSettings) -> list[_Input]:

@@ -28,7 +28,7 @@ from distfrag.stages.score import tile_shape
 from distfrag.store.folder import free_bytes
 
 #: Python with the libraries and kernels loaded.
-_PROCESS_BYTES = 250e6
+_PROCESS_BYTES = 280_000_000
 #: The driver's copies of each candidate's box, information and margin.
 _BYTES_PER_CANDIDATE = 70
 
@@ -136,33 +136,32 @@ class Plan:
         pool = 4 * min(self.candidates, self.settings.pool) * (32 + self.columns // 8)
         selecting = _BYTES_PER_CANDIDATE * self.candidates + pool
         scoring = 48 * self.test * self.classes
-        return round(
-            _PROCESS_BYTES
-            + 3 * self._image_bytes
-            + max(selecting, self._fitting(self.fragments), scoring)
+        return self._resident + max(
+            selecting, self._fitting(self.fragments), scoring, self._image_bytes
         )
 
     @property
     def worker_memory(self) -> int:
-        """Bytes that each worker adds: the kernel's workspace, and a band or a fold."""
-        band = 2 * self.tile[0] * len(self.settings.windows) * (self.columns + 2 * self.tile[1])
-        span = max(self.settings.windows) + 1
+        """Bytes that a worker adds at its peak: the kernel's workspace, and a band or a fold."""
+        windows, span = len(self.settings.windows), max(self.settings.windows) + 1
+        band = 2 * self.tile[0] * windows * (self.columns + 2 * self.tile[1])
         workspace = math.prod(self.shape) * LANES * 2 * (len(self.settings.sizes) ** 2 + span + 2)
-        fold = 4 * self._fold_rows * len(self.settings.windows) * self.columns + self._fitting(
+        fold = 4 * self._fold_rows * windows * self.columns + self._fitting(
             min(self.fragments, 2 * self._fold_rows)
         )
-        folding = min(1, sum(fold_counts(self.columns, self.classes)) / self.workers)
-        own = _PROCESS_BYTES + self._image_bytes + 8 * self._weights
+        folding = min(1, max(fold_counts(self.columns, self.classes)) / self.workers)
         return round(
-            max(band, fold * folding) + workspace + own * (self.execution.scheduler != "threads")
+            max(band, fold * folding)
+            + workspace
+            + self._resident * (self.execution.scheduler != "threads")
         )
 
     @property
     def memory(self) -> int:
-        """Bytes needed on this machine."""
-        return self.driver_memory + self.worker_memory * self.workers * (
-            self.execution.scheduler in LOCAL
-        )
+        """Bytes needed on this machine. The driver does its own work while the workers rest."""
+        workers = self.workers * (self.execution.scheduler in LOCAL)
+        resting = self._resident * workers * (self.execution.scheduler != "threads")
+        return max(self.driver_memory + resting, self._resident + workers * self.worker_memory)
 
     @property
     def seconds(self) -> float:
@@ -204,10 +203,15 @@ class Plan:
     def _fitting(self, fragments: int) -> int:
         """Bytes to weigh fragments: their scores, grades and weights, and the ridge's systems."""
         scores = self._views * fragments * self.columns
-        ridge = 6 * scores + 32 * min(self.columns, 2 * fragments) ** 2
+        ridge = 4 * scores + 24 * min(self.columns, 2 * fragments) ** 2
         return (
-            4 * scores + 16 * self._views * fragments * self.classes + self.settings.graded * ridge
+            3 * scores + 12 * self._views * fragments * self.classes + self.settings.graded * ridge
         )
+
+    @property
+    def _resident(self) -> int:
+        """Bytes that a process holds throughout."""
+        return _PROCESS_BYTES + self._image_bytes
 
     @property
     def _views(self) -> int:

@@ -15,6 +15,8 @@ from distfrag.report.text import drawable, fonts_for
 
 #: Images drawn from each side. The JSON and the maps cover all.
 _SHOWN = 3
+#: Maps that peak under this many grey levels are drawn dimly.
+_FAINT = 10
 _COLOURS = (
     "#e6194b",
     "#0082c8",
@@ -35,7 +37,7 @@ def draw(
     sides = [[i for i, marks in enumerate(found.images) if marks.side == side] for side in (0, 1)]
     shown, families = [index for side in sides for index in side[:_SHOWN]], fonts_for(names)
     aspect = float(np.clip(pictures[0].height / pictures[0].width, 0.6, 1.5))
-    white = max(float(marks.small_map.max()) for marks in found.images) or 1
+    white = max(_FAINT, *(float(marks.small_map.max()) for marks in found.images))
     with mpl.rc_context({"font.family": families, "font.size": 10, "text.parse_math": False}):
         figure = Figure(
             figsize=(12, 0.5 + len(shown) * max(0.5 + 2.7 * aspect, 3)), layout="constrained"

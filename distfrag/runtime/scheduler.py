@@ -39,6 +39,13 @@ class Scheduler:
         calls = [partial(function, task) for task in tasks]
         return list(self.backend(calls, lambda: self.progress(title, next(finished), len(tasks))))
 
+    def track(self, title: str, items: Sequence[Task]) -> Iterator[Task]:
+        """Report progress through work that the driver does itself."""
+        for done, item in enumerate(items):
+            self.progress(title, done, len(items))
+            yield item
+        self.progress(title, len(items), len(items))
+
 
 def default_scheduler() -> str:
     """Name this program's Dask client if it has one, and otherwise threads."""

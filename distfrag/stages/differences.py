@@ -65,7 +65,7 @@ def run(context: Context) -> None:
 def _choose_pairs(store: RunStore, settings: Settings) -> NDArray[np.int64]:
     training = read_training(store)
     if isinstance(settings.pairs, tuple):
-        return np.searchsorted(training.classes, settings.pairs)
+        return np.searchsorted(training.classes, np.array(settings.pairs, str).reshape(-1, 2))
     count = pair_count(settings, len(training.classes), int(training.original.sum()))
     columns, scores = (
         training.column(store.read("validation/image")),

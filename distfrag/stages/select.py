@@ -67,7 +67,11 @@ def _select(context: Context, family: int, entries: Entries) -> dict[str, NDArra
         detectors[shortlist] = _move_windows(
             context, family, read_candidates(store, pool[shortlist])
         )
-    picks = winners(field, detectors, literal=settings.literal_stop)
+    picks = winners(
+        context.scheduler.track(f"select {FAMILIES[family]}", field),
+        detectors,
+        literal=settings.literal_stop,
+    )
     return detectors[picks.index].columns() | {
         "window": moved_windows(settings.windows)[detectors.window[picks.index]],
         "candidate": pool[picks.index],

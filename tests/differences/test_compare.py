@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from scipy import ndimage
+from sklearn.datasets import load_sample_image
 
 import distfrag
 from distfrag import InputError, find_differences
@@ -67,6 +68,41 @@ def test_the_same_picture_gives_no_difference(same):
     assert [(marks.groups, marks.peak, marks.map.any()) for marks in found.images] == [
         ([], None, False)
     ] * 2
+
+
+def test_crops_and_clipped_exposures_of_one_photograph_do_not_differ():
+    photo = load_sample_image("china.jpg")
+    crop = photo[20:330, 100:300]
+    others = [photo[20 + n : 330 + n, 100 + n : 300 + n] for n in (1, 3, 7)]
+    others += [crop[2:-2, 2:-2], (crop * 1.2).clip(0, 255), (crop - 60.0).clip(0, 255)]
+    assert [find_differences(crop, other, **FEW).different for other in others] == [False] * 6
+
+
+def test_a_set_does_not_differ_from_itself():
+    assert not find_differences([CLEAN, MARKED], [MARKED, CLEAN]).different
+    assert find_differences(MARKED, [MARKED, CLEAN], **FEW).images[0].peak is None
+
+
+@pytest.mark.parametrize("level", [0, 255])
+def test_a_large_mark_does_not_upset_the_exposure(level):
+    covered = CLEAN.copy()
+    covered[50:110, 20:80] = level
+    energy = find_differences(covered, CLEAN, **FEW).maps[0] ** 2
+    assert energy[46:114, 16:84].sum() > 0.8 * energy.sum()
+
+
+def test_a_thumbnail_in_the_population_does_not_hide_a_mark():
+    assert (
+        distance(find_differences(MARKED, [CLEAN, CLEAN, CLEAN[::10, ::10]], **FEW).images[0].peak)
+        <= 3
+    )
+
+
+def test_coloured_ink_on_a_grey_picture_is_found():
+    inked = np.where(
+        (MARKED == 0)[..., None], np.dstack([CLEAN + 35, CLEAN - 18, CLEAN]), CLEAN[..., None]
+    )
+    assert distance(find_differences(inked, CLEAN, **FEW).images[0].peak) <= 3
 
 
 def test_blank_images_do_not_differ_unless_one_is_marked():
@@ -150,7 +186,7 @@ def test_a_runs_maps_lie_on_the_planted_part_as_its_fragments_do(manifest, tmp_p
 
 
 def test_listed_pairs_are_mapped_and_only_a_lost_one_is_redone(manifest, tmp_path):
-    options = QUICK | {"pairs": "class3:class0, class1:class2"}
+    options = QUICK | {"pairs": "class3:class0, class1:class2, class1:class2"}
     distfrag.run(manifest, tmp_path, **options)
     stored = distfrag.open_run(tmp_path)["differences"].load()
     assert stored["label"].values.tolist() == [["class3", "class0"], ["class1", "class2"]]

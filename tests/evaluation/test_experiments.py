@@ -16,7 +16,7 @@ def test_fragments_are_compared_at_their_best_full_overlap():
         for y in range(3)
         for x in range(4)
     )
-    assert fragment_ncc(tall, wide) == fragment_ncc(wide, tall) == pytest.approx(expected)
+    assert [fragment_ncc(tall, wide), fragment_ncc(wide, tall)] == pytest.approx([expected] * 2)
     assert fragment_ncc(tall, 0 * wide) == 0
 
 

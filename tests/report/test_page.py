@@ -116,7 +116,8 @@ def test_it_fits_a_phone_and_follows_the_colour_scheme(visit, run):
         page = visit(run, width=340, color_scheme=scheme)
         page.click("#classes .tile")
         assert page.evaluate(
-            "[document.documentElement, document.querySelector('dialog')].every((e) => e.scrollWidth <= e.clientWidth)"
+            "[document.documentElement, document.querySelector('dialog')]"
+            ".every((e) => e.scrollWidth <= e.clientWidth)"
         )
         shades.append(
             page.evaluate("getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0] * 1")

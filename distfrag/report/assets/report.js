@@ -91,7 +91,7 @@ function showClass(c) {
         tile(make("span", { className: "picture" }, make("img", { src: c.map, alt: "Difference map" })), c.name, "red where it differs most"),
         tile(picture(data.classes[c.rival].image), nameOf(c.rival), "the class compared with", () => showClass(data.classes[c.rival])),
       ])
-      : make("p", { className: "quiet" }, "Only the most confusable pairs are mapped. Run with a larger --pairs to include this class."),
+      : make("p", { className: "quiet" }, "Only the most confusable pairs are mapped. To include this class, repeat the command with a larger --pairs and --overwrite; training is kept."),
     wrong.length && make("h3", {}, "Its mistakes"), wrong.length && grid(wrong.map(mistakeTile)),
     c.roc && make("h3", {}, "Its ROC curve"), c.roc && chart(c.roc),
     make("h3", {}, "Its images"), grid(own.map((index) => picture(index)), "sheet"),
