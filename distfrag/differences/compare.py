@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -210,6 +210,7 @@ class _Reader:
     settings: DiffSettings
     level: float  # the brightness that was taken off the patches
     random: np.random.Generator
+    covers: dict[bytes, Any] = field(default_factory=dict)  # sampling density, by set of centres
 
     def read(
         self,
@@ -254,7 +255,9 @@ class _Reader:
     def _map(self, shares: NDArray[np.float32], centres: Centres) -> Any:
         """Carry `(patch, field)` shares back to the pixels that the fields cover."""
         total = self.retina.spread(shares, centres, self.shape)
-        cover = self.retina.spread(np.ones_like(shares), centres, self.shape)
+        if (key := centres.tobytes()) not in self.covers:
+            cover = self.retina.spread(np.ones_like(shares), centres, self.shape)
+            self.covers[key] = gaussian_filter(cover, _BLUR * self.scale) + 1e-6
         # Zeros beyond the edge fade it out: patches there are half made of repeated pixels.
         total = gaussian_filter(total, _BLUR * self.scale, mode="constant")
-        return np.sqrt(total / (gaussian_filter(cover, _BLUR * self.scale) + 1e-6))
+        return np.sqrt(total / self.covers[key])

@@ -42,7 +42,10 @@ def align(fixed: NDArray[np.float32], moving: NDArray[np.float32]) -> Aligned:
         # Outside the levels that both exposures can record, one image is clipped and says nothing.
         recorded = max(offset, 0), min(255 * gain + offset, 255)
         seen = fixed.clip(*recorded), (gain * moving + offset).clip(*recorded)
-        if max(np.mean(np.isin(image, np.float32(recorded))) for image in seen) < _MUCH_CLIPPED:
+        if (
+            max(np.mean(np.isin(image, np.array(recorded, np.float32))) for image in seen)
+            < _MUCH_CLIPPED
+        ):
             break
     moved = (gain * moved + offset).clip(*recorded) + (fixed - seen[0])
     return Aligned(np.where(np.isnan(moved), fixed, moved), affine)

@@ -31,7 +31,7 @@ from distfrag.fragments.lanes import (
     vectors,
     zeros,
 )
-from distfrag.fragments.templates import MID_GREY, Grid, Templates, stride
+from distfrag.fragments.templates import CENTRING, MID_GREY, Grid, Templates, stride
 
 Shifts = tuple[int, ...]
 Vectors = NDArray[Any]
@@ -128,7 +128,7 @@ def _fill_lanes(work: Workspace, images: NDArray[np.int32]) -> None:
             block = load(work.blocks, y * stride(grid) + grid.reach + x)
             centred = dot4(zeros((0,)), block, 0x01010101) - 4 * MID_GREY
             total = total + centred
-            squares = dot4(squares, block, block ^ MID_GREY * 0x01010101) - centred * MID_GREY
+            squares = dot4(squares, block, block ^ CENTRING) - centred * MID_GREY
             above = y * down + 2 * (x + 1)
             store(work.moments, above + down, load(work.moments, above) + total)
             store(work.moments, above + down + 1, load(work.moments, above + 1) + squares)
@@ -200,17 +200,16 @@ def _direct(
         templates.channel_starts[channel] : templates.channel_starts[channel + 1]
     ]:
         template, own = templates.each[index], windows[min(index, len(windows) - 1)]
-        source = templates.sources[template.source, channel]
         top, bottom = reach, -reach
         for window in range(len(own)):
             top, bottom = min(top, own[window, 0]), max(bottom, own[window, 2])
         top, bottom = max(top, -template.y), min(bottom, template.rows_below)
         for dy in range(top, bottom + 1):
-            cross = zeros(shifts)
+            cross, at = zeros(shifts), template.own_blocks
             for y in range(template.y, template.y + template.height):
                 for x in range(template.x, template.x + template.width):
                     row = load_row(work.blocks, (y + dy) * stride(work.grid) + x, shifts)
-                    cross = dot4(cross, row, source[np.uintp(y), np.uintp(x)])
+                    cross, at = dot4(cross, row, templates.direct_blocks[np.uintp(at)]), at + 1
             store(
                 work.placements, (dy + reach) * span, _normalise(cross, template, dy, shifts, work)
             )

@@ -4,6 +4,7 @@ Boxes and shifts fall on even pixels, so the kernel sees an image as a grid of 2
 each one int32. All lengths here are in blocks.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from distfrag.fragments.compiled import inlined, kernel
 
 #: Subtracting this from pixels keeps the sums of a 32 x 32 fragment within float32's 24 bits.
 MID_GREY = 128
+#: Flipping these bits subtracts that from each pixel of a block.
+CENTRING = MID_GREY * 0x01010101
 #: The stored value of NCC = 1. The last 16-bit value is left to mean "not computed".
 TOP_LEVEL = 65534
 #: The most templates that share one integral image; their running maxima then stay in cache.
@@ -27,7 +30,7 @@ _COST_OF_LOOK_UPS = 4
 TEMPLATE = np.dtype(
     [
         *((name, np.int16) for name in ("y", "x", "height", "width")),
-        ("source", np.int32),
+        ("own_blocks", np.int32),  # where its own begin in `Templates.direct_blocks`
         ("rows_below", np.int32),
         ("corner", np.int32),  # offset of the box in an integral image of products
         ("down", np.int32),  # from there to its bottom edge
@@ -80,16 +83,31 @@ class Templates(NamedTuple):
     each: NDArray[Any]  # TEMPLATE
     runs: NDArray[Any]  # RUN: those that take the shared route
     direct: NDArray[np.int64]  # the templates outside shared runs, in the order to score them
+    direct_blocks: NDArray[np.int32]  # their blocks, end to end, so that reading them never waits
     channel_starts: NDArray[np.int64]  # (channel + 1,): where each channel begins in `direct`
     shapes: NDArray[np.int64]  # (shape, 2): height and width
     sources: NDArray[np.int32]  # (source, channel, row, column): blocks of centred pixels
 
 
-def blocks(pixels: NDArray[np.uint8]) -> NDArray[np.int32]:
+def blocks(pixels: NDArray[np.uint8], *, centred: bool = False) -> NDArray[np.int32]:
     """Pack each 2 x 2 block into one number. No box or shift reaches an odd last row or column."""
-    height, width = (side - side % STEP for side in pixels.shape[-2:])
-    pairs = np.ascontiguousarray(pixels[..., :height, :width]).view(np.uint16)
-    return pairs[..., 0::2, :] | (pairs[..., 1::2, :].astype(np.int32) << 16)
+    *outer, height, width = pixels.shape
+    packed = np.empty((math.prod(outer), height // STEP, width // STEP), np.int32)
+    planes = np.ascontiguousarray(pixels).reshape(-1, height, width)
+    planes.flags.writeable = False  # whatever it was, so that one compiled form serves
+    _pack(planes, packed, CENTRING * centred)
+    return packed.reshape(*outer, *packed.shape[1:])
+
+
+@kernel
+def _pack(planes: NDArray[np.uint8], packed: NDArray[np.int32], flip: int) -> None:
+    for plane in range(len(packed)):
+        for y in range(packed.shape[1]):
+            upper, lower = planes[plane, 2 * y], planes[plane, 2 * y + 1]
+            for x in range(packed.shape[2]):
+                left, right = np.uintp(2 * x), np.uintp(2 * x + 1)
+                block = upper[left] | upper[right] << 8 | lower[left] << 16 | lower[right] << 24
+                packed[plane, y, x] = block ^ flip
 
 
 def prepare(
@@ -97,7 +115,7 @@ def prepare(
 ) -> Templates:
     """Describe candidates cut from `pixels[source, channel, y, x]`, for shifts up to `reach`."""
     first, last = candidates.source.min(), candidates.source.max()
-    sources = blocks(pixels[first : last + 1] ^ np.uint8(MID_GREY))
+    sources = blocks(pixels[first : last + 1], centred=True)
     boxes = np.stack([candidates.top, candidates.left, candidates.height, candidates.width]) // STEP
     in_use = np.zeros((boxes[2].max() + 1, boxes[3].max() + 1), np.bool_)
     in_use[boxes[2], boxes[3]] = True
@@ -105,10 +123,11 @@ def prepare(
     grid = Grid(sources.shape[2], sources.shape[3], reach, len(shapes))
 
     each, runs = np.empty(len(candidates), TEMPLATE), np.empty(len(candidates), RUN)
-    each["source"] = source = candidates.source - first
+    source = (candidates.source - first).astype(np.int32)
+    channel = candidates.channel.copy()
     shape = (in_use.cumsum() - 1).reshape(in_use.shape)[boxes[2], boxes[3]]
     _locate(each, grid, boxes, shape)
-    runs = runs[: _group(each, runs, source.astype(np.int32), candidates.channel.copy(), may_share)]
+    runs = runs[: _group(each, runs, source, channel, may_share)]
     _measure(each, runs, sources, np.zeros((grid.rows + 1, grid.columns + 1, 2), np.int64))
 
     # Neighbours of one shape read the same placements, and their loops are equally long.
@@ -120,7 +139,28 @@ def prepare(
         )
     ]
     starts = np.searchsorted(candidates.channel[direct], np.arange(sources.shape[1] + 1))
-    return Templates(grid, each, runs[runs["shared"] == 1], direct, starts, shapes, sources)
+    own = np.empty(np.dot(boxes[2, direct].astype(int), boxes[3, direct]), np.int32)
+    _line_up(each, direct, source, channel, sources, own)
+    return Templates(grid, each, runs[runs["shared"] == 1], direct, own, starts, shapes, sources)
+
+
+@kernel
+def _line_up(
+    each: NDArray[Any],
+    direct: NDArray[np.int64],
+    source: NDArray[np.int32],
+    channel: NDArray[np.int16],
+    sources: NDArray[np.int32],
+    own: NDArray[np.int32],
+) -> None:
+    at = 0
+    for index in direct:
+        template = each[index]
+        template.own_blocks = at
+        for y in range(template.y, template.y + template.height):
+            for x in range(template.x, template.x + template.width):
+                own[at] = sources[source[index], channel[index], y, x]
+                at += 1
 
 
 @kernel
