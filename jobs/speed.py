@@ -170,6 +170,31 @@ def thresholds_and_selection(manifest, report):
     compare("select, compact", ours, theirs * count / NUMPY_PICKS)
 
 
+def scaling(manifest, scheduler):
+    """Give the score stage's shortest seconds with one worker, and with two.
+
+    A virtual machine's first use of a page of file cache can triple the stage, at random. So the
+    last run's matrix is deleted just before the stage begins, which frees pages that are in use.
+    """
+    last, seconds = manifest.parent / "run", {1: [], 2: []}
+    for workers in (1, 2) * REPEATS:
+        out = Path(tempfile.mkdtemp(dir=manifest.parent))
+        options = {"preset": "paper", "height": 36, "candidates": "all", "workers": workers}
+        distfrag.run(manifest, out, **options, until="candidates")
+
+        def make_room(title, done, total, last=last):
+            if title == "check candidates":
+                shutil.rmtree(last, ignore_errors=True)
+
+        metrics = distfrag.run(
+            manifest, out, **options, scheduler=scheduler, until="score", progress=make_room
+        )
+        seconds[workers].append(metrics["seconds"]["score"])
+        last = out
+    shutil.rmtree(last)
+    return min(seconds[1]), min(seconds[2])
+
+
 def command(manifest, report):
     """Compare the command with OpenCV, and one worker with two."""
 
@@ -184,27 +209,22 @@ def command(manifest, report):
     peaks = {}
     for scheduler in ("threads", "processes"):
         where = f"--scheduler={scheduler}"
-        pairs = [
-            [run("--candidates=all", where, f"--workers={n}") for n in (1, 2)]
-            for _ in range(REPEATS)
-        ]
-        one, two = ([pair[n].metrics["seconds"]["score"] for pair in pairs] for n in (0, 1))
-        whole, cells = (
-            statistics.median(pair[1].seconds for pair in pairs),
-            pairs[0][0].metrics["cells"],
+        runs = [run("--candidates=all", where, "--workers=2") for _ in range(3)]
+        alone = [run("--candidates=all", where, "--workers=1", "--until=score") for _ in range(3)]
+        cells, seconds = (
+            runs[0].metrics["cells"],
+            statistics.median(r.metrics["seconds"]["score"] for r in alone),
         )
-        usual = statistics.median(one)
         report.ratio(
             f"score, one of {scheduler}",
-            rate(cells, usual),
+            rate(cells, seconds),
             f"OpenCV: {rate(1, opencv)}",
-            opencv * cells / usual,
+            opencv * cells / seconds,
             300,
         )
-        # A virtual machine's first use of a page of file cache can triple a run, at random.
-        one, two = min(one), min(two)
+        one, two = scaling(manifest, scheduler)
         report.ratio(f"score, two {scheduler}", f"{two:.2f} s", f"one: {one:.2f} s", one / two, 1.8)
-        matrix = opencv * cells / 2
+        whole, matrix = statistics.median(r.seconds for r in runs), opencv * cells / 2
         report.ratio(
             f"whole, two {scheduler}",
             f"{whole:.1f} s",
@@ -212,7 +232,7 @@ def command(manifest, report):
             matrix / whole,
             25,
         )
-        peaks[f"all candidates, {scheduler}"] = pairs[0][1]
+        peaks[f"all candidates, {scheduler}"] = runs[0]
     peaks["50,000 candidates"] = run("--workers=2")
     peaks["all candidates, tiles of 65,536"] = run(
         "--candidates=all", "--workers=2", "--set=tile=65536,256"
