@@ -16,7 +16,7 @@ def main() -> None:
         app(prog_name="distfrag")
     except (InputError, RunError, OSError) as error:
         advice = (
-            " Make room and run the same command again; finished work is kept."
+            ". Make room and run the same command again; finished work is kept."
             if _disk_full(error)
             else ""
         )

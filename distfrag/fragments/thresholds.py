@@ -107,6 +107,7 @@ def best_detectors(
     for start in range(0, count, batch):
         rows, size = slice(start, start + batch), min(batch, count - start)
         scores = np.ascontiguousarray(levels[rows])
+        scores.flags.writeable = False  # as stored scores are, so that one compiled form serves
         _make_keys(scores, sources[rows], classes, keys, stand_ins)
         keys[:size].sort()
         _find_cuts(keys[:size], sources[rows], classes, scratch, cuts[rows])

@@ -150,9 +150,8 @@ def _recut(
                 original.crop(tuple(boxes[row])).save(files[row])
     if gone:
         log.warning(
-            "%d originals under %s are gone or changed; the run's grey copies are cut instead.",
+            "%d originals are gone or changed; the run's grey copies are cut instead.",
             gone,
-            root,
         )
 
 
