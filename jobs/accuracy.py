@@ -114,10 +114,8 @@ def strangers(folder, scratch, report):
         distfrag.run(
             write(known, scratch / "known.csv"), scratch / "run", crop=LFW_CROP, overwrite=True
         )
-        model, test = (
-            distfrag.load_model(scratch / "run"),
-            [row for row in known if row["split"] == "test"],
-        )
+        model = distfrag.load_model(scratch / "run")
+        test = [row for row in known if row["split"] == "test"]
         files, labels = [row["path"] for row in test], np.array([row["label"] for row in test])
         others = [row["path"] for row in rows if row["label"] in people[third::3]]
         accepted.append([model.recognise(others, reject=rate).familiar.mean() for rate in rates])

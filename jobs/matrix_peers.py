@@ -116,11 +116,9 @@ def numpy_select(detections, labels, count):
     )
     one_hot = np.eye(labels.max() + 1, dtype=np.float32)[labels]
     one_hot = np.column_stack([one_hot, np.ones(len(labels), np.float32)])  # and all together
-    table, sizes, counts = (
-        _k_log_k(len(labels)),
-        one_hot.sum(axis=0).astype(int),
-        (fired @ one_hot).astype(int),
-    )
+    table = _k_log_k(len(labels))
+    sizes = one_hot.sum(axis=0).astype(int)
+    counts = (fired @ one_hot).astype(int)
     floor = ROUND_ENDS_AT * (table[-1] - table[sizes[:-1]].sum())
     gains, picks = np.full(len(fired), -np.inf), []
     for _ in range(count):

@@ -193,10 +193,7 @@ def occlusion(people, file, report):
 
         return accuracy
 
-    recognisers = {
-        "Paper preset": by_model(people.model),
-        "Default": by_model(people.fit()),
-    }
+    recognisers = {"Paper preset": by_model(people.model), "Default": by_model(people.fit())}
     report.table("Test 5: n-class accuracy", "Clear", "Occluded")
     for name, accuracy in (
         recognisers | {name: by_peer(peer) for name, peer in PEERS.items()}
@@ -206,11 +203,9 @@ def occlusion(people, file, report):
 
 def planted(people):
     """Give ten people a pattern of their own in two regions of every picture."""
-    random, pictures, marked = (
-        np.random.default_rng(0),
-        [picture.copy() for picture in people.pictures],
-        {},
-    )
+    random = np.random.default_rng(0)
+    pictures = [picture.copy() for picture in people.pictures]
+    marked = {}
     ends = [0] + [end for end, _ in FACE_ROWS]
     centres = [
         ((ends[row] + end) / 2, (i + 0.5) / len(names))

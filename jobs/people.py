@@ -73,10 +73,8 @@ class People:
 
 def read_people(source, **options):
     """Read a source as a run would, but keep the cut pictures."""
-    images, job = (
-        distfrag.load_images(source, preset="paper", **options),
-        resolve(source, options | {"preset": "paper"}),
-    )
+    images = distfrag.load_images(source, preset="paper", **options)
+    job = resolve(source, options | {"preset": "paper"})
     files = {entry.path: entry.file for entry in survey(job.source, job.settings).entries}
     used = np.flatnonzero(
         (images.split != "duplicate") & (images.origin == np.arange(len(images.origin)))

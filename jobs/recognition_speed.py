@@ -76,10 +76,8 @@ def main(folder):
     with threadpool_limits(1):
         for name, count, target in (("Batch", 256, 100), ("One image", 1, 20)):
             images = [np.asarray(Image.open(row["path"]).copy()) for row in test[:count]]
-            ours, theirs = (
-                fastest(model.predict, images, repeats=5)[0],
-                opencv_seconds(model, images),
-            )
+            ours = fastest(model.predict, images, repeats=5)[0]
+            theirs = opencv_seconds(model, images)
             each = f"{ours / count * 1e3:.2f} ms an image", f"OpenCV: {theirs / count * 1e3:.0f} ms"
             report.ratio(f"{name}, one core", *each, theirs / ours, target)
     report.close()

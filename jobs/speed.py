@@ -211,10 +211,8 @@ def command(manifest, report):
         where = f"--scheduler={scheduler}"
         runs = [run("--candidates=all", where, "--workers=2") for _ in range(3)]
         alone = [run("--candidates=all", where, "--workers=1", "--until=score") for _ in range(3)]
-        cells, seconds = (
-            runs[0].metrics["cells"],
-            statistics.median(r.metrics["seconds"]["score"] for r in alone),
-        )
+        cells = runs[0].metrics["cells"]
+        seconds = statistics.median(r.metrics["seconds"]["score"] for r in alone)
         report.ratio(
             f"score, one of {scheduler}",
             rate(cells, seconds),

@@ -34,13 +34,7 @@ _OPTIONS = [
     _option("preset", str, "NAME", None, "default, or paper for the 2008 paper's recogniser."),
     _option("set", list[str], "KEY=VALUE", None, "Any setting. Repeatable."),
     _option("overwrite", bool, None, None, "Replace a finished run that had other settings."),
-    _option(
-        "until",
-        str,
-        "STAGE",
-        None,
-        "Stop after a stage, such as score or fit.",
-    ),
+    _option("until", str, "STAGE", None, "Stop after a stage, such as score or fit."),
     _option(
         "crop",
         str,

@@ -101,29 +101,15 @@ def compare(
     """
     shape, random = images[0].shape[1:], np.random.default_rng(settings.seed)
     scale = min(1, math.sqrt(math.prod(shape) / PAPER_PIXELS))
-    retina = _retina(
-        settings.rings,
-        settings.fields_per_ring,
-        settings.radial_overlap,
-        settings.angular_overlap,
-        settings.innermost * scale,
-    )
-    if retina.reach > _FARTHEST_REACH:
-        raise InputError(
-            f"This retina would reach {retina.reach:,} pixels; "
-            f"the limit is {_FARTHEST_REACH}. Use fewer rings."
-        )
+    retina, colour = _retina(settings, scale), len(images[0]) > 1
     aligned = [
         align(images[0], image) if settings.align and index else Aligned(image, np.eye(3))
         for index, image in enumerate(images)
     ]
     if _all_repeated([image.planes for image in aligned], sides):
         blank = np.zeros(shape, np.float32)
-        return Differences(
-            [Marks(side, own, blank, [], 0) for side, own in zip(sides, shapes, strict=True)],
-            None,
-            len(images[0]) > 1,
-        )
+        marks = [Marks(side, own, blank, [], 0) for side, own in zip(sides, shapes, strict=True)]
+        return Differences(marks, None, colour)
 
     shared = scattered_centres(shape, settings.patches, random)
     centres = [
@@ -134,44 +120,40 @@ def compare(
 
     @lru_cache(maxsize=2 * _NEIGHBOUR_IMAGES)
     def patches(index: int) -> Rows:
-        return retina.sample(aligned[index].planes - level, centres[index]).reshape(
-            settings.patches, -1
-        )
+        sampled = retina.sample(aligned[index].planes - level, centres[index])
+        return sampled.reshape(settings.patches, -1)
 
     def pooled(side: int, most: int) -> Rows:
+        """Gather `most` images' worth of patches, each image giving other centres."""
         members = np.flatnonzero(np.equal(sides, side)).tolist()
         each = math.ceil(settings.patches * min(1, most / len(members)))
-        return np.concatenate(
-            [
-                patches(index).take(np.arange(each) + n * each, axis=0, mode="wrap")
-                for n, index in enumerate(members)
-            ]
-        )
+        turns = np.arange(len(members) * each).reshape(-1, each) % settings.patches
+        return np.concatenate([patches(i)[rows] for i, rows in zip(members, turns, strict=True)])
 
-    hyperplane, verdicts = separate(
-        pooled(0, _SVM_IMAGES), pooled(1, _SVM_IMAGES), settings.sigma, settings.penalty
-    )
+    taught = pooled(0, _SVM_IMAGES), pooled(1, _SVM_IMAGES)
+    hyperplane, verdicts = separate(*taught, settings.sigma, settings.penalty)
     opposite = [pooled(side, _NEIGHBOUR_IMAGES) for side in (1, 0)]
     reader, marks = _Reader(retina, shape, scale, settings, level, random), []
-    for index, side in enumerate(sides):
-        verdict = (
-            verdicts[side]
-            if len(images) == 2
-            else judge(hyperplane, patches(index), side, opposite[side])
-        )
-        marks.append(
-            Marks(
-                side,
-                shapes[index],
-                *reader.read(
-                    patches(index), verdict, centres[index], aligned[index].affine, shapes[index]
-                ),
-            )
-        )
-    return Differences(marks, hyperplane.sigma, len(images[0]) > 1)
+    for index, (side, own) in enumerate(zip(sides, shapes, strict=True)):
+        if len(images) == 2:  # the SVM has seen every patch
+            verdict = verdicts[side]
+        else:
+            verdict = judge(hyperplane, patches(index), side, opposite[side])
+        read = reader.read(patches(index), verdict, centres[index], aligned[index].affine, own)
+        marks.append(Marks(side, own, *read))
+    return Differences(marks, hyperplane.sigma, colour)
 
 
-_retina = lru_cache(maxsize=8)(Retina)
+@lru_cache(maxsize=8)
+def _retina(settings: DiffSettings, scale: float) -> Retina:
+    overlaps = settings.radial_overlap, settings.angular_overlap
+    retina = Retina(settings.rings, settings.fields_per_ring, *overlaps, settings.innermost * scale)
+    if retina.reach > _FARTHEST_REACH:
+        raise InputError(
+            f"This retina would reach {retina.reach:,} pixels; "
+            f"the limit is {_FARTHEST_REACH}. Use fewer rings."
+        )
+    return retina
 
 
 def _all_repeated(images: Sequence[Planes], sides: Sequence[int]) -> bool:

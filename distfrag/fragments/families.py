@@ -61,10 +61,8 @@ def contests(
         return rows[rank(information[rows], margin[rows], max(limit, 1))]
 
     if family == DISTINCTIVE:
-        edges, limit = (
-            np.searchsorted(entries.owner, np.arange(classes + 1)),
-            max(count, settings.pool // classes),
-        )
+        edges = np.searchsorted(entries.owner, np.arange(classes + 1))
+        limit = max(count, settings.pool // classes)
         return [
             Contest(best(np.arange(*span), limit), entries.labels == label, count)
             for label, span in enumerate(pairwise(edges))

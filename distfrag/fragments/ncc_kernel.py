@@ -97,10 +97,8 @@ def correlate(
             _measure_placements(work, templates.shapes, top, bottom)
             for run in templates.runs:
                 if run.channel == channel:
-                    source, rows = (
-                        templates.sources[run.source, channel],
-                        slice(run.start, run.stop),
-                    )
+                    source = templates.sources[run.source, channel]
+                    rows = slice(run.start, run.stop)
                     _shared(
                         templates.each[rows],
                         run,

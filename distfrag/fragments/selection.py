@@ -170,10 +170,8 @@ def _select(table: _Table, state: _State, uncertainty: int, floor: int, literal:
             for i in range(len(state.bounds)):
                 state.bounds[i] = -1 if state.bounds[i] < 0 else _UNBOUNDED
         state.picks[count], state.bounds[pick] = pick, -1
-        state.overall[count], state.by_class[count] = (
-            _overall(table, pick, pick),
-            _by_class(table, pick, pick),
-        )
+        state.overall[count] = _overall(table, pick, pick)
+        state.by_class[count] = _by_class(table, pick, pick)
         left = state.overall[count] - state.by_class[count]  # H(C | F)
         state.gains[count] = uncertainty - left if opens_round else gain
         ceiling = min(ceiling, left)

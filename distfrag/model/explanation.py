@@ -121,10 +121,8 @@ def _best_placements(
 ) -> NDArray[np.int64]:
     """Give each fragment's best box within its window, as `(fragment, view, 4)`."""
     used, source = np.unique(fragments.source, return_inverse=True)
-    fragments, reach = (
-        replace(fragments, source=source.astype(np.int32)),
-        int(np.abs(model.fragments.window).max()),
-    )
+    fragments = replace(fragments, source=source.astype(np.int32))
+    reach = int(np.abs(model.fragments.window).max())
     steps = range(-reach, reach + 1, STEP)
     # Nearest first, so that a fragment that matches nowhere stays where it was cut.
     shifts = np.array(

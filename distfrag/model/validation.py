@@ -133,10 +133,8 @@ def _teach(
     if not (asked.any() and len(fold.candidates)):
         return None
     training, seen = fold.training, fold.seen
-    labels, position = (
-        np.unique(training.labels[seen], return_inverse=True)[1],
-        np.cumsum(seen, dtype=np.int32) - 1,
-    )
+    labels = np.unique(training.labels[seen], return_inverse=True)[1]
+    position = np.cumsum(seen, dtype=np.int32) - 1
     fragments, plain = _select(fold, labels, position[fold.candidates.source], settings)
     if not len(fragments):
         return None

@@ -23,10 +23,8 @@ def write_explanation(
     """Explain an image by the model from `origin`. Also give the two files that are written."""
     if out.suffix.lower() not in (*_PICTURES, ".json"):
         raise InputError(f"--out must end in one of {', '.join(_PICTURES)} or .json, unlike {out}.")
-    picture, text = (
-        out.with_suffix(".png") if out.suffix.lower() == ".json" else out,
-        out.with_suffix(".json"),
-    )
+    picture = out.with_suffix(".png") if out.suffix.lower() == ".json" else out
+    text = out.with_suffix(".json")
     require_outside_runs(out)
     for file in (picture, text):
         if file.exists() and (not overwrite or (image.exists() and file.samefile(image))):

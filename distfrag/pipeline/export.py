@@ -100,10 +100,8 @@ def _tallies(
     compact: NDArray[np.bool_],
 ) -> tuple[Tally, Tally | None]:
     """Measure fragments on the training images, as they were selected, and on the test images."""
-    labels, train = (
-        np.searchsorted(model.classes, store.read("images/label").tolist()),
-        store.read("scores/image"),
-    )
+    labels = np.searchsorted(model.classes, store.read("images/label").tolist())
+    train = store.read("scores/image")
     train = train[store.read("images/origin")[train] == train]
     trained = tally(read_detections(store, rows), labels[train], owners, compact)
     test = np.flatnonzero(store.read("images/split") == TEST)
@@ -128,17 +126,13 @@ def _recut(
     files: list[Path],
 ) -> None:
     """Cut the boxes from the original files or, where those are gone, from the run's copies."""
-    images, paths, frames = (
-        store.read("fragments/source")[rows],
-        store.read("images/path"),
-        store.read("images/box"),
-    )
+    images = store.read("fragments/source")[rows]
+    paths = store.read("images/path")
+    frames = store.read("images/box")
     gone = 0
     for image in np.unique(images):
-        detail, frame = (
-            Image.fromarray(store.tiles("images/detail").take(np.array([image]))[0]),
-            frames[image].tolist(),
-        )
+        detail = Image.fromarray(store.tiles("images/detail").take(np.array([image]))[0])
+        frame = frames[image].tolist()
         original = _original(locate_file(root, paths[image]), frame, detail)
         gone += original is None
         for row in np.flatnonzero(images == image):
@@ -150,8 +144,7 @@ def _recut(
                 original.crop(tuple(boxes[row])).save(files[row])
     if gone:
         log.warning(
-            "%d originals are gone or changed; the run's grey copies are cut instead.",
-            gone,
+            "%d originals are gone or changed; the run's grey copies are cut instead.", gone
         )
 
 

@@ -167,10 +167,8 @@ class Plan:
     def seconds(self) -> float:
         """A rough time, on workers like the benchmark's."""
         shifts, windows = (max(self.settings.windows) + 1) ** 2 / 49, len(self.settings.windows)
-        folds, per_direct = (
-            sum(fold_counts(self.columns, self.classes)),
-            _PER_DIRECT_CELL + _PER_DIRECT_PIXEL * self._area,
-        )
+        folds = sum(fold_counts(self.columns, self.classes))
+        per_direct = _PER_DIRECT_CELL + _PER_DIRECT_PIXEL * self._area
         integrals = self.training * self.channels * self.columns * math.prod(self.shape)
         shared = self.cells * _PER_SHARED_CELL + integrals * _PER_INTEGRAL_PIXEL
         shortlist = self.settings.shortlist * self.fragments * self.columns

@@ -53,10 +53,7 @@ def draw(
             marks, name = found.images[index], names[index]
             plain, heat, places = (figure.add_subplot(grid[row, column]) for column in range(3))
             _show(
-                plain,
-                pictures[index],
-                marks,
-                f"{'AB'[marks.side]}: {drawable(name, families, 27)}",
+                plain, pictures[index], marks, f"{'AB'[marks.side]}: {drawable(name, families, 27)}"
             )
             _show(heat, pictures[index].convert("L"), marks, "Difference map")
             share = marks.small_map / white

@@ -30,11 +30,9 @@ class Album:
 
 def render(found: content.Findings, album: Album, metrics: Mapping[str, Any]) -> bytes:
     """Build the page."""
-    classes, compact, mistakes = (
-        content.classes(found),
-        content.compact(found),
-        content.mistakes(found),
-    )
+    classes = content.classes(found)
+    compact = content.compact(found)
+    mistakes = content.mistakes(found)
     trained = np.flatnonzero((album.split == "train") & album.original)
     firsts = trained[np.searchsorted(found.labels[trained], np.arange(len(classes)))]
     for described, first in zip(classes, firsts.tolist(), strict=True):

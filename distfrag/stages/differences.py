@@ -67,10 +67,8 @@ def _choose_pairs(store: RunStore, settings: Settings) -> NDArray[np.int64]:
     if isinstance(settings.pairs, tuple):
         return np.searchsorted(training.classes, np.array(settings.pairs, str).reshape(-1, 2))
     count = pair_count(settings, len(training.classes), int(training.original.sum()))
-    columns, scores = (
-        training.column(store.read("validation/image")),
-        store.read("validation/score"),
-    )
+    columns = training.column(store.read("validation/image"))
+    scores = store.read("validation/score")
     if count and not len(columns):  # nothing could be held out, so the model's own scores serve
         columns = np.flatnonzero(training.original).astype(np.int32)
         scores = saved_model(store).judge(training.pixels[columns]).scores

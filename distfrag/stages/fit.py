@@ -41,42 +41,30 @@ _SCRAMBLED = 200
 
 def run(context: Context) -> None:
     """Write the model file, and the `validation` group."""
-    store, settings, training = context.store, context.settings, read_training(context.store)
-    scheduler, (of_images, of_classes) = (
-        context.scheduler,
-        fold_counts(len(training.index), len(training.classes)),
-    )
+    store, settings, scheduler = context.store, context.settings, context.scheduler
+    training = read_training(store)
+    of_images, of_classes = fold_counts(len(training.index), len(training.classes))
     trials = scheduler.map("validate", partial(_try_images, store, settings), range(of_images))
     verdict = conclude(trials, training, settings)
     if not len(verdict.held):
-        log.warning(
-            "The classes have too few images or groups to hold any out, so probabilities are rough."
-        )
-    unknown = scheduler.map(
-        "strangers", partial(_try_strangers, store, settings, verdict.tuning), range(of_classes)
-    )
+        log.warning("Too few images or groups to hold any out, so probabilities are rough.")
+    try_unknown = partial(_try_strangers, store, settings, verdict.tuning)
+    unknown = scheduler.map("strangers", try_unknown, range(of_classes))
 
     fragments = read_fragments(store)
     batches = fragments.batches(max(_CELLS_PER_TASK // len(training.index), 1024))
     levels = np.concatenate(scheduler.map("fit", partial(_find, store, settings), batches), axis=1)
-    (votes,) = learn(
-        Lesson(fragments, levels, training.labels, training.original), [verdict.tuning], settings
-    )
+    lesson = Lesson(fragments, levels, training.labels, training.original)
+    (votes,) = learn(lesson, [verdict.tuning], settings)
     if not sum(map(len, unknown)):
         unknown = [_scrambled(training, fragments, votes, settings)]
-    strangers = np.sort(np.concatenate(unknown)).astype(np.float32)
+    calibration = Calibration(verdict.sharpness, np.sort(np.concatenate(unknown, dtype=np.float32)))
 
     path, box = (store.read(f"images/{name}")[training.index] for name in ("path", "box"))
-    sources, fragments = cut_out(
-        Sources(training.pixels, np.array(path.tolist()), training.labels, box), fragments
-    )
-    calibration = Calibration(verdict.sharpness, strangers)
-    store.save(
-        MODEL,
-        encode(
-            Recogniser(training.classes, training.framing, sources, fragments, votes, calibration)
-        ),
-    )
+    images = Sources(training.pixels, np.array(path.tolist()), training.labels, box)
+    sources, fragments = cut_out(images, fragments)
+    model = Recogniser(training.classes, training.framing, sources, fragments, votes, calibration)
+    store.save(MODEL, encode(model))
 
     right = verdict.scores.argmax(axis=1) == training.labels[verdict.held]
     summary = {

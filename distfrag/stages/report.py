@@ -50,10 +50,8 @@ def _rates(
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Give the share of training images that show a fragment: in its class, and outside it."""
     training = read_training(store)
-    labels, owners = (
-        training.labels[training.original],
-        training.labels[training.column(store.read("fragments/source")[rows])],
-    )
+    labels = training.labels[training.original]
+    owners = training.labels[training.column(store.read("fragments/source")[rows])]
     counts = tally(read_detections(store, rows), labels, owners, np.zeros(len(rows), np.bool_))
     sizes = np.bincount(labels)[owners]
     return counts.hits / sizes, counts.false_alarms / (len(labels) - sizes)

@@ -57,10 +57,8 @@ def test_predict_takes_folders_and_boxes_rejects_strangers_and_names_bad_files(
 
 @pytest.mark.parametrize("run", ["graded", "reference"])
 def test_shares_add_up_to_the_scores_and_boxes_hold_the_matches(request, manifest, run):
-    model, file = (
-        distfrag.load_model(request.getfixturevalue(run)),
-        manifest.parent / "class1/6.png",
-    )
+    model = distfrag.load_model(request.getfixturevalue(run))
+    file = manifest.parent / "class1/6.png"
     explanation = explain(model, model.framing.cut(file))
     told, scores = explanation.to_json(), np.sort(model.recognise(file).scores[0])
     assert told["winner"]["label"] == "class1"
@@ -79,10 +77,8 @@ def test_shares_add_up_to_the_scores_and_boxes_hold_the_matches(request, manifes
         x0, y0, x1, y1 = f.boxes()[0]
         if flipped := int(explanation.mirrored[row]):
             left, right = views.shape[-1] - right, views.shape[-1] - left
-        piece, patch = (
-            model.sources.pixels[f.source[0], f.channel[0], y0:y1, x0:x1],
-            views[flipped, f.channel[0], top:bottom, left:right],
-        )
+        piece = model.sources.pixels[f.source[0], f.channel[0], y0:y1, x0:x1]
+        patch = views[flipped, f.channel[0], top:bottom, left:right]
         ncc = naive.ncc(piece.astype(float), patch.astype(float))
         assert (max(ncc, 0) if model.graded else abs(ncc)) == pytest.approx(
             explanation.ncc[row], abs=1e-4
@@ -114,11 +110,9 @@ def test_explain_draws_any_label_and_replaces_nothing_unasked(tmp_path):
 
 def test_export_recuts_the_originals_and_measures_on_both_splits(manifest, graded, tmp_path):
     assert command("export", graded, "--out", tmp_path, "--top=2").returncode == 0
-    rows, tree, model = (
-        table((tmp_path / "fragments.csv").read_text()),
-        distfrag.open_run(graded),
-        distfrag.load_model(graded),
-    )
+    rows = table((tmp_path / "fragments.csv").read_text())
+    tree = distfrag.open_run(graded)
+    model = distfrag.load_model(graded)
     assert [(row["family"], row["rank"]) for row in rows] == [
         ("distinctive", "1"),
         ("distinctive", "2"),

@@ -7,10 +7,8 @@ from tests import naive
 
 def test_fragments_are_compared_at_their_best_full_overlap():
     random = np.random.default_rng(0)
-    tall, wide = (
-        random.integers(0, 256, (8, 4), np.uint8),
-        random.integers(0, 256, (6, 7), np.uint8),
-    )
+    tall = random.integers(0, 256, (8, 4), np.uint8)
+    wide = random.integers(0, 256, (6, 7), np.uint8)
     expected = max(
         abs(naive.ncc(tall[y : y + 6] * 1.0, wide[:, x : x + 4] * 1.0))
         for y in range(3)

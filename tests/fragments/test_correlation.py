@@ -54,10 +54,8 @@ def test_both_routes_match_float64(kind, shape, sizes):
     candidates = every_candidate(pixels, sizes)
     rows = random.permutation(len(candidates))[:25]
     rows = np.append(rows, np.argmax(candidates.height * candidates.width))
-    shared, direct = (
-        Matcher(pixels, candidates, WINDOWS),
-        Matcher(pixels, candidates[rows], WINDOWS[::-1]),
-    )
+    shared = Matcher(pixels, candidates, WINDOWS)
+    direct = Matcher(pixels, candidates[rows], WINDOWS[::-1])
     assert routes(shared) == {"shared": True, "direct": False}
     assert routes(direct) == {"shared": False, "direct": True}
 
@@ -79,10 +77,8 @@ def test_a_level_depends_only_on_its_own_fragment_and_image(seed):
     candidates = replace(drawn, channel=(drawn.source % shape[1]).astype(np.int16))
     whole = Matcher(pixels, candidates, windows)(pixels)
 
-    rows, images = (
-        random.permutation(len(candidates))[:300],
-        random.permutation(len(pixels))[: random.integers(1, 40)],
-    )
+    rows = random.permutation(len(candidates))[:300]
+    images = random.permutation(len(pixels))[: random.integers(1, 40)]
     np.testing.assert_array_equal(
         Matcher(pixels, candidates[rows], windows)(pixels[images]), whole[rows][..., images]
     )

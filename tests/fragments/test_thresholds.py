@@ -34,10 +34,8 @@ def test_detectors_equal_an_exhaustive_search(seed):
 def test_a_candidate_does_not_depend_on_its_batch():
     random = np.random.default_rng(0)
     labels, levels = np.arange(300) // 10, random.integers(0, 65535, (500, 3, 300), np.uint16)
-    whole, part = (
-        best_detectors(levels, np.arange(500) % 300, labels),
-        best_detectors(levels[-7:], np.arange(193, 200), labels),
-    )
+    whole = best_detectors(levels, np.arange(500) % 300, labels)
+    part = best_detectors(levels[-7:], np.arange(193, 200), labels)
     np.testing.assert_equal(whole[-7:].columns(), part.columns())
 
 

@@ -90,10 +90,8 @@ def test_backdrops_are_noticed_in_small_unbalanced_or_unevenly_exposed_sets(size
     pixels = random.normal(
         backdrops[labels] * random.uniform(1 - exposures, 1, (len(labels), 1, 1)), 2
     )
-    features, index = (
-        border_features(pixels.astype(np.uint8)[:, None], ["grey"]),
-        np.arange(len(labels)),
-    )
+    features = border_features(pixels.astype(np.uint8)[:, None], ["grey"])
+    index = np.arange(len(labels))
     assert check_borders(features, labels, index[::2], index[1::2]).predicts_class
 
 

@@ -149,10 +149,8 @@ def test_an_unfinished_run_follows_changed_settings(manifest, reference, tmp_pat
 
 
 def test_moved_images_resume_and_changed_ones_are_noticed(manifest, finished, tmp_path):
-    moved, before = (
-        shutil.copytree(manifest.parent, tmp_path / "moved") / manifest.name,
-        stamps(finished),
-    )
+    moved = shutil.copytree(manifest.parent, tmp_path / "moved") / manifest.name
+    before = stamps(finished)
     distfrag.run(moved, finished, **QUICK)
     assert not rewritten(finished, before)
     save(moved.parent / "class0/0.png", next(pictures(seed=7))[2])

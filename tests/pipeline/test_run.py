@@ -56,11 +56,9 @@ def test_training_and_recognition_follow_table_1(tmp_path):
         compact=places,
     )
     tree = distfrag.open_run(tmp_path / "run")
-    pixels, candidates, train = (
-        tree["images/pixels"].values,
-        candidates_in(tree["candidates"]),
-        tree["scores/image"].values,
-    )
+    pixels = tree["images/pixels"].values
+    candidates = candidates_in(tree["candidates"])
+    train = tree["scores/image"].values
     labels, sources = np.arange(9) // 3, np.searchsorted(train, candidates.source)
     scores, test = levels(tree["scores/ncc"]), pixels[tree["evaluation/image"]]
 
