@@ -106,7 +106,7 @@ def detection(people, folder, file, report):
         train, is_face = found.train, found.labels == found.names.tolist().index("face")
         families = [(people, people.ranked(DISTINCTIVE)[0]), (people, people.ranked(COMPACT)[0])]
         own = found.ranked(DISTINCTIVE)[0]
-        families.append((found, own[found.names[found.owners[own]] == "face"][:10]))
+        families.append((found, own[found.names[found.model.owners[own]] == "face"][:10]))
         for traced, (source, rows) in zip(curves.values(), families, strict=True):
             fired = source.fired(found.pictures)[rows]
             counts = tally(
@@ -157,7 +157,7 @@ def sparseness(people, report):
         ("its own class's", ours, True),
     ):
         shares = (
-            activation(fired[rows], people.owners[rows, None] == labels if own else None)
+            activation(fired[rows], people.model.owners[rows, None] == labels if own else None)
             for fired, labels in sides
         )
         report.row(name, *(f"{mean:.1%} ± {deviation:.1%}" for mean, deviation in shares))
@@ -253,7 +253,7 @@ def regions(people, marked, title, report):
         rows, held = people.ranked(family)[0], []
         for label in marked:
             if family == DISTINCTIVE:
-                best = rows[people.owners[rows] == label][:10]
+                best = rows[people.model.owners[rows] == label][:10]
             else:  # those that tell most about this person
                 counts = tally(
                     fired[rows],

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 import distfrag
-from distfrag.fragments.thresholds import DISTINCTIVE
 from distfrag.images.survey import survey
 from distfrag.model.recogniser import Recogniser
 from distfrag.settings import resolve
@@ -39,11 +38,6 @@ class People:
         """Give the pictures that a mask selects."""
         return [picture for picture, keep in zip(self.pictures, wanted, strict=True) if keep]
 
-    @cached_property
-    def owners(self):
-        """The class that each fragment is cut from."""
-        return self.model.sources.label[self.model.fragments.source]
-
     def levels(self, pictures):
         """Score every fragment in pictures."""
         return np.concatenate(
@@ -57,8 +51,7 @@ class People:
     def ranked(self, family):
         """Give a family's fragments, and each one's place in its own selection."""
         rows = np.flatnonzero(self.model.fragments.family == family)
-        contest = self.owners[rows] * (family == DISTINCTIVE)
-        return rows, np.arange(len(rows)) - np.searchsorted(contest, contest)
+        return rows, self.model.places[rows]
 
     def best(self, family, count):
         """Give a family's first fragments in all, taking the classes' in turn."""

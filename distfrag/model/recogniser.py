@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from distfrag.errors import InputError
 from distfrag.fragments.candidates import Columns
+from distfrag.fragments.thresholds import COMPACT
 from distfrag.images.working import Framing, ImageLike, is_one_image
 from distfrag.model.calibration import Calibration
 from distfrag.model.graded import GradedVotes
@@ -107,6 +108,17 @@ class Recogniser:
                 f"A class is called {UNKNOWN!r}, so rejected images would pass for it. "
                 "Rename it and train again."
             )
+
+    @property
+    def owners(self) -> NDArray[np.int64]:
+        """The class that each fragment is cut from."""
+        return self.sources.label[self.fragments.source]
+
+    @property
+    def places(self) -> NDArray[np.int64]:
+        """Each fragment's place from 0: among its class's distinctive ones, or all compact ones."""
+        contest = np.where(self.fragments.family == COMPACT, len(self.classes), self.owners)
+        return np.arange(len(contest)) - np.searchsorted(contest, contest)
 
     @property
     def graded(self) -> bool:

@@ -18,7 +18,7 @@ from distfrag.images.decode import decode
 from distfrag.images.entries import TEST
 from distfrag.images.manifest import locate_file
 from distfrag.model.recogniser import BATCH, Recogniser
-from distfrag.stages.report import read_detections
+from distfrag.stages.context import read_detections, read_labels
 from distfrag.store.folder import existing, require_empty
 from distfrag.store.model_file import load_model
 from distfrag.store.run_store import RunStore
@@ -38,9 +38,8 @@ def export(run: Path, out: Path, top: int) -> int:
         raise InputError(f"The run in {run} has no model yet. Repeat its command to finish it.")
     require_empty(out)
     model = load_model(run)
-    owners, compact = model.sources.label[model.fragments.source], model.fragments.family == COMPACT
-    contest = np.where(compact, len(model.classes), owners)  # ascending, in the order of selection
-    ranks = np.arange(len(contest)) - np.searchsorted(contest, contest) + 1
+    owners, compact = model.owners, model.fragments.family == COMPACT
+    ranks = model.places + 1
     rows = np.flatnonzero(ranks <= top * np.where(compact, len(model.classes), 1))
 
     fragments, owners, compact = model.fragments[rows], owners[rows], compact[rows]
@@ -100,10 +99,9 @@ def _tallies(
     compact: NDArray[np.bool_],
 ) -> tuple[Tally, Tally | None]:
     """Measure fragments on the training images, as they were selected, and on the test images."""
-    labels = np.searchsorted(model.classes, store.read("images/label").tolist())
-    train = store.read("scores/image")
-    train = train[store.read("images/origin")[train] == train]
-    trained = tally(read_detections(store, rows), labels[train], owners, compact)
+    labels = read_labels(store, model.classes)
+    fired, train = read_detections(store, rows)
+    trained = tally(fired, labels[train], owners, compact)
     test = np.flatnonzero(store.read("images/split") == TEST)
     if not len(test):
         return trained, None

@@ -89,12 +89,9 @@ def _influence(model: Recogniser) -> NDArray[np.float64]:
 
 def classes(found: Findings) -> list[dict[str, Any]]:
     """Describe each class: its record, its ROC and its top distinctive fragments."""
-    counts, owners = accuracy(found.scores, found.labels[found.judged]), found.labels[found.sources]
-    distinctive = np.flatnonzero(found.model.fragments.family == DISTINCTIVE)
-    top = distinctive[
-        np.arange(len(distinctive)) - np.searchsorted(owners[distinctive], owners[distinctive])
-        < _TOP
-    ]
+    counts, owners = accuracy(found.scores, found.labels[found.judged]), found.model.owners
+    distinctive = found.model.fragments.family == DISTINCTIVE
+    top = np.flatnonzero(distinctive & (found.model.places < _TOP))
     described: list[dict[str, Any]] = [
         {
             "name": name,

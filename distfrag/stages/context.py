@@ -52,3 +52,19 @@ def read_candidates(store: RunStore, rows: NDArray[np.integer] | slice) -> Candi
         for field in fields(Candidates)
     }
     return replace(Candidates(**columns), source=read_training(store).column(columns["source"]))
+
+
+def read_labels(store: RunStore, classes: NDArray[np.str_]) -> NDArray[np.int64]:
+    """Read every image's class, as an index into `classes`."""
+    return np.searchsorted(classes, np.array(store.read("images/label").tolist()))
+
+
+def read_detections(
+    store: RunStore, rows: NDArray[np.int64]
+) -> tuple[NDArray[np.bool_], NDArray[np.int32]]:
+    """Give `fired[fragment, image]` and its images: those for training, less warped copies."""
+    index = store.read("scores/image")
+    packed = store.tiles("fragments/detections").take(rows)
+    fired = np.unpackbits(packed, axis=1, count=len(index), bitorder="little").astype(np.bool_)
+    original = store.read("images/origin")[index] == index
+    return fired[:, original], index[original]

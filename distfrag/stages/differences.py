@@ -55,9 +55,7 @@ def run(context: Context) -> None:
             rest = (2, *store.tiles("images/detail").shape[1:]) if name == "map" else (2,)
             store.allocate(f"differences/{name}", (len(pairs), *rest), (1, *rest))
     store.write("differences", {"label": training.classes[pairs]})
-    missing = sorted(
-        {tile[0] for name in _RESULTS for tile in store.tiles(f"differences/{name}").missing()}
-    )
+    missing = store.missing_bands(f"differences/{name}" for name in _RESULTS)
     tasks = [(index, pairs[index].tolist()) for index in missing]
     context.scheduler.map("differences", partial(_compare, store, context.settings), tasks)
 
@@ -107,6 +105,4 @@ def _compare(store: RunStore, settings: Settings, task: tuple[int, list[int]]) -
     results: list[Any] = [maps, *zip(*map(agreement, maps, boxes), strict=True)]
     store.check()
     for name, values in zip(_RESULTS, results, strict=True):
-        tiles = store.tiles(f"differences/{name}")
-        with tiles.filling((index, 0, 0, 0)[: len(tiles.shape)]) as region:
-            region[0] = values
+        store.tiles(f"differences/{name}").write_band(index, [values])

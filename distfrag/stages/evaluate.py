@@ -13,7 +13,7 @@ from distfrag.evaluation.borders import border_features, check_borders
 from distfrag.evaluation.roc import FALSE_ALARM_RATES, Curves, class_curves
 from distfrag.images.entries import TEST
 from distfrag.model.recogniser import BATCH
-from distfrag.stages.context import Context, read_training
+from distfrag.stages.context import Context, read_labels, read_training
 from distfrag.stages.fit import saved_model
 from distfrag.store.run_store import RunStore
 from distfrag.store.schema import PREDICTIONS
@@ -23,7 +23,7 @@ from distfrag.store.tables import csv_file
 def run(context: Context) -> None:
     """Write the `evaluation` group, with the measures as its attributes, and the predictions."""
     store, model = context.store, saved_model(context.store)
-    all_labels = np.searchsorted(model.classes, store.read("images/label").tolist())
+    all_labels = read_labels(store, model.classes)
     index = np.flatnonzero(store.read("images/split") == TEST)
     labels, tallies = all_labels[index], list(model.votes.tallies)
     batches = [index[start : start + BATCH] for start in range(0, len(index), BATCH)]

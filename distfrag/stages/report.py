@@ -9,7 +9,7 @@ from distfrag.evaluation.detections import tally
 from distfrag.images.entries import DUPLICATE
 from distfrag.report.content import Findings
 from distfrag.report.page import Album, render
-from distfrag.stages.context import Context, read_training
+from distfrag.stages.context import Context, read_detections, read_labels, read_training
 from distfrag.stages.fit import saved_model
 from distfrag.stages.metrics import summarise
 from distfrag.store.record import Record, read_record
@@ -20,7 +20,7 @@ from distfrag.store.schema import REPORT
 def run(context: Context) -> None:
     """Gather the other stages' results into one page."""
     store, model = context.store, saved_model(context.store)
-    labels = np.searchsorted(model.classes, store.read("images/label").tolist())
+    labels = read_labels(store, model.classes)
     judged, scores = store.read("evaluation/image"), store.read("evaluation/score")[0]
     pixels = store.tiles("images/pixels").take if len(judged) else None
     if pixels is None:
@@ -29,7 +29,7 @@ def run(context: Context) -> None:
         model,
         labels,
         store.read("fragments/source"),
-        partial(_rates, store),
+        partial(_rates, store, labels),
         judged,
         scores,
         pixels,
@@ -46,24 +46,14 @@ def run(context: Context) -> None:
 
 
 def _rates(
-    store: RunStore, rows: NDArray[np.int64]
+    store: RunStore, labels: NDArray[np.int64], rows: NDArray[np.int64]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Give the share of training images that show a fragment: in its class, and outside it."""
-    training = read_training(store)
-    labels = training.labels[training.original]
-    owners = training.labels[training.column(store.read("fragments/source")[rows])]
-    counts = tally(read_detections(store, rows), labels, owners, np.zeros(len(rows), np.bool_))
-    sizes = np.bincount(labels)[owners]
-    return counts.hits / sizes, counts.false_alarms / (len(labels) - sizes)
-
-
-def read_detections(store: RunStore, rows: NDArray[np.int64]) -> NDArray[np.bool_]:
-    """Say in which training images, other than warped copies, some fragments are detected."""
-    index = store.read("scores/image")
-    fired = np.unpackbits(
-        store.tiles("fragments/detections").take(rows), axis=1, count=len(index), bitorder="little"
-    )
-    return fired[:, store.read("images/origin")[index] == index].astype(np.bool_)
+    fired, trained = read_detections(store, rows)
+    owners = labels[store.read("fragments/source")[rows]]
+    counts = tally(fired, labels[trained], owners, np.zeros(len(rows), np.bool_))
+    sizes = np.bincount(labels[trained])[owners]
+    return counts.hits / sizes, counts.false_alarms / (len(trained) - sizes)
 
 
 def _maps(store: RunStore) -> dict[int, tuple[int, NDArray[np.float32]]]:

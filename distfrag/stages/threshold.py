@@ -28,8 +28,8 @@ def run(context: Context) -> None:
             )
             store.allocate(path, (ncc.shape[0], *rest), (ncc.chunks[0], *rest))
     store.write("thresholds", {"family": np.array(FAMILIES)})
-    bands = {tile[0] for path in _PATHS.values() for tile in store.tiles(path).missing()}
-    context.scheduler.map("threshold", partial(_threshold, store), sorted(bands))
+    bands = store.missing_bands(_PATHS.values())
+    context.scheduler.map("threshold", partial(_threshold, store), bands)
 
 
 def read_detectors(store: RunStore, rows: NDArray[np.integer], family: int) -> Detectors:
@@ -45,5 +45,4 @@ def _threshold(store: RunStore, band: int) -> None:
     detectors = best_detectors(ncc.band(band), training.column(sources), training.labels)
     store.check()
     for name, values in detectors.columns().items():
-        with store.tiles(_PATHS[name]).filling((band, 0, 0)[: values.ndim]) as region:
-            region[...] = values
+        store.tiles(_PATHS[name]).write_band(band, values)

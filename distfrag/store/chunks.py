@@ -14,7 +14,7 @@ from typing import Any
 import google_crc32c
 import numpy as np
 import zarr
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from zarr.abc.store import ByteRequest
 from zarr.core.buffer import Buffer, BufferPrototype, cpu
 from zarr.core.sync import sync
@@ -119,6 +119,11 @@ class Tiles:
         yield region
         data[-4:] = np.frombuffer(checksum(data[:-4]), np.uint8)
         self._store.set_sync(self._key(tile), cpu.Buffer(data))
+
+    def write_band(self, index: int, values: ArrayLike) -> None:
+        """Store a band of an array that is cut along its first axis alone."""
+        with self.filling((index,) + (0,) * (len(self.shape) - 1)) as region:
+            region[...] = values
 
     def whole(self) -> NDArray[Any]:
         """Read the whole array."""

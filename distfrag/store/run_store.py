@@ -3,7 +3,7 @@
 import math
 import uuid
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -92,6 +92,10 @@ class RunStore:
     def tiles(self, path: str) -> Tiles:
         """Open an array."""
         return _tiles(self, path)
+
+    def missing_bands(self, paths: Iterable[str]) -> list[int]:
+        """List the places along the first axis where any of these arrays lacks a tile."""
+        return sorted({tile[0] for path in paths for tile in self.tiles(path).missing()})
 
     def read(self, path: str) -> NDArray[Any]:
         """Read a whole array, as stored."""
