@@ -1,0 +1,52 @@
+"""Runs and models that each released format's own code saved, with their images."""
+
+import csv
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import zarr
+
+import distfrag
+from distfrag.pipeline.status import status
+from distfrag.store.schema import GROUPS
+from tests.sample import command, stamps
+
+SETTINGS = {
+    "paper": {"preset": "paper", "candidates": 90, "compact": 3},
+    "default": {"candidates": 120, "compact": 6},
+}
+
+
+@pytest.fixture(params=sorted(Path(__file__).with_name("released").iterdir()), ids=lambda p: p.name)
+def release(request, tmp_path):
+    with tarfile.open(request.param) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_a_released_run_opens_whole(release, name):
+    tree = distfrag.open_run(release / name).load()
+    assert set(tree) == set(GROUPS)
+    stored = zarr.open_array(release / name / "run.zarr/scores/ncc")[...]
+    np.testing.assert_allclose(tree["scores/ncc"], stored / 65534)
+    assert {stage.state for stage in status(release / name)} == {"done"}
+    assert command("export", release / name, "--out", release / "parts").returncode == 0
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_a_released_model_says_what_it_said(release, name):
+    rows = list(csv.DictReader((release / name / "predictions.csv").read_text().splitlines()))
+    model = distfrag.load_model(release / name / "model.distfrag")
+    said = model.recognise([release / "photos" / row["path"] for row in rows])
+    assert said.label.tolist() == [row["predicted"] for row in rows]
+    assert said.probability == pytest.approx([float(row["probability"]) for row in rows], abs=1e-3)
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_a_released_run_resumes_without_redoing_anything(release, name):
+    before, settings = stamps(release / name), {"width": 24, "distinctive": 3, "pairs": 1}
+    distfrag.run(release / "photos/images.csv", release / name, **settings, **SETTINGS[name])
+    assert stamps(release / name) == before
