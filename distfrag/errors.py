@@ -1,6 +1,7 @@
 """Failures that are told to the user in words, without a traceback."""
 
-from collections.abc import Sequence
+import difflib
+from collections.abc import Collection, Iterable, Sequence
 
 
 class InputError(ValueError):
@@ -17,3 +18,18 @@ def listed(heading: str, items: Sequence[str], limit: int | None = 20) -> str:
     if len(shown) < len(items):
         shown.append(f"and {len(items) - len(shown):,} more")
     return "\n  ".join([heading, *shown])
+
+
+def check_names(given: Iterable[str], known: Collection[str], kind: str = "setting") -> None:
+    """Refuse a name that is not known, and suggest the nearest that is."""
+    for name in sorted(set(given) - set(known)):
+        close = difflib.get_close_matches(name, known, n=1)
+        advice = f"Did you mean {close[0]!r}?" if close else f"There are: {', '.join(known)}."
+        raise InputError(f"There is no {kind} {name!r}. {advice}")
+
+
+def needs_extra(feature: str, extra: str) -> InputError:
+    """Say how to install what a feature lacks."""
+    return InputError(
+        f"{feature} needs more packages. In distfrag's clone, run: pip install '.[{extra}]'"
+    )

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -27,12 +26,14 @@ from sklearn.utils.validation import (
 from distfrag.errors import InputError
 from distfrag.evaluation.borders import border_warning
 from distfrag.images.working import is_one_image
+from distfrag.job import place
 from distfrag.pipeline.api import train
 
 #: Settings that choose among files or stages, which an estimator leaves to its caller.
 _FOR_FILES = (
     "source",
     "out",
+    "reuse",
     "exclude",
     "min_per_class",
     "max_per_class",
@@ -126,7 +127,7 @@ class _FragmentEstimator(BaseEstimator):
             options[name] = value
         # Padded numbers sort as `classes` do, whatever their type.
         labels = [f"{code:0{len(str(len(classes)))}}" for code in codes]
-        self.model_, self.metrics_ = train(images, labels, options, store and Path(store))
+        self.model_, self.metrics_ = train(images, labels, options, store and place(store))
         self.classes_ = classes
         if self.metrics_["borders"]["predicts_class"]:
             warnings.warn(border_warning(self.metrics_["borders"]), stacklevel=2)

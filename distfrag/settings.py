@@ -1,16 +1,11 @@
-"""Typed settings, presets and job files."""
+"""Typed settings and presets."""
 
-import difflib
-import tomllib
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
-
-from distfrag.errors import InputError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field
 
 #: The longest side of a fragment: beyond it the kernel's sums would no longer be exact.
 LARGEST_FRAGMENT = 32
@@ -18,8 +13,6 @@ LARGEST_FRAGMENT = 32
 LARGEST_SIDE = 1024
 #: The area of the 2005 paper's faces, for which its retina is sized.
 PAPER_PIXELS = 310 * 200
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def _items(value: Any) -> Any:
@@ -35,8 +28,12 @@ def _ascending(lengths: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(sorted(set(lengths)))
 
 
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
 def _count(value: Any) -> Any:
-    return "all" if str(value).strip().lower() == "all" else value
+    return "all" if _lower(value) == "all" else value
 
 
 def _pairs(value: Any) -> Any:
@@ -86,6 +83,8 @@ Pairs = Annotated[
     ],
     BeforeValidator(_pairs),
 ]
+Size = Annotated[ByteSize, Field(gt=0)]
+File = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 StageName = Literal[
     "ingest",
@@ -176,122 +175,42 @@ class DiffSettings(BaseModel):
     top: Annotated[int, Field(ge=0, le=500)] = 52
 
 
+DIFF_PRESETS: Mapping[str, Mapping[str, Any]] = {
+    "paper": {"sigma": 400, "colour": False, "rank_by": "weight"}
+}
+
+
+class Cluster(BaseModel):
+    """The workers that `submit` asks a batch system for. Other keys go to dask-jobqueue."""
+
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+    kind: Annotated[Literal["slurm", "pbs", "sge", "lsf"], BeforeValidator(_lower)] = "slurm"
+    jobs: Count = 1
+    cores: Count | None = None
+    processes: Count = 1
+    tls: bool = True
+    host: str | None = None
+    log_directory: File = Field(Path("worker-logs"), validate_default=True)
+
+
+#: The schedulers that are not named by an address: on this machine; this program's own
+#: `distributed.Client`; and one that is started from the `[cluster]` table.
+THREADS, PROCESSES, ACTIVE_CLIENT, BATCH_SYSTEM = "threads", "processes", "client", "batch"
+
+
 class Execution(BaseModel):
     """Where and how far a run goes. None of this changes its result."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    scheduler: str = "threads"
+    scheduler: str | None = None
     workers: Count | None = None
-    wait: Positive = 60
+    cluster: Cluster | None = None
+    wait: Positive | None = None
+    performance_report: File | None = None
     tile: Annotated[tuple[Count, Count], BeforeValidator(_items)] | None = None
+    max_disk: Size | None = None
+    discard_scores: bool = False
     until: StageName = "report"
     overwrite: bool = False
-
-
-@dataclass(frozen=True)
-class Job:
-    """A source of images, what to do with it, and where the run goes."""
-
-    source: Path
-    out: Path | None
-    settings: Settings
-    execution: Execution
-
-
-def resolve(source: str | Path, options: Mapping[str, Any]) -> Job:
-    """Combine the preset, a job file (if `source` is one) and `options`, the later winning."""
-    source = Path(source).expanduser()
-    given = _read_job_file(source) if source.suffix.lower() == ".toml" else {"source": source}
-    given |= _by_name(options)
-    _check_names(given, ["source", "out", *Settings.model_fields, *Execution.model_fields])
-    if given.get("source") is None:
-        raise InputError(
-            f'{source} does not say where the images are. Add a line such as source = "images".'
-        )
-    given = {**PRESETS.get(str(given.get("preset")), {}), **given}
-    settings = _validate(Settings, given)
-    if not settings.distinctive + settings.compact * settings.graded:
-        raise InputError("With distinctive = 0, no fragment would be left to recognise images by.")
-    out = given.get("out")
-    return Job(
-        source=Path(given["source"]).expanduser().absolute(),
-        out=None if out is None else Path(out).expanduser().absolute(),
-        settings=settings,
-        execution=_validate(Execution, given),
-    )
-
-
-def resolve_diff(options: Mapping[str, Any]) -> DiffSettings:
-    """Combine a comparison's preset and options."""
-    given = _by_name(options)
-    _check_names(given, list(DiffSettings.model_fields))
-    preset = (
-        {"sigma": 400, "colour": False, "rank_by": "weight"}
-        if given.get("preset") == "paper"
-        else {}
-    )
-    return _validate(DiffSettings, preset | given)
-
-
-def _check_names(given: Mapping[str, Any], known: list[str]) -> None:
-    for name in given.keys() - known:
-        close = difflib.get_close_matches(name, known, n=1)
-        advice = (
-            f"Did you mean {close[0]!r}?" if close else f"The settings are: {', '.join(known)}."
-        )
-        raise InputError(f"There is no setting {name!r}. {advice}")
-
-
-def _by_name(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Accept names as the command line spells them, and `none` to unset a value."""
-    return {
-        name.strip().lower().replace("-", "_"): None
-        if isinstance(value, str) and value == "none"
-        else value
-        for name, value in options.items()
-    }
-
-
-def _read_job_file(path: Path) -> dict[str, Any]:
-    try:
-        given = _by_name(tomllib.loads(read_text(path)))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f"{path} is not valid TOML: {error}. "
-            "Text needs quotes, and single ones if it has backslashes."
-        ) from None
-    for name in given.keys() & {"source", "out"}:
-        given[name] = path.parent / Path(str(given[name]).replace("\\", "/")).expanduser()
-    if str(given.get("scheduler")).endswith(".json"):
-        given["scheduler"] = str(path.parent / given["scheduler"])
-    return given
-
-
-def read_text(path: Path) -> str:
-    """Read a file that the user typed."""
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(
-            f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, 'CSV UTF-8')."
-        ) from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def _validate(model: type[Model], given: Mapping[str, Any]) -> Model:
-    try:
-        return model.model_validate(
-            {name: given[name] for name in given.keys() & model.model_fields.keys()}
-        )
-    except ValidationError as error:
-        name = str(error.errors()[0]["loc"][0])
-        reasons = dict.fromkeys(
-            item["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-            for item in error.errors()
-            if item["loc"][0] == name
-        )
-        raise InputError(
-            f"The setting {name} cannot be {given[name]!r}: {', or '.join(reasons)}."
-        ) from None

@@ -7,8 +7,8 @@ import numpy as np
 
 import distfrag
 from distfrag.images.survey import survey
+from distfrag.job import resolve
 from distfrag.model.recogniser import Recogniser
-from distfrag.settings import resolve
 
 
 @dataclass(frozen=True)

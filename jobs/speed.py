@@ -20,7 +20,7 @@ from distfrag.fragments.correlation import Matcher, centred_windows
 from distfrag.fragments.selection import rank, select
 from distfrag.fragments.templates import TOP_LEVEL
 from distfrag.fragments.thresholds import COMPACT, DISTINCTIVE, best_detectors
-from distfrag.settings import resolve
+from distfrag.job import resolve
 from distfrag.stages.score import tile_shape
 from jobs import matrix_peers as peers
 from jobs.measuring import Report, describe_machine, distfrag_run, fastest

@@ -4,8 +4,9 @@ from typing import get_args
 import pytest
 
 from distfrag import InputError
+from distfrag.job import resolve
 from distfrag.pipeline.order import STAGES
-from distfrag.settings import DiffSettings, Execution, Settings, StageName, resolve
+from distfrag.settings import DiffSettings, Execution, Settings, StageName
 
 
 def test_the_paper_preset_has_the_papers_values():

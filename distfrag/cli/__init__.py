@@ -1,6 +1,7 @@
 """The `distfrag` command: parse, call, print."""
 
 import errno
+import signal
 import sys
 
 from distfrag.cli import using
@@ -12,6 +13,7 @@ app.add_typer(using.app)
 
 def main() -> None:
     """Run a command. A user's mistake exits with status 2 and a failure with 1, in plain words."""
+    signal.signal(signal.SIGTERM, _stop)
     try:
         app(prog_name="distfrag")
     except (InputError, RunError, OSError) as error:
@@ -22,6 +24,12 @@ def main() -> None:
         )
         print(f"Error: {error}{advice}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError | PermissionError | NotADirectoryError) else 1)
+
+
+def _stop(number: int, _frame: object) -> None:
+    """Leave through every `finally`, which cancels workers' jobs and frees the run."""
+    signal.signal(number, signal.SIG_IGN)  # batch systems may send it more than once
+    sys.exit(128 + number)
 
 
 def _disk_full(error: Exception) -> bool:

@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it is called, so that `--help` is instant."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,11 +9,12 @@ import typer
 
 from distfrag import __version__
 from distfrag.cli.options import assignment, job_options
+from distfrag.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 Source = Annotated[
-    Path,
+    str,
     typer.Argument(
         metavar="SOURCE",
         help="A folder with a sub-folder per class, a CSV manifest or a TOML job file.",
@@ -45,7 +47,7 @@ def demo(options: dict[str, Any]) -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         write_digits(Path(folder))
-        _run(Path(folder), _DEMO | options)
+        _run(folder, _DEMO | options)
 
 
 @app.command()
@@ -57,21 +59,41 @@ def run(source: Source, options: dict[str, Any]) -> None:
 
 @app.command()
 @job_options
-def plan(source: Source, options: dict[str, Any]) -> None:
-    """Show a job's sizes, memory, disk and time without computing it."""
-    from distfrag.cli.printing import print_plan
-    from distfrag.images.survey import survey
-    from distfrag.pipeline.plan import plan_for, refuse_if_too_large
-    from distfrag.settings import resolve
-
-    job = resolve(source, options)
-    planned = plan_for(survey(job.source, job.settings), job)
-    print_plan(planned)
-    refuse_if_too_large(planned, job.out or Path.cwd())
+def submit(
+    job: Annotated[str, typer.Argument(metavar="JOB.toml", help="With a cluster table.")],
+    options: dict[str, Any],
+) -> None:
+    """Start workers through SLURM, PBS, SGE or LSF, run the job on them, and stop them."""
+    if "scheduler" in options:
+        raise InputError("`submit` starts a scheduler of its own. To use another, say `run`.")
+    _run(job, options | {"scheduler": "batch"})
 
 
 @app.command()
-def status(folder: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]) -> None:
+@job_options
+def plan(
+    source: Source,
+    options: dict[str, Any],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+) -> None:
+    """Show a job's sizes, memory, disk and time without computing it."""
+    from distfrag.cli.printing import print_plan
+    from distfrag.images.survey import survey
+    from distfrag.job import resolve
+    from distfrag.pipeline.limits import refuse_if_too_large
+    from distfrag.pipeline.plan import plan_for
+
+    job = resolve(source, options)
+    job = replace(job, out=job.out or Path.cwd() / "run")
+    planned = plan_for(survey(job.source, job.settings), job)
+    print_plan(planned.to_json(), as_json=as_json)
+    refuse_if_too_large(planned, job.out)
+
+
+@app.command()
+def status(
+    folder: Annotated[str, typer.Argument(metavar="RUN", help="A run's folder or URL.")],
+) -> None:
     """Show how far a run has come."""
     from distfrag.cli.printing import print_status
     from distfrag.pipeline.status import status
@@ -104,10 +126,10 @@ def diff(
     print_differences(write_differences(a, b, out, options), out)
 
 
-def _run(source: Path, options: dict[str, Any]) -> None:
+def _run(source: str, options: dict[str, Any]) -> None:
     from distfrag.cli.printing import print_result
     from distfrag.cli.progress import progress_on_stderr
-    from distfrag.settings import resolve
+    from distfrag.job import resolve
 
     job = resolve(source, options)
     with progress_on_stderr() as progress:

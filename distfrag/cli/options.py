@@ -3,14 +3,13 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from distfrag.errors import InputError
 
-_IMAGES, _TRAINING, _WHERE = "Images", "Training", "Where it runs"
+_IMAGES, _TRAINING, _WHERE, _DISK = "Images", "Training", "Where it runs", "Disk"
 
 
 def _option(
@@ -30,7 +29,7 @@ def _option(
 
 # Values stay text here: `settings` parses them, as it does for job files and `--set`.
 _OPTIONS = [
-    _option("out", Path, "RUN", None, "The run's folder: new, empty, or this run's own to resume."),
+    _option("out", str, "RUN", None, "A folder or s3:// URL: new, empty, or this run's own."),
     _option("preset", str, "NAME", None, "default, or paper for the 2008 paper's recogniser."),
     _option("set", list[str], "KEY=VALUE", None, "Any setting. Repeatable."),
     _option("overwrite", bool, None, None, "Replace a finished run that had other settings."),
@@ -63,9 +62,13 @@ _OPTIONS = [
         str,
         "WHERE",
         _WHERE,
-        "threads (default), processes, an address or a scheduler file.",
+        "threads, processes, an address or a scheduler file. Default: Dask's own, or threads.",
     ),
     _option("workers", str, "N", _WHERE, "Local threads or processes. Default: one a core."),
+    _option("performance_report", str, "FILE", _WHERE, "Write Dask's HTML report on the cluster."),
+    _option("max_disk", str, "SIZE", _DISK, "Refuse a job that may store more, such as 50GB."),
+    _option("discard_scores", bool, None, _DISK, "Delete the matrix once the model is saved."),
+    _option("reuse", str, "RUN", _DISK, "Read that run's matrix instead of computing one."),
 ]
 
 

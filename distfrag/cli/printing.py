@@ -1,5 +1,6 @@
 """Results as plain text on stdout."""
 
+import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
@@ -10,12 +11,11 @@ from rich.filesize import decimal
 
 from distfrag.errors import listed
 from distfrag.evaluation.borders import border_warning
-from distfrag.settings import Job
+from distfrag.job import Job, inside
 from distfrag.store.tables import csv_text
 
 if TYPE_CHECKING:
     from distfrag.model.explanation import Explanation
-    from distfrag.pipeline.plan import Plan
     from distfrag.pipeline.predict import Batch
     from distfrag.pipeline.status import StageStatus
 
@@ -27,7 +27,19 @@ _PREDICTION_COLUMNS = (
     "runner_up_probability",
     "familiar",
 )
-_IMAGES = "{:,} training, {:,} test, {:,} classes"
+_IMAGES = "{training_images:,} training, {test_images:,} test, {classes:,} classes"
+_PLAN = {
+    "Images": _IMAGES,
+    "Working size": "{width} wide, {height} high",
+    "Matrix": "{candidates:,} candidates x {columns:,} images",
+    "Cells": "{cells:,}",
+    "Tile": "{tile[0]:,} candidates x {tile[1]:,} images",
+    "Fragments": "up to {fragments:,}",
+    "Pairs": "{pairs:,}",
+    "Disk": "{disk_bytes} at most; {disk_kept_bytes} at the end",
+    "Memory": "{memory_bytes} here; {worker_memory_bytes} a worker process",
+    "Time": "about {time} with {workers} workers",
+}
 
 
 def print_result(metrics: Mapping[str, Any], job: Job) -> None:
@@ -40,8 +52,7 @@ def print_result(metrics: Mapping[str, Any], job: Job) -> None:
         if items:
             print(listed(heading, items), file=sys.stderr)
 
-    counts = (metrics[name] for name in ("training_images", "test_images", "classes"))
-    rows = {"Images": _IMAGES.format(*counts)}
+    rows = {"Images": _IMAGES.format_map(metrics)}
     if metrics["cells"]:
         rows["Matrix"] = f"{metrics['cells']:,} cells"
     if metrics["fragments"]:
@@ -70,7 +81,7 @@ def print_result(metrics: Mapping[str, Any], job: Job) -> None:
     )
     rows["Run"] = str(job.out)
     if job.out and "report" in metrics["seconds"]:
-        rows["Report"] = str(job.out / "report.html")
+        rows["Report"] = str(inside(job.out, "report.html"))
     _print_rows(rows)
     if borders and borders["predicts_class"]:
         print(f"\nWARNING: {border_warning(borders)}")
@@ -124,22 +135,14 @@ def print_differences(summary: Mapping[str, Any], out: Path) -> None:
     print(f"The figure, maps and JSON are in {out}")
 
 
-def print_plan(plan: "Plan") -> None:
+def print_plan(figures: Mapping[str, Any], *, as_json: bool) -> None:
     """Print what a job would take."""
-    _print_rows(
-        {
-            "Images": _IMAGES.format(plan.training, plan.test, plan.classes),
-            "Working size": f"{plan.shape[1]} wide, {plan.shape[0]} high",
-            "Matrix": f"{plan.candidates:,} candidates x {plan.columns:,} images",
-            "Cells": f"{plan.cells:,}",
-            "Tile": f"{plan.tile[0]:,} candidates x {plan.tile[1]:,} images",
-            "Fragments": f"up to {plan.fragments:,}",
-            "Pairs": f"{plan.pairs:,}",
-            "Disk": decimal(plan.disk),
-            "Memory": f"{decimal(plan.memory)} here; {decimal(plan.worker_memory)} a worker",
-            "Time": f"about {timedelta(seconds=round(plan.seconds))} with {plan.workers} workers",
-        }
-    )
+    if as_json:
+        print(json.dumps(figures, indent=2))
+        return
+    sizes = {name: decimal(size) for name, size in figures.items() if name.endswith("_bytes")}
+    values = {**figures, **sizes, "time": timedelta(seconds=round(figures["seconds"]))}
+    _print_rows({name: row.format_map(values) for name, row in _PLAN.items()})
 
 
 def print_status(stages: Sequence["StageStatus"]) -> None:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 Model = Annotated[
-    Path, typer.Argument(metavar="RUN|MODEL", help="A run's folder, or a model file.")
+    str, typer.Argument(metavar="RUN|MODEL", help="A run's folder or URL, or a model file.")
 ]
 Crop = Annotated[
     str | None,
@@ -87,7 +87,7 @@ def explain(
 
 @app.command()
 def export(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")],
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's folder or URL.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     top: Annotated[int, typer.Option(min=1, help="Fragments of each family, for each class.")] = 10,
 ) -> None:
@@ -97,8 +97,8 @@ def export(
     print(f"{export(run, out, top):,} fragments, listed in {out / TABLE}")
 
 
-def _load(path: Path, crop: str | None) -> "Recogniser":
-    from distfrag.settings import resolve
+def _load(path: str, crop: str | None) -> "Recogniser":
+    from distfrag.job import resolve
     from distfrag.store.model_file import load_model
 
     model = load_model(path)

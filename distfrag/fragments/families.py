@@ -1,9 +1,11 @@
 """The two families: which candidates compete, for how many places, and about what."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +17,9 @@ from distfrag.settings import Settings
 
 #: Beyond this many classes, heats shrink in proportion.
 _HEAT_CLASSES = 64
+#: The heat where none is set. The paper preset is one contest up to 100 classes; at 1,000 that
+#: would take hours.
+_LARGEST_HEAT = 8000
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,7 @@ def contests(
         entrants = best(np.flatnonzero(rows), max(share, settings.pool))
         # Eq. 4 costs places x entrants x classes, so a large contest is dealt out into heats.
         heats = max(
-            1, math.ceil(share * max(1, classes / _HEAT_CLASSES) / (settings.heat or math.inf))
+            1, math.ceil(share * max(1, classes / _HEAT_CLASSES) / (settings.heat or _LARGEST_HEAT))
         )
         field += [
             Contest(entrants[heat::heats], entries.labels, len(range(heat, share, heats)))
@@ -86,12 +91,24 @@ def contests(
     return field
 
 
-def winners(field: Iterable[Contest], detectors: Detectors, *, literal: bool) -> Picks:
-    """Hold the contests by Eq. 4. Entrants and picks index `detectors`, of one family."""
-    picks = []
+def winners(
+    field: Sequence[Contest], detectors: Detectors, *, literal: bool, run: Callable[..., Any] = map
+) -> Picks:
+    """Hold the contests by Eq. 4. Entrants and picks index `detectors`, of one family.
+
+    `run` does as `map` does, wherever it likes.
+    """
+    ranked = []
     for contest in field:
         rows = np.sort(contest.entrants)
-        rows = rows[rank(detectors.information[rows], detectors.margin[rows], len(rows))]
-        chosen = select(detectors.detections[rows], contest.labels, contest.places, literal=literal)
-        picks.append(Picks(rows[chosen.index], chosen.gain))
-    return Picks.concatenate(picks)
+        ranked.append(rows[rank(detectors.information[rows], detectors.margin[rows], len(rows))])
+    tasks = [
+        (detectors.detections[rows], contest.labels, contest.places)
+        for contest, rows in zip(field, ranked, strict=True)
+    ]
+    results = zip(ranked, run(partial(_hold, literal), tasks), strict=True)
+    return Picks.concatenate([Picks(rows[picks.index], picks.gain) for rows, picks in results])
+
+
+def _hold(literal: bool, contest: tuple[NDArray[np.uint8], NDArray[np.integer], int]) -> Picks:
+    return select(*contest, literal=literal)

@@ -21,6 +21,7 @@ _EXTENSION = re.compile(r"\.(jpe?g|jpe|jfif|png|p[gpbn]m|bmp|gif|tiff?|webp|avif
 _ENOUGH = 320
 #: Depths that cameras and scanners put into 16-bit files.
 _DEPTHS = (8, 10, 12, 14, 16)
+_GREY_MODES = ("1", "L", "I", "F")
 _FEW_LEVELS = 32
 #: Interpolation and noise take floats this far outside their range; they are clipped to it.
 _OVERSHOOT = 0.2
@@ -51,10 +52,10 @@ def is_image(file: Path) -> bool:
     return False
 
 
-def frame(file: Path, box: Box) -> Box:
-    """Give the box to cut from the upright image, reading only its header."""
+def header(file: Path, box: Box) -> tuple[Box, bool]:
+    """Give the box to cut from the upright image, and whether its mode allows colour."""
     with _opened(file) as image:
-        return _checked(box, _upright_size(image))
+        return _checked(box, _upright_size(image)), not image.mode.startswith(_GREY_MODES)
 
 
 def decode(file: Path, box: Box, side: int | None) -> tuple[Image.Image, Box]:

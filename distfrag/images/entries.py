@@ -27,6 +27,12 @@ class Entry:
     group: str
     file: Path
     picture: Image | None = field(default=None, compare=False)  # in memory, instead of a file
+    coloured: bool = field(default=True, compare=False)  # False if it is stored in grey
+
+    @property
+    def area(self) -> int:
+        """The pixels in its box."""
+        return (self.box[2] - self.box[0]) * (self.box[3] - self.box[1])
 
     def lot(self, seed: int) -> bytes:
         """Give a place in a seeded shuffle, which other entries coming or going do not move."""

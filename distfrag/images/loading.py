@@ -45,7 +45,7 @@ class Images:
 
 def detail_shape(entries: Sequence[Entry], framing: Framing) -> tuple[int, int]:
     """Size the detail copies: no larger than a typical source, no smaller than a working image."""
-    typical = statistics.median((e.box[3] - e.box[1]) * (e.box[2] - e.box[0]) for e in entries)
+    typical = statistics.median(entry.area for entry in entries)
     pixels = min(typical, _DETAIL_PIXELS, _DETAIL_BYTES / len(entries))
     scale = max(1, math.sqrt(pixels / (framing.height * framing.width)))
     return round(framing.height * scale), round(framing.width * scale)

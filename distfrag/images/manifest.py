@@ -9,7 +9,7 @@ from pathlib import Path
 
 from distfrag.errors import InputError, listed
 from distfrag.images.entries import Box, Entry, canonical, split_named
-from distfrag.settings import read_text
+from distfrag.job import read_text
 
 _SIDES = ("left", "top", "right", "bottom")
 _COLUMNS = ("path", "label", "split", "group", *_SIDES)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from distfrag.errors import InputError, listed
 from distfrag.images import channels, split
-from distfrag.images.decode import BadImageError, decode, frame, from_memory
+from distfrag.images.decode import BadImageError, decode, from_memory, header
 from distfrag.images.entries import TEST, TRAIN, Entry
 from distfrag.images.folders import read_folder
 from distfrag.images.manifest import read_manifest
@@ -35,6 +35,11 @@ class Survey:
     training: list[Entry]  # as far as can be told before identical images are known
     skipped: list[str]  # files that cannot be read, each with the reason
     boxed: bool  # whether the source gives training images boxes of their own
+
+    @property
+    def coloured(self) -> bool:
+        """Whether any training image may have colour."""
+        return any(entry.coloured for entry in self.training)
 
     def digest(self) -> str:
         """Hash the images' contents and all that is said of them, wherever their folder lies."""
@@ -69,7 +74,8 @@ def survey(source: Path, settings: Settings) -> Survey:
     boxed = any(entry.box for entry in entries if entry.split != TEST)
 
     def framed(entry: Entry) -> Entry:
-        return replace(entry, box=frame(entry.file, entry.box or fixed_box(settings.crop)))
+        box, coloured = header(entry.file, entry.box or fixed_box(settings.crop))
+        return replace(entry, box=box, coloured=coloured)
 
     try:
         found, skipped = read_each(framed, entries, skip_bad=settings.skip_bad)

@@ -1,5 +1,6 @@
 """The paper's recogniser: a fragment is detected or not, and weighs its Eq. 3 if it is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +15,6 @@ from distfrag.model.votes import Evidence, Votes
 SMOOTHING = 0.5
 #: Weights are multiples of this. Sums up to 4,096 are then exact in any order: ties stay ties.
 RESOLUTION = 2.0**-12
-#: Fragments weighed at a time, which bounds the temporary arrays at many classes.
-_BATCH = 2048
 
 
 @dataclass(frozen=True)
@@ -49,20 +48,25 @@ def log_likelihood_ratio(hits: Any, inside: Any, alarms: Any, outside: Any) -> N
 
 def fit_binary(lesson: Lesson) -> BinaryVotes:
     """Weigh a compact fragment for every class, and a distinctive one for its source's alone."""
-    labels, sizes = lesson.labels, np.bincount(lesson.labels)
-    weights = np.empty((1, len(lesson.fragments), len(sizes)), np.float32)
-    for start in range(0, len(lesson.fragments), _BATCH):
-        rows = slice(start, start + _BATCH)
-        fragments = lesson.fragments[rows]
-        fired = lesson.levels[0, rows] >= fragments.threshold[:, np.newaxis]
-        own = labels[fragments.source, np.newaxis] == np.arange(len(sizes))
-        # The source counts as a hit only if another image of its class is one.
-        fired[np.arange(len(fired)), fragments.source] = False
-        hits = np.add.reduceat(fired, lesson.class_starts, axis=1, dtype=np.int32)
-        hits += own & (hits > 0)
-        alarms = hits.sum(axis=1, keepdims=True) - hits
-        ratios = log_likelihood_ratio(hits, sizes, alarms, len(labels) - sizes)
-        weights[0, rows] = np.where(
-            own | (fragments.family[:, np.newaxis] != DISTINCTIVE), ratios, 0
-        )
-    return BinaryVotes(weights, lesson.fragments.threshold, lesson.fragments.family)
+    fragments, labels, sizes = lesson.fragments, lesson.labels, np.bincount(lesson.labels)
+    fired = lesson.levels[0] >= fragments.threshold[:, np.newaxis]
+    own = labels[fragments.source, np.newaxis] == np.arange(len(sizes))
+    # The source counts as a hit only if another image of its class is one.
+    fired[np.arange(len(fired)), fragments.source] = False
+    hits = np.add.reduceat(fired, lesson.class_starts, axis=1, dtype=np.int32)
+    hits += own & (hits > 0)
+    alarms = hits.sum(axis=1, keepdims=True) - hits
+    ratios = log_likelihood_ratio(hits, sizes, alarms, len(labels) - sizes)
+    weights = np.where(own | (fragments.family[:, np.newaxis] != DISTINCTIVE), ratios, 0)
+    return BinaryVotes(
+        weights[np.newaxis].astype(np.float32), fragments.threshold, fragments.family
+    )
+
+
+def joined(batches: Sequence[BinaryVotes]) -> BinaryVotes:
+    """Join the votes of consecutive batches of fragments."""
+    return BinaryVotes(
+        np.concatenate([batch.weights for batch in batches], axis=1),
+        np.concatenate([batch.threshold for batch in batches]),
+        np.concatenate([batch.family for batch in batches]),
+    )

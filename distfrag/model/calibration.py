@@ -9,6 +9,8 @@ from distfrag.errors import InputError
 
 #: An image is called familiar if at most this share of strangers resembles a class as much.
 FAMILIAR_RATE = 0.1
+#: These find the sharpness to one part in a million.
+_HALVINGS = 24
 
 
 @dataclass(frozen=True)
@@ -49,14 +51,15 @@ def fit_sharpness(scores: NDArray[np.floating], labels: NDArray[np.integer]) -> 
     wrong[rows, labels] = -np.inf
     doubt = 1 / (len(labels) + 2)
     aim = (1 - doubt) * scores[rows, labels] + doubt * wrong.max(axis=1)
+    top = scores.max(axis=1)
+    behind, aim = scores - top[:, np.newaxis], aim - top
     low, high = np.log([1e-3, 1e3]) - np.log(scores.std() or 1)
-    for _ in range(30):  # the loss is convex, so bisect on its slope
+    for _ in range(_HALVINGS):  # the loss is convex, so bisect on its slope
         sharpness = np.exp(middle := (low + high) / 2)
-        logs = _log_softmax(sharpness * scores)
-        low, high = (low, middle) if np.sum(np.exp(logs) * scores) > aim.sum() else (middle, high)
-    return float(sharpness), float(
-        -np.mean(logs[rows, labels] + sharpness * (aim - scores[rows, labels]))
-    )
+        odds = np.exp(sharpness * behind)
+        expected = np.vecdot(odds, behind) / (total := odds.sum(axis=1))
+        low, high = (low, middle) if expected.sum() > aim.sum() else (middle, high)
+    return float(sharpness), float(np.mean(np.log(total) - sharpness * aim))
 
 
 def _log_softmax(logits: NDArray[np.float64]) -> NDArray[np.float64]:

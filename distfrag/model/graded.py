@@ -6,7 +6,7 @@ the difference a small weight, rather than none, gains what mirroring gains on f
 tells left from right when nothing else does.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.fragments.templates import TOP_LEVEL
+from distfrag.model.ridge import Parts, Ridge
 from distfrag.model.training import Lesson, Levels
 from distfrag.model.votes import Evidence, Votes
 
@@ -21,6 +22,8 @@ from distfrag.model.votes import Evidence, Votes
 _CEILING = 1.05
 #: Added to a fragment's spread of grades, so that a nearly constant one is not magnified.
 _LEAST_SPREAD = 0.01
+#: So many grades are kept between the passes of a fit.
+KEPT_GRADES = 2**26
 
 
 class Tuning(NamedTuple):
@@ -100,27 +103,77 @@ def _stand_ins(lesson: Lesson, values: NDArray[np.float32]) -> NDArray[np.float3
     return means
 
 
-def fit_graded(lesson: Lesson, tunings: Sequence[Tuning]) -> Iterator[GradedVotes]:
-    """Regress the classes on the fragments' grades, once for each tuning."""
-    values, count = grades(lesson.levels), len(lesson.fragments)
-    values[:, np.arange(count), lesson.fragments.source] = stand_in = _stand_ins(lesson, values)
-    usual, spread = values.mean(axis=2), values.mean(axis=0).std(axis=1) + np.float32(_LEAST_SPREAD)
-    # In place, the views become their mean and half their difference.
-    mean, difference = parts = _standardised(values, usual, spread)
+class _Features:
+    """Lessons' standardised grades, worked out again a lesson at a time if they are many."""
+
+    def __init__(self, lessons: Sequence[Lesson]) -> None:
+        self._lessons, self._scales = lessons, []
+        self._kept: list[Parts] = []
+        self.count = sum(len(lesson.fragments) for lesson in lessons)
+        self._overall = np.zeros(len(lessons[0].labels), np.float32)
+        for lesson in lessons:
+            values = grades(lesson.levels)
+            values[_own_sources(lesson)] = stand_in = _stand_ins(lesson, values)
+            usual = values.mean(axis=2)
+            spread = values.mean(axis=0).std(axis=1) + np.float32(_LEAST_SPREAD)
+            self._scales.append((usual, spread, stand_in))
+            parts = _parts(_standardised(values, usual, spread))
+            self._overall += parts[0].sum(axis=0) / self.count
+            if 2 * self.count * len(self._overall) <= KEPT_GRADES:
+                self._kept.append(parts)
+        for parts in self._kept:
+            self._centre(parts)
+        self.usual, self.spread, self.stand_in = (
+            np.concatenate(each, axis=-1) for each in zip(*self._scales, strict=True)
+        )
+
+    def batches(self) -> Iterable[Parts]:
+        """Give each lesson's `(part, fragment, image)`."""
+        return self._kept or map(self._again, self._lessons, self._scales)
+
+    def _again(self, lesson: Lesson, scale: tuple[NDArray[np.float32], ...]) -> Parts:
+        (usual, spread, stand_in), values = scale, grades(lesson.levels)
+        values[_own_sources(lesson)] = stand_in
+        return self._centre(_parts(_standardised(values, usual, spread)))
+
+    def _centre(self, parts: Parts) -> Parts:
+        parts[0] -= self._overall  # how well an image matches everything says nothing of its class
+        return parts
+
+
+def _own_sources(lesson: Lesson) -> tuple[Any, ...]:
+    return slice(None), np.arange(len(lesson.fragments)), lesson.fragments.source
+
+
+def _parts(views: Evidence) -> Parts:
+    """Turn the two views, in place, into their mean and half their difference."""
+    mean, difference = views
     difference -= mean
     difference *= -0.5
     mean -= difference
-    mean -= mean.mean(axis=0)  # how well an image matches everything says nothing of its class
+    return views
 
-    sizes = np.bincount(lesson.labels[lesson.original])
-    targets = np.eye(len(sizes), dtype=np.float32)[lesson.labels]
-    ridge = _Ridge(parts, targets - targets.mean(axis=0))
+
+def fit_graded(lessons: Sequence[Lesson], tunings: Sequence[Tuning]) -> Iterator[GradedVotes]:
+    """Regress the classes on the fragments' grades, once for each tuning.
+
+    The lessons have the same images, and a batch of the fragments each.
+    """
+    features, labels = _Features(lessons), lessons[0].labels
+    sizes = np.bincount(labels[lessons[0].original])
+    targets = np.eye(len(sizes), dtype=np.float32)[labels]
+    ridge = Ridge(features.batches, 2 * features.count, targets - targets.mean(axis=0))
     for tuning in tunings:
-        on_mean, on_difference = ridge.solve(
-            np.array([1 / count, tuning.handedness / count], np.float32), tuning.penalty
+        variances = np.divide([1, tuning.handedness], features.count, dtype=np.float32)
+        by_view = [
+            np.stack([on_mean + on_difference, on_mean - on_difference]) / 2
+            for on_mean, on_difference in ridge.solve(variances, tuning.penalty)
+        ]
+        weights = _evened(np.concatenate(by_view, axis=1), sizes)
+        del by_view
+        yield GradedVotes(
+            weights, features.usual, features.spread, features.stand_in, tuning.handedness
         )
-        weights = np.stack([on_mean + on_difference, on_mean - on_difference]) / 2
-        yield GradedVotes(_evened(weights, sizes), usual, spread, stand_in, tuning.handedness)
 
 
 def _evened(weights: NDArray[np.float32], sizes: NDArray[np.int64]) -> NDArray[np.float32]:
@@ -137,34 +190,3 @@ def _standardised(
     values -= usual[..., np.newaxis]
     values /= spread[:, np.newaxis]
     return values
-
-
-class _Ridge:
-    """Ridge regression on `parts[part, feature, image]`, through the smaller Gram matrix."""
-
-    def __init__(self, parts: NDArray[np.float32], targets: NDArray[np.float32]) -> None:
-        self._parts, self._targets = parts, targets
-        self._features = parts.reshape(-1, parts.shape[2])
-        self._dual = len(targets) <= len(self._features)
-        self._grams = (
-            [part.T @ part for part in parts] if self._dual else [self._features @ self._features.T]
-        )
-
-    def solve(self, variances: NDArray[np.float32], penalty: float) -> Any:
-        """Give weights `(part, feature, class)`, each part's having its own prior variance."""
-        if self._dual:
-            system = sum(
-                variance * gram for variance, gram in zip(variances, self._grams, strict=True)
-            )
-            duals = _solve(system, penalty, self._targets)
-            return variances[:, np.newaxis, np.newaxis] * (self._parts @ duals)
-        penalties = np.repeat(penalty / variances, self._parts.shape[1])
-        return _solve(self._grams[0], penalties, self._features @ self._targets).reshape(
-            *self._parts.shape[:2], -1
-        )
-
-
-def _solve(gram: Any, penalties: Any, right: NDArray[np.float32]) -> NDArray[np.float32]:
-    system = gram.astype(np.float64)
-    system[np.diag_indices_from(system)] += penalties
-    return np.linalg.solve(system, right).astype(np.float32)

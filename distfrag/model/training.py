@@ -69,9 +69,14 @@ class Finder:
         return levels.reshape(len(levels), self._views, len(pixels)).swapaxes(0, 1)
 
 
+def batch_size(images: int) -> int:
+    """Say how many fragments make a lesson: enough to repay preparing the images for them."""
+    return max(2048, 2**21 // images)
+
+
 @dataclass(frozen=True)
 class Lesson:
-    """Fragments, their scores in some training images, and those images' classes."""
+    """A batch of fragments, their scores in some training images, and those images' classes."""
 
     fragments: Fragments  # whose sources index the images
     levels: Levels

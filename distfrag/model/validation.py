@@ -5,7 +5,7 @@ regression alone would flatter, since it has supplied fragments and steered thei
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,11 +16,10 @@ from distfrag.fragments.correlation import Matcher, centred_windows
 from distfrag.fragments.families import Entries, contests, winners
 from distfrag.fragments.thresholds import DISTINCTIVE, FAMILIES, best_detectors
 from distfrag.images.channels import mirrored
-from distfrag.model.binary import fit_binary
+from distfrag.model.binary import fit_binary, joined
 from distfrag.model.calibration import fit_sharpness
 from distfrag.model.graded import TUNINGS, Tuning, fit_graded
-from distfrag.model.training import Fragments, Lesson, Levels, Training
-from distfrag.model.votes import Votes
+from distfrag.model.training import Fragments, Lesson, Levels, Training, batch_size
 from distfrag.settings import Settings
 
 FOLDS = 5
@@ -43,10 +42,11 @@ class Fold:
 
 @dataclass(frozen=True)
 class Trial:
-    """Held-out images' class scores."""
+    """What a fold says of the images that it leaves out, under each tuning."""
 
-    held: NDArray[np.int64]  # columns of the matrix
+    held: NDArray[np.int64]  # columns of the matrix; none if whole classes are left out
     scores: NDArray[np.float32]  # (tuning, held image, class)
+    strangers: NDArray[np.float32]  # (tuning, image): resemblances, if whole classes are
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,7 @@ class Verdict:
     sharpness: float
     held: NDArray[np.int64]
     scores: NDArray[np.float32]
-
-
-def learn(lesson: Lesson, tunings: Sequence[Tuning], settings: Settings) -> Iterable[Votes]:
-    """Weigh fragments under each tuning. The paper's recogniser has nothing to tune."""
-    return fit_graded(lesson, tunings) if settings.graded else [fit_binary(lesson)]
+    strangers: NDArray[np.float32]
 
 
 def fold_counts(images: int, classes: int) -> tuple[int, int]:
@@ -71,9 +67,14 @@ def fold_counts(images: int, classes: int) -> tuple[int, int]:
     return min(of_images, FOLDS), min(of_classes, FOLDS)
 
 
-def strangers_in(training: Training, fold: int) -> NDArray[np.bool_]:
-    """Choose the images of the classes that a fold leaves out."""
-    return np.asarray(training.labels % FOLDS == fold)
+def folds(training: Training, settings: Settings) -> list[NDArray[np.bool_]]:
+    """Say which images each fold sees: all but some of each class, or all but some classes."""
+    of_images, of_classes = fold_counts(len(training.index), len(training.classes))
+    # The paper's recogniser finds no fragment for a class that is left with one image.
+    spare = 1 if settings.graded else 2
+    return [~held_out(training, fold, spare) for fold in range(of_images)] + [
+        training.labels % FOLDS != fold for fold in range(of_classes)
+    ]
 
 
 def held_out(training: Training, fold: int, spare: int = 1) -> NDArray[np.bool_]:
@@ -90,27 +91,32 @@ def held_out(training: Training, fold: int, spare: int = 1) -> NDArray[np.bool_]
     return held
 
 
-def try_images(fold: Fold, settings: Settings) -> Trial:
-    """Score the images that a fold leaves out, under every tuning."""
-    if (taught := _teach(fold, ~fold.seen, settings)) is None:
-        tunings = len(TUNINGS) if settings.graded else 1
-        return Trial(
-            np.empty(0, np.int64), np.empty((tunings, 0, len(fold.training.classes)), np.float32)
-        )
-    lesson, levels = taught
-    votes = list(learn(lesson, TUNINGS, settings))
-    evidence = votes[0].evidence(levels)  # the same under every tuning
-    return Trial(np.flatnonzero(~fold.seen), np.stack([each.scores(evidence) for each in votes]))
-
-
-def try_strangers(fold: Fold, settings: Settings, tuning: Tuning) -> NDArray[np.floating]:
-    """Say how much the images of the classes that a fold leaves out resemble the others."""
-    if (taught := _teach(fold, ~fold.seen & fold.training.original, settings)) is None:
-        return np.empty(0, np.float32)
-    lesson, levels = taught
-    (votes,) = learn(lesson, [tuning], settings)
-    evidence = votes.evidence(levels)
-    return votes.resemblance(evidence, votes.scores(evidence))
+def try_fold(fold: Fold, settings: Settings) -> Trial:
+    """Learn from the images that a fold sees, and judge the others."""
+    training, tunings = fold.training, TUNINGS if settings.graded else TUNINGS[:1]
+    asked = np.flatnonzero(~fold.seen & training.original)
+    nothing = Trial(
+        asked[:0],
+        np.empty((len(tunings), 0, len(training.classes)), np.float32),
+        np.empty((len(tunings), 0), np.float32),
+    )
+    taught = list(_teach(fold, asked, settings)) if len(asked) and len(fold.candidates) else []
+    if not taught:
+        return nothing
+    lessons = [lesson for lesson, _ in taught]
+    levels = np.concatenate([levels for _, levels in taught], axis=1)
+    del taught
+    every = (
+        fit_graded(lessons, tunings) if settings.graded else [joined([*map(fit_binary, lessons)])]
+    )
+    evidence, scores, resemblances = None, [], []
+    for votes in every:
+        evidence = votes.evidence(levels) if evidence is None else evidence  # alike for all tunings
+        scores.append(votes.scores(evidence))
+        resemblances.append(votes.resemblance(evidence, scores[-1]))
+    if scores[0].shape[1] < len(training.classes):
+        return replace(nothing, strangers=np.array(resemblances, np.float32))
+    return replace(nothing, held=asked, scores=np.stack(scores))
 
 
 def conclude(trials: Sequence[Trial], training: Training, settings: Settings) -> Verdict:
@@ -123,52 +129,48 @@ def conclude(trials: Sequence[Trial], training: Training, settings: Settings) ->
         best = int(np.argmin([round(loss, 4) for _, loss in fits]))
         sharpness = fits[best][0]
     order = np.argsort(held)
-    return Verdict(TUNINGS[best], sharpness, held[order], scores[best, order])
+    strangers = np.concatenate([trial.strangers[best] for trial in trials])
+    return Verdict(TUNINGS[best], sharpness, held[order], scores[best, order], strangers)
 
 
 def _teach(
-    fold: Fold, asked: NDArray[np.bool_], settings: Settings
-) -> tuple[Lesson, Levels] | None:
-    """Select fragments within a fold. Give its lesson and the scores in the images `asked`."""
-    if not (asked.any() and len(fold.candidates)):
-        return None
-    training, seen = fold.training, fold.seen
+    fold: Fold, asked: NDArray[np.int64], settings: Settings
+) -> Iterator[tuple[Lesson, Levels]]:
+    """Select fragments within a fold. Give each batch's lesson, and its scores in `asked`."""
+    training, seen = fold.training, np.flatnonzero(fold.seen)
     labels = np.unique(training.labels[seen], return_inverse=True)[1]
-    position = np.cumsum(seen, dtype=np.int32) - 1
-    fragments, plain = _select(fold, labels, position[fold.candidates.source], settings)
-    if not len(fragments):
-        return None
-    views = [plain]
-    if settings.graded:
-        matcher = Matcher(training.pixels, fragments, fragments.window[:, np.newaxis], signed=True)
-        views.append(matcher(mirrored(training.pixels, training.framing.channels))[:, 0])
-    levels, fragments = np.stack(views), replace(fragments, source=position[fragments.source])
-    return Lesson(
-        fragments, levels.compress(seen, axis=2), labels, training.original[seen]
-    ), levels.compress(asked, axis=2)
+    position = np.cumsum(fold.seen, dtype=np.int32) - 1
+    fragments, rows, windows = _select(fold, labels, position[fold.candidates.source], settings)
+    mirrors = mirrored(training.pixels, training.framing.channels) if settings.graded else None
+    for start in range(0, len(fragments), size := batch_size(len(seen))):
+        batch = fragments[at := slice(start, start + size)]
+        views = [fold.matrix[rows[at], windows[at]]]
+        if mirrors is not None:
+            matcher = Matcher(training.pixels, batch, batch.window[:, np.newaxis], signed=True)
+            views.append(matcher(mirrors)[:, 0])
+        levels, batch = np.stack(views), replace(batch, source=position[batch.source])
+        lesson = Lesson(batch, levels.take(seen, axis=2), labels, training.original[seen])
+        yield lesson, levels.take(asked, axis=2)
 
 
 def _select(
     fold: Fold, labels: NDArray[np.int64], sources: NDArray[np.int32], settings: Settings
-) -> tuple[Fragments, NDArray[np.uint16]]:
-    """Redo steps T2 and T3 with centred windows. Give the fragments and their scores."""
+) -> tuple[Fragments, NDArray[np.int64], NDArray[np.int16]]:
+    """Redo steps T2 and T3 with centred windows. Give the fragments, their rows and windows."""
     both = best_detectors(fold.matrix.compress(fold.seen, axis=2), sources, labels)
     entries = Entries(labels[sources], fold.candidates.channel, labels)
-    families, levels = [], []
+    picks = []
     for family in range(len(FAMILIES)) if settings.graded else [DISTINCTIVE]:
         detectors = both.family(family)
         field = contests(family, entries, (detectors.information, detectors.margin), settings)
-        rows = winners(field, detectors, literal=settings.literal_stop).index
-        chosen = detectors[rows]
-        windows = centred_windows(settings.windows)[chosen.window]
-        kind = np.full(len(rows), family, np.uint8)
-        families.append(
-            Fragments(
-                **fold.candidates[rows].columns(),
-                family=kind,
-                window=windows,
-                threshold=chosen.threshold,
-            )
-        )
-        levels.append(fold.matrix[rows, chosen.window])
-    return Fragments.concatenate(families), np.concatenate(levels)
+        picks.append(winners(field, detectors, literal=settings.literal_stop).index)
+    rows = np.concatenate(picks)
+    family_of = np.repeat(np.arange(len(picks), dtype=np.uint8), list(map(len, picks)))
+    windows = both.window[rows, family_of]
+    fragments = Fragments(
+        **fold.candidates[rows].columns(),
+        family=family_of,
+        window=centred_windows(settings.windows)[windows],
+        threshold=both.threshold[rows, family_of],
+    )
+    return fragments, rows, windows

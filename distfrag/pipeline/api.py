@@ -8,12 +8,13 @@ from typing import Any
 from distfrag.errors import InputError
 from distfrag.images.loading import Images, load
 from distfrag.images.survey import survey, survey_arrays
+from distfrag.job import Place, inside, resolve
 from distfrag.model.recogniser import Recogniser
 from distfrag.pipeline.driver import completed, execute
 from distfrag.pipeline.order import fingerprints
 from distfrag.runtime import machine
-from distfrag.runtime.scheduler import Progress, default_scheduler
-from distfrag.settings import resolve
+from distfrag.runtime.scheduler import Progress
+from distfrag.settings import THREADS
 from distfrag.store.model_file import decode
 from distfrag.store.schema import MODEL
 
@@ -32,7 +33,7 @@ def run(
     source
         A folder of classes, a CSV manifest or a TOML job file.
     out
-        The run's folder, unless the job file names one.
+        The run's folder or `s3://` URL, unless the job file names one.
     progress
         Called with a title, the steps done and the steps in all.
     **options
@@ -43,23 +44,16 @@ def run(
 
 
 def train(
-    images: Sequence[Any], labels: Sequence[str], options: Mapping[str, Any], shared: Path | None
+    images: Sequence[Any], labels: Sequence[str], options: Mapping[str, Any], shared: Place | None
 ) -> tuple[Recogniser, dict[str, Any]]:
     """Run the pipeline on arrays: in memory, or in a sub-folder of `shared` that names the job."""
-    job = resolve(
-        "",
-        {
-            "scheduler": default_scheduler() if shared else "threads",
-            "pairs": 0,
-            "until": "evaluate",
-            **options,
-        },
-    )
+    defaults = {"scheduler": None if shared else THREADS, "pairs": 0, "until": "evaluate"}
+    job = resolve("", {**defaults, **options})
     found = survey_arrays(images, labels, job.settings)
     if shared:
         name = fingerprints(found.digest(), job.settings)["evaluate"]
-        job = replace(job, out=shared.expanduser().absolute() / name)
-    elif job.execution.scheduler != "threads":
+        job = replace(job, out=inside(shared, name))
+    elif job.execution.scheduler != THREADS:
         raise InputError("Only threads share memory. Give store= a folder that the workers see.")
     with completed(job, lambda: found, _quietly, queue=True) as (store, metrics):
         return decode(store.load(MODEL), MODEL), metrics

@@ -16,7 +16,8 @@ from distfrag.errors import InputError
 from distfrag.images.decode import decode, from_memory
 from distfrag.images.folders import images_under
 from distfrag.images.working import ImageLike, is_one_image
-from distfrag.settings import DiffSettings, resolve_diff
+from distfrag.job import resolve_diff
+from distfrag.settings import DiffSettings
 from distfrag.store.folder import require_empty
 
 Side = ImageLike | Iterable[ImageLike]

@@ -6,26 +6,33 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from distfrag.errors import InputError
 from distfrag.images.loading import load
 from distfrag.images.survey import Survey, survey
-from distfrag.pipeline.order import STAGES, Stage, fingerprints
-from distfrag.pipeline.plan import plan_for, refuse_if_too_large
-from distfrag.pipeline.resume import Ledger, outdated, protect
-from distfrag.runtime.scheduler import Progress, start
-from distfrag.settings import Job
+from distfrag.job import Job
+from distfrag.pipeline.limits import refuse_if_too_large
+from distfrag.pipeline.order import BY_NAME, Stage, fingerprints, up_to
+from distfrag.pipeline.plan import Plan, plan_for
+from distfrag.pipeline.resume import Ledger, protect
+from distfrag.pipeline.reuse import Lender
+from distfrag.runtime.blas import at_most
+from distfrag.runtime.scheduler import Needs, Progress, Scheduler, start
 from distfrag.stages.context import Context
 from distfrag.stages.differences import check_pairs
 from distfrag.stages.metrics import summarise
-from distfrag.stages.warm_up import warm_up
+from distfrag.stages.warm_up import cool_down, warm_up
 from distfrag.store import folder
+from distfrag.store.matrix import Matrix
 from distfrag.store.record import Record
 from distfrag.store.run_store import RunStore, in_memory
 from distfrag.store.schema import METRICS
 
 log = logging.getLogger(__name__)
+
+_SCORE = BY_NAME["score"]
 
 
 def execute(job: Job, progress: Progress) -> dict[str, Any]:
@@ -53,26 +60,29 @@ def completed(
     refuse_if_too_large(plan, job.out)
     expected = fingerprints(found.digest(), job.settings)
     protect(previous, expected, job)
+    lender = Lender.find(job, expected)
     load_images = cache(
-        partial(load, found, job.settings, plan.workers, partial(progress, "ingest"))
+        partial(load, found, job.settings, plan.threads, partial(progress, "ingest"))
     )
-    if "ingest" not in previous.stages or "ingest" in outdated(previous, expected):
+    if not lender and not previous.holds("ingest", expected["ingest"]):
         load_images()  # damaged images stop the run here
-    spent = {"ingest": time.perf_counter() - began}
+    surveying = time.perf_counter() - began
 
-    prepare = partial(warm_up, job.settings.windows)
-    prepare()  # here first, so that workers find the kernels compiled
-    with (
-        start(job.execution, plan.workers, prepare, progress) as scheduler,
-        folder.claim(job.out, wait=queue) if job.out else in_memory() as store,
-    ):
+    with _staffed(job, plan, progress, queue) as (scheduler, store):
+        matrix = lender.matrix if lender else Matrix(store, expected["score"])
+        if lender and matrix.exists():
+            scheduler.backend.require(matrix.check)
+        context = Context(store, job.settings, scheduler, load_images, matrix, job.execution.tile)
         ledger = Ledger(store, expected, job)
-        context = Context(store, job.settings, scheduler, load_images, job.execution.tile)
-        for stage in STAGES:
-            _ensure(stage, context, ledger, spent.get(stage.name, 0))
+        for stage in up_to(job.execution.until):
+            if stage is _SCORE and _needless(ledger, scheduler, job):
+                ledger.give_up(stage)
+            else:
+                work = lender.instead_of(stage) if lender else stage
+                _ensure(work, context, ledger, surveying * (stage.name == "ingest"))
             load_images.cache_clear()  # they are in the store now
-            if stage.name == job.execution.until:
-                break
+            if stage.name == "fit" and job.execution.discard_scores:
+                ledger.give_up(_SCORE)
         metrics = summarise(store, ledger.record)
         store.save(METRICS, json.dumps(metrics, indent=2).encode())
         if job.out:
@@ -80,11 +90,41 @@ def completed(
         yield store, metrics
 
 
+@contextmanager
+def _staffed(
+    job: Job, plan: Plan, progress: Progress, queue: bool
+) -> Iterator[tuple[Scheduler, RunStore]]:
+    """Gather the workers and take the folder, and make sure that they see it."""
+    report = job.execution.performance_report
+    if report and isinstance(job.out, Path) and report.is_relative_to(job.out):
+        raise InputError(f"Put the performance report outside the run's folder, {job.out}.")
+    prepare = partial(warm_up, job.settings.windows)
+    prepare()  # here first, so that workers find the kernels compiled
+    needs = Needs(prepare, cool_down, plan.process_memory, plan.task_memory)
+    try:
+        with (
+            start(plan.execution, plan.workers, needs, progress) as scheduler,
+            folder.claim(job.out, wait=queue) if job.out else in_memory() as store,
+            at_most(plan.threads),
+        ):
+            scheduler.backend.require(store.probe)
+            yield scheduler, store
+    finally:
+        cool_down()
+
+
+def _needless(ledger: Ledger, scheduler: Scheduler, job: Job) -> bool:
+    """Say whether a run can do without a matrix of its own, which only `threshold` must have."""
+    if job.reuse:
+        return not ledger.record.holds(_SCORE.name, ledger.fingerprints[_SCORE.name])
+    return job.execution.discard_scores and ledger.intact(BY_NAME["threshold"], scheduler)
+
+
 def _ensure(stage: Stage, context: Context, ledger: Ledger, spent: float) -> None:
     """Run a stage, or what is missing of it."""
     if ledger.intact(stage, context.scheduler):
         return
-    if ledger.record.finished(stage.name):
+    if ledger.record.finished(stage.name) and ledger.record.stages[stage.name].group == stage.group:
         log.warning("Part of the %s stage's output is missing or damaged; redoing it.", stage.name)
     began = time.perf_counter()
     ledger.begin(stage)

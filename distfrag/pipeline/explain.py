@@ -7,18 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.errors import InputError
+from distfrag.job import Place
 from distfrag.model.explanation import Explanation, explain
 from distfrag.model.recogniser import Recogniser
 from distfrag.model.sources import Sources
 from distfrag.report.explanation import draw
 from distfrag.store.folder import existing, require_outside_runs
-from distfrag.store.schema import ARRAYS
 
 _PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 
 
 def write_explanation(
-    model: Recogniser, origin: Path, image: Path, out: Path, *, overwrite: bool
+    model: Recogniser, origin: Place, image: Path, out: Path, *, overwrite: bool
 ) -> tuple[Explanation, Path, Path]:
     """Explain an image by the model from `origin`. Also give the two files that are written."""
     if out.suffix.lower() not in (*_PICTURES, ".json"):
@@ -37,9 +37,10 @@ def write_explanation(
         raise InputError(f"{image}: {error}") from None
 
     def training_image(source: Sources) -> NDArray[np.uint8] | None:
-        if not (origin / ARRAYS).exists():
+        try:
+            store, _ = existing(origin)
+        except InputError:  # a model file, away from its run
             return None
-        store, _ = existing(origin)
         same_box = (store.read("images/box") == source.box).all(axis=1)
         rows = np.flatnonzero(same_box & (store.read("images/path") == source.path[0]))
         return np.asarray(store.tiles("images/detail").take(rows)[0]) if len(rows) else None

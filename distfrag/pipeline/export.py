@@ -17,6 +17,7 @@ from distfrag.images.channels import resized
 from distfrag.images.decode import decode
 from distfrag.images.entries import TEST
 from distfrag.images.manifest import locate_file
+from distfrag.job import Place
 from distfrag.model.recogniser import BATCH, Recogniser
 from distfrag.stages.context import read_detections, read_labels
 from distfrag.store.folder import existing, require_empty
@@ -31,7 +32,7 @@ TABLE = "fragments.csv"
 _SAME_IMAGE = 4
 
 
-def export(run: Path, out: Path, top: int) -> int:
+def export(run: Place, out: Path, top: int) -> int:
     """Export each class's first `top` distinctive fragments, and as many compact ones in all."""
     store, record = existing(run)
     if not record.finished("fit"):

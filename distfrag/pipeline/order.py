@@ -62,6 +62,14 @@ STAGES = (
 )
 
 
+BY_NAME = {stage.name: stage for stage in STAGES}
+
+
+def up_to(name: str) -> tuple[Stage, ...]:
+    """Give a stage and those before it."""
+    return STAGES[: STAGES.index(BY_NAME[name]) + 1]
+
+
 def fingerprints(images: str, settings: Settings) -> dict[str, str]:
     """Hash, for each stage, the digest of the images and every setting up to that stage."""
     chain, found = hashlib.sha256(images.encode()), {}

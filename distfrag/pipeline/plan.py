@@ -1,323 +1,223 @@
-"""Project a job's size, memory, disk and time before any of it is computed."""
+"""Project a job's disk, memory and time before any of it is computed."""
 
-import bisect
 import math
-import statistics
-from collections import Counter
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
+from typing import Any
 
-from rich.filesize import decimal
-
-from distfrag.errors import InputError
-from distfrag.fragments.candidates import count_boxes
 from distfrag.fragments.correlation import moved_windows
-from distfrag.fragments.families import places
 from distfrag.fragments.lanes import LANES
-from distfrag.images.loading import detail_shape
-from distfrag.images.survey import Survey, framing_for
-from distfrag.images.working import COPIES
-from distfrag.model.validation import fold_counts
+from distfrag.images.survey import Survey
+from distfrag.job import Job
+from distfrag.model.graded import KEPT_GRADES, TUNINGS
+from distfrag.model.training import batch_size
+from distfrag.pipeline.shape import Shape
+from distfrag.report.pictures import MOST_PICTURES
 from distfrag.runtime import machine
-from distfrag.runtime.scheduler import LOCAL
-from distfrag.settings import Execution, Job, Settings
-from distfrag.stages.differences import pair_count
-from distfrag.stages.fit import FOLD_CANDIDATES, FOLD_SCORES
+from distfrag.runtime.scheduler import LOCAL, chosen
+from distfrag.settings import BATCH_SYSTEM, PROCESSES, Execution
 from distfrag.stages.score import tile_shape
-from distfrag.store.folder import free_bytes
 
 #: Python with the libraries and kernels loaded.
 _PROCESS_BYTES = 280_000_000
 #: The driver's copies of each candidate's box, information and margin.
 _BYTES_PER_CANDIDATE = 70
+#: The arrays' descriptions and the small files; the report's pictures, in all and for a pixel.
+_OVERHEAD_BYTES, _REPORT_BYTES, _PER_PICTURE_PIXEL = 160_000, 15_000_000, 1 / 3
 
-#: Room is left for the error in the projection.
-_USABLE_DISK = 0.95
-#: The arrays' descriptions, and the small files.
-_OVERHEAD_BYTES = 160_000
-_REPORT_BYTES = 20_000_000
-
-# Seconds on one AVX-512 core, from `jobs/benchmark`.
-_TO_START = 1.0
-_PER_FILE = 4e-4
+# Seconds on one AVX-512 core. `jobs/scale.py` compares the projections with real runs.
+_TO_START = 1.5
+_PER_FILE, _PER_SOURCE_PIXEL, _PER_WORKING_BYTE = 4e-4, 3e-9, 2e-8
 _PER_SHARED_CELL, _PER_INTEGRAL_PIXEL = 5e-9, 4e-10
 _PER_DIRECT_CELL, _PER_DIRECT_PIXEL = 5e-9, 8e-11
-_PER_THRESHOLDED_SCORE = 2e-9
+_PER_THRESHOLDED_SCORE = 3e-9
 _PER_CLASS_AND_PICK = 1e-6
-_PER_GRAM_TERM = 6e-11
+_PER_MULTIPLY = 1.2e-11
 _PER_PAIR = 0.2
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A job's sizes. They are exact unless some images turn out to be identical."""
+    """What a job of some shape takes, where it is to run."""
 
-    settings: Settings
-    execution: Execution
-    workers: int
-    classes: int
-    training: int  # images that candidates are cut from
-    columns: int  # those, and the copies made for classes with one image
-    test: int
-    aspect: float  # height over width
-    channels: int  # at most, since colour is dropped if the images turn out to have none
-    detail_pixels: int
+    shape: Shape
+    execution: Execution  # with its scheduler settled
+    workers: int  # threads in all
+    borrows: bool  # whether the matrix is another run's
 
     @property
-    def shape(self) -> tuple[int, int]:
-        """The working images' height and width."""
-        return round(self.settings.width * self.aspect), self.settings.width
-
-    @property
-    def candidates(self) -> int:
-        """The rows of the matrix."""
-        possible = self.training * self.channels * count_boxes(self.shape, self.settings.sizes)
-        return (
-            possible
-            if self.settings.candidates == "all"
-            else min(self.settings.candidates, possible)
-        )
-
-    @property
-    def cells(self) -> int:
-        """Candidates times images."""
-        return self.candidates * self.columns
+    def threads(self) -> int:
+        """The cores that the driver uses for its own work."""
+        return min(self.workers, machine.cores()) if self._local else machine.cores()
 
     @property
     def tile(self) -> tuple[int, int]:
-        """The candidates and images of one task."""
-        return tile_shape(max(self.candidates, 1), self.columns, self.execution.tile)
-
-    @property
-    def fragments(self) -> int:
-        """The most that will be selected, in both families."""
-        distinctive, compact = places(self.settings, self.classes)
-        return min(distinctive * self.classes, self.candidates) + min(compact, self.candidates)
-
-    @property
-    def pairs(self) -> int:
-        """The pairs of classes whose differences are mapped."""
-        return pair_count(self.settings, self.classes, self.training)
+        """The candidates and images of one chunk."""
+        return tile_shape(max(self.shape.candidates, 1), self.shape.columns, self.execution.tile)
 
     @property
     def disk(self) -> int:
-        """Bytes in the run's folder at the end."""
-        rows, columns = (
-            math.ceil(size / tile) * tile
-            for size, tile in zip((self.candidates, self.columns), self.tile, strict=True)
-        )
-        scores = 2 * rows * len(self.settings.windows) * columns
-        per_detector = 14 + math.ceil(self.columns / 8)
-        tables = rows * (14 + 2 * per_detector) + self.fragments * (32 + per_detector)
-        model = 4 * self._weights + self.fragments * (
-            40 + min(self._area * 2, self._image_bytes // max(self.fragments, 1))
-        )
-        measures = self.classes * (
-            8 * (3 - self._views) * (self.test + 201) + 4 * min(self.training, 1000)
-        )
-        report = min(
-            _REPORT_BYTES, (self.training + self.test) * min(self.detail_pixels, 25_000) // 3
-        )
-        return (
-            _OVERHEAD_BYTES
-            + scores
-            + tables
-            + model
-            + measures
-            + report
-            + 8 * self.pairs * self.detail_pixels
-            + self._image_bytes
-        )
+        """Bytes in the run's folder at most."""
+        return self._results + self._matrix * (not self.borrows)
 
     @property
-    def driver_memory(self) -> int:
-        """Bytes that the driver needs at its peak, without its workers."""
-        pool = 4 * min(self.candidates, self.settings.pool) * (32 + self.columns // 8)
-        selecting = _BYTES_PER_CANDIDATE * self.candidates + pool
-        scoring = 48 * self.test * self.classes
-        return self._resident + max(
-            selecting, self._fitting(self.fragments), scoring, self._image_bytes
-        )
+    def disk_kept(self) -> int:
+        """Bytes in the run's folder at the end."""
+        return self._results if self.execution.discard_scores else self.disk
+
+    @property
+    def process_memory(self) -> int:
+        """Bytes that any process holds throughout: the training images and, later, the model."""
+        return _PROCESS_BYTES + self.shape.columns * self.shape.image_bytes
+
+    @property
+    def task_memory(self) -> int:
+        """Bytes that the largest task adds: the kernel's workspace, and a band or a fold."""
+        job, span = self.shape, max(self.shape.settings.windows) + 1
+        band = 2 * self.tile[0] * job.windows * (job.columns + 2 * self.tile[1])
+        workspace = math.prod(job.working) * LANES * 2 * (len(job.settings.sizes) ** 2 + span + 2)
+        fold = 2 * job.fold_rows * job.windows * job.columns + self._fitting(job.fold_fragments)
+        return round(max(band, fold * min(1, job.folds / self.workers)) + workspace)
 
     @property
     def worker_memory(self) -> int:
-        """Bytes that a worker adds at its peak: the kernel's workspace, and a band or a fold."""
-        windows, span = len(self.settings.windows), max(self.settings.windows) + 1
-        band = 2 * self.tile[0] * windows * (self.columns + 2 * self.tile[1])
-        workspace = math.prod(self.shape) * LANES * 2 * (len(self.settings.sizes) ** 2 + span + 2)
-        fold = 4 * self._fold_rows * windows * self.columns + self._fitting(
-            min(self.fragments, 2 * self._fold_rows)
-        )
-        folding = min(1, max(fold_counts(self.columns, self.classes)) / self.workers)
-        return round(
-            max(band, fold * folding)
-            + workspace
-            + self._resident * (self.execution.scheduler != "threads")
-        )
+        """Bytes that a worker process of one thread needs."""
+        return self.process_memory + max(self.task_memory, 2 * self._weight_bytes)
 
     @property
     def memory(self) -> int:
         """Bytes needed on this machine. The driver does its own work while the workers rest."""
-        workers = self.workers * (self.execution.scheduler in LOCAL)
-        resting = self._resident * workers * (self.execution.scheduler != "threads")
-        return max(self.driver_memory + resting, self._resident + workers * self.worker_memory)
+        job, apart = self.shape, self.execution.scheduler == PROCESSES
+        pool = 4 * min(job.candidates, job.settings.pool) * (32 + job.columns // 8)
+        alone = max(
+            2 * self._image_bytes,
+            _BYTES_PER_CANDIDATE * job.candidates + pool,
+            self._fitting(job.fragments),
+            2 * self._weight_bytes + 48 * job.test * job.classes,
+        )
+        tasks = self.workers * self.task_memory * self._local
+        return (1 + self.workers * apart) * self.process_memory + max(alone, tasks)
 
     @property
     def seconds(self) -> float:
-        """A rough time, on workers like the benchmark's."""
-        shifts, windows = (max(self.settings.windows) + 1) ** 2 / 49, len(self.settings.windows)
-        folds = sum(fold_counts(self.columns, self.classes))
-        per_direct = _PER_DIRECT_CELL + _PER_DIRECT_PIXEL * self._area
-        integrals = self.training * self.channels * self.columns * math.prod(self.shape)
-        shared = self.cells * _PER_SHARED_CELL + integrals * _PER_INTEGRAL_PIXEL
-        shortlist = self.settings.shortlist * self.fragments * self.columns
-        direct = shortlist + self.fragments * (
-            self._views * (self.test + self.columns) + self.settings.graded * folds * self.columns
+        """A rough time, on cores like the benchmark's."""
+        job, settings = self.shape, self.shape.settings
+        shifts = (max(settings.windows) + 1) ** 2 / 49
+        direct = shifts * (_PER_DIRECT_CELL + _PER_DIRECT_PIXEL * job.area)
+        integrals = job.training * job.columns * job.image_bytes
+        shared = shifts * (job.cells * _PER_SHARED_CELL + integrals * _PER_INTEGRAL_PIXEL)
+        matrix = min(shared, job.cells * direct) + job.cells * job.windows * _PER_THRESHOLDED_SCORE
+        moved = direct + len(moved_windows(settings.windows)) * _PER_THRESHOLDED_SCORE / 2
+        shortlist = min(settings.shortlist * job.fragments, 2 * job.candidates)
+        tasks = (
+            matrix * (not self.borrows)
+            + shortlist * job.columns * moved
+            + job.fragments * (job.views * job.images * direct + job.classes * _PER_CLASS_AND_PICK)
+            + job.pairs * _PER_PAIR
         )
-        matching = shifts * (min(shared, self.cells * per_direct) + direct * per_direct)
-        scores = windows * (self.cells + folds * self._fold_rows * self.columns) + shortlist * len(
-            moved_windows(self.settings.windows)
+        fold = (
+            job.columns * job.fold_rows * job.windows * _PER_THRESHOLDED_SCORE
+            + job.fold_fragments * (job.columns * direct + job.classes * _PER_CLASS_AND_PICK)
+            + self._ridge(job.fold_fragments, 0.8 * job.columns, len(TUNINGS))
         )
-        learning = self.fragments * self.classes * _PER_CLASS_AND_PICK
-        learning += (
-            self.settings.graded
-            * self.columns
-            * self.fragments
-            * min(self.columns, 2 * self.fragments)
-            * _PER_GRAM_TERM
-        )
-        parallel = (
-            matching + scores * _PER_THRESHOLDED_SCORE + self.settings.graded * folds * learning
-        )
-        parallel += self.pairs * _PER_PAIR
+        decoding = _PER_SOURCE_PIXEL * job.source_pixels + _PER_WORKING_BYTE * job.image_bytes
+        driver = job.images * decoding + self._ridge(job.fragments, job.columns, 1)
         return (
             _TO_START
-            + (self.training + self.test) * _PER_FILE * math.sqrt(self.channels)
-            + learning
-            + parallel / self.workers
+            + job.images * _PER_FILE
+            + driver / self.threads
+            + tasks / self.workers
+            + fold * math.ceil(job.folds / self.workers)
         )
 
-    def _fitting(self, fragments: int) -> int:
-        """Bytes to weigh fragments: their scores, grades and weights, and the ridge's systems."""
-        scores = self._views * fragments * self.columns
-        ridge = 4 * scores + 24 * min(self.columns, 2 * fragments) ** 2
-        return (
-            3 * scores + 12 * self._views * fragments * self.classes + self.settings.graded * ridge
+    def to_json(self) -> dict[str, Any]:
+        """Give the figures by name."""
+        job = self.shape
+        return {
+            "classes": job.classes,
+            "training_images": job.training,
+            "test_images": job.test,
+            **dict(zip(("height", "width"), job.working, strict=True)),
+            **{
+                name: getattr(job, name)
+                for name in ("candidates", "columns", "cells", "fragments", "pairs")
+            },
+            "tile": self.tile,
+            "workers": self.workers,
+            **{
+                f"{name}_bytes": getattr(self, name)
+                for name in ("disk", "disk_kept", "memory", "worker_memory")
+            },
+            "seconds": round(self.seconds, 1),
+        }
+
+    @property
+    def _local(self) -> bool:
+        return self.execution.scheduler in LOCAL
+
+    @property
+    def _padded(self) -> tuple[int, ...]:
+        """The matrix's rows and columns, in whole tiles."""
+        sizes = zip((self.shape.candidates, self.shape.columns), self.tile, strict=True)
+        return tuple(math.ceil(size / tile) * tile for size, tile in sizes)
+
+    @property
+    def _matrix(self) -> int:
+        return 2 * self.shape.windows * math.prod(self._padded)
+
+    @property
+    def _results(self) -> int:
+        """Bytes of all but the matrix."""
+        job = self.shape
+        detector = 14 + math.ceil(job.columns / 8)
+        tables = self._padded[0] * (14 + 2 * detector) + job.fragments * (32 + detector)
+        pieces = min(job.fragments * job.area * 2, job.training * job.image_bytes)
+        model = self._weight_bytes + 40 * job.fragments + pieces
+        measures = job.classes * (
+            8 * (3 - job.views) * (job.test + 201) + 4 * min(job.training, 1000)
         )
-
-    @property
-    def _resident(self) -> int:
-        """Bytes that a process holds throughout."""
-        return _PROCESS_BYTES + self._image_bytes
-
-    @property
-    def _views(self) -> int:
-        return 1 + self.settings.graded
-
-    @property
-    def _weights(self) -> int:
-        return self._views * self.fragments * self.classes
-
-    @property
-    def _area(self) -> int:
-        """A typical fragment's pixels."""
-        return round(statistics.mean(self.settings.sizes) ** 2)
-
-    @property
-    def _fold_rows(self) -> int:
-        return min(
-            self.candidates,
-            FOLD_CANDIDATES,
-            FOLD_SCORES // (len(self.settings.windows) * self.columns),
-        )
+        pictures = min(job.images, MOST_PICTURES) * min(job.detail_pixels, 25_000)
+        report = min(_REPORT_BYTES, round(pictures * _PER_PICTURE_PIXEL))
+        maps = 8 * job.pairs * job.detail_pixels
+        return _OVERHEAD_BYTES + self._image_bytes + tables + model + measures + report + maps
 
     @property
     def _image_bytes(self) -> int:
-        pixels = math.prod(self.shape)
-        return (self.columns + self.test) * (
-            self.channels * pixels + max(pixels, self.detail_pixels)
-        )
+        job = self.shape
+        return job.images * (job.image_bytes + max(math.prod(job.working), job.detail_pixels))
+
+    @property
+    def _weight_bytes(self) -> int:
+        return 4 * self.shape.views * self.shape.fragments * self.shape.classes
+
+    def _fitting(self, fragments: int) -> int:
+        """Bytes to weigh fragments: their scores, grades and weights, and the ridge's systems."""
+        job = self.shape
+        scores = job.views * fragments * job.columns
+        weights = 8 * job.views * fragments * job.classes
+        batch = 4 * job.views * min(fragments, batch_size(job.columns)) * job.columns
+        if not job.settings.graded:
+            return weights + batch
+        unknowns = min(job.columns, 2 * fragments)
+        held = scores <= KEPT_GRADES or unknowns < job.columns
+        return 2 * scores + (4 * scores if held else batch) + 8 * unknowns**2 + weights
+
+    def _ridge(self, fragments: int, images: float, tunings: int) -> float:
+        """Seconds for the Gram matrix, and each tuning's solution and weights."""
+        unknowns, classes = min(images, 2 * fragments), self.shape.classes
+        tuning = unknowns**2 * (unknowns / 3 + 2 * classes) + 2 * fragments * images * classes
+        multiplies = fragments * images * unknowns + tunings * tuning
+        return self.shape.settings.graded * multiplies * _PER_MULTIPLY
 
 
 def plan_for(found: Survey, job: Job) -> Plan:
-    """Size a job from its survey."""
-    framing = framing_for(found.training, job.settings)
-    sizes = Counter(entry.label for entry in found.training)
-    return Plan(
-        job.settings,
-        job.execution,
-        workers=job.execution.workers or machine.cores(),
-        classes=len(sizes),
-        training=len(found.training),
-        columns=len(found.training) + COPIES * sum(size == 1 for size in sizes.values()),
-        test=len(found.entries) - len(found.training),
-        aspect=framing.height / framing.width,
-        channels=len(framing.channels),
-        detail_pixels=math.prod(detail_shape(found.entries, framing)),
-    )
-
-
-def refuse_if_too_large(plan: Plan, out: Path | None) -> None:
-    """Raise if the job cannot fit the disk or this machine's memory, and say what would.
-
-    Without a folder, the run is kept in memory.
-    """
-    memory = machine.memory()
-    disk = round(free_bytes(out) * _USABLE_DISK) if out else math.inf
-
-    def needed(other: Plan) -> int:
-        return other.memory + (0 if out else other.disk)
-
-    def fits(other: Plan) -> bool:
-        return other.disk <= disk and needed(other) <= memory
-
-    if fits(plan):
-        return
-    if plan.disk > disk:
-        problem = f"needs {decimal(plan.disk)} of disk, and {out} has room for {decimal(int(disk))}"
-    else:
-        problem = (
-            f"needs {decimal(needed(plan))} of memory, and this machine allows {decimal(memory)}"
-        )
-    remedy = next(_remedies(plan, fits), "fewer images (--max-per-class) and a smaller --width")
-    raise InputError(f"This job {problem}. It would fit with {remedy}.")
-
-
-def _remedies(plan: Plan, fits: Callable[[Plan], bool]) -> Iterator[str]:
-    """Yield single options that make a plan fit, first those that leave the result unchanged."""
-
-    def changed(part: str, name: str) -> Callable[[object], Plan]:
-        return lambda value: replace(
-            plan, **{part: getattr(plan, part).model_copy(update={name: value})}
-        )
-
-    with_tile, columns = changed("execution", "tile"), min(plan.tile[1], 1024)
-    options: list[tuple[str, range, Callable[[int], Plan]]] = [
-        ("--workers {}", range(1, plan.workers), lambda workers: replace(plan, workers=workers)),
-        (
-            f"--set tile={{}},{columns}",
-            range(256, min(plan.tile[0], 8192)),
-            lambda rows: with_tile((rows, columns)),
-        ),
-        (
-            "--candidates {}",
-            range(plan.classes, plan.candidates),
-            changed("settings", "candidates"),
-        ),
-        (
-            "--set most_fragments={}",
-            range(plan.classes, plan.fragments),
-            changed("settings", "most_fragments"),
-        ),
-        (
-            "--width {}",
-            range(max(plan.settings.sizes), plan.settings.width),
-            changed("settings", "width"),
-        ),
-    ]
-    for option, values, plan_with in options:
-        if fitting := bisect.bisect_left(
-            values, True, key=lambda value: not fits(plan_with(value))
-        ):
-            yield option.format(values[fitting - 1])
+    """Plan a job. By default it has a worker for each core, or as many as fit in memory."""
+    execution = job.execution.model_copy(update={"scheduler": chosen(job.execution)})
+    workers, cluster = execution.workers or machine.cores(), execution.cluster
+    if execution.scheduler == BATCH_SYSTEM and cluster:
+        workers = cluster.jobs * (cluster.cores or 1)
+    plan = Plan(Shape.of(found, job.settings), execution, workers, borrows=bool(job.reuse))
+    if execution.scheduler in LOCAL and not execution.workers:
+        allowed = machine.memory() - (0 if job.out else plan.disk)
+        while plan.workers > 1 and plan.memory > allowed:
+            plan = replace(plan, workers=plan.workers - 1)
+    return plan

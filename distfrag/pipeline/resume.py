@@ -1,13 +1,14 @@
 """Decide what an earlier attempt leaves to keep, and record each stage as it begins and ends."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 from distfrag import __version__
 from distfrag.errors import InputError
-from distfrag.pipeline.order import STAGES, Stage
+from distfrag.job import Job
+from distfrag.pipeline.order import STAGES, Stage, up_to
 from distfrag.runtime.scheduler import Scheduler
-from distfrag.settings import Job
+from distfrag.settings import Settings
 from distfrag.store.chunks import Tile
 from distfrag.store.record import Record, StageRecord, read_record, write_record
 from distfrag.store.run_store import RunStore
@@ -23,17 +24,23 @@ def outdated(record: Record, fingerprints: Mapping[str, str]) -> list[str]:
     ]
 
 
+def changed_settings(record: Record, job: Job, names: Iterable[str]) -> str:
+    """Say how a recorded run's inputs differ from a job's, given that they do."""
+    now = job.settings.model_dump(mode="json")
+    changes = [
+        f"{name} was {record.settings.get(name)}, now {now[name]}"
+        for name in names
+        if record.settings.get(name) != now[name]
+    ]
+    return f"other settings ({'; '.join(changes)})" if changes else "other images or labels"
+
+
 def protect(record: Record, fingerprints: Mapping[str, str], job: Job) -> None:
     """Refuse to replace a finished run, unless told to."""
     if record.complete and outdated(record, fingerprints) and not job.execution.overwrite:
-        changes = [
-            f"{name} was {record.settings.get(name)}, now {value}"
-            for name, value in job.settings.model_dump(mode="json").items()
-            if record.settings.get(name) != value
-        ]
-        what = f"settings ({'; '.join(changes)})" if changes else "images or labels"
         raise InputError(
-            f"{job.out} holds a finished run with other {what}. "
+            f"{job.out} holds a finished run with "
+            f"{changed_settings(record, job, Settings.model_fields)}. "
             "Add --overwrite to replace it, or give another --out."
         )
 
@@ -42,21 +49,13 @@ class Ledger:
     """The run's record, kept in step with its store whenever the driver may be killed."""
 
     def __init__(self, store: RunStore, fingerprints: Mapping[str, str], job: Job) -> None:
-        self._store, self._fingerprints = store, fingerprints
+        self._store, self.fingerprints = store, fingerprints
         self.record = record = read_record(store.arrays) or Record()
         protect(record, fingerprints, job)
-        stale = outdated(record, fingerprints)
-        # First disown the outdated stages, then delete them, and only then forget them.
-        for name in stale:
-            record.stages[name].seconds, record.stages[name].fingerprint = None, ""
-        record.version, record.attempt, record.source = __version__, store.attempt, str(job.source)
+        record.version, record.source = __version__, str(job.source)
         record.settings = job.settings.model_dump(mode="json")
-        record.complete &= not stale
-        self._save()
-        if stale:
-            store.files.delete_sync(METRICS)
-        for name in stale:
-            store.discard(record.stages.pop(name))
+        record.reused = str(job.reuse or record.reused)
+        self._forget(outdated(record, fingerprints))
 
     def intact(self, stage: Stage, scheduler: Scheduler) -> bool:
         """Say whether a stage is finished and whole. Delete any of its chunks that are damaged."""
@@ -78,12 +77,20 @@ class Ledger:
             not any(tiles.missing() for tiles in arrays.values())
             and store.checksums(recorded) == recorded.files
         )
-        return whole and self.record.finished(stage.name)
+        return whole and self.record.finished(stage.name) and recorded.group == stage.group
 
     def begin(self, stage: Stage) -> None:
         """Mark a stage as under way."""
-        self.record.stages[stage.name] = StageRecord(
-            self._fingerprints[stage.name], stage.group, dict.fromkeys(stage.files, "")
+        stages = self.record.stages
+        if stage.name in stages and stages[stage.name].version != __version__:
+            # This version may not repeat another's result to the bit, and later stages rest on it.
+            after = [later.name for later in STAGES[len(up_to(stage.name)) :]]
+            self._forget([name for name in after if name in stages])
+        stages[stage.name] = StageRecord(
+            self.fingerprints[stage.name],
+            stage.group,
+            dict.fromkeys(stage.files, ""),
+            version=__version__,
         )
         self._save()
 
@@ -91,10 +98,32 @@ class Ledger:
         """Mark a stage as finished."""
         recorded = self.record.stages[stage.name]
         recorded.seconds, recorded.files = round(seconds, 4), self._store.checksums(recorded)
-        self.record.complete |= stage is STAGES[-1]
+        self.record.complete |= stage.name == STAGES[-1].name
         self._save()
 
+    def give_up(self, stage: Stage) -> None:
+        """Count a stage as finished, but keep nothing of it here."""
+        recorded = self.record.stages.get(stage.name)
+        seconds = (recorded and recorded.seconds) or 0.0
+        fingerprint = self.fingerprints[stage.name]
+        self.record.stages[stage.name] = StageRecord(fingerprint, None, {}, seconds, __version__)
+        self._save()
+        self._store.discard(stage.group, stage.files)
+
+    def _forget(self, names: Sequence[str]) -> None:
+        """First disown some stages, then delete them, and only then drop their records."""
+        stages = self.record.stages
+        for name in names:
+            stages[name].seconds, stages[name].fingerprint = None, ""
+        self.record.complete &= not names
+        self._save()
+        for stage in STAGES:
+            if stage.name in names:
+                self._store.discard(stage.group, [*stage.files, METRICS])
+                del stages[stage.name]
+
     def _save(self) -> None:
+        self._store.check()
         write_record(self._store.arrays, self.record)
 
 

@@ -1,8 +1,8 @@
 """How far a run has come, read without disturbing it."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
+from distfrag.job import Place
 from distfrag.pipeline.order import STAGES
 from distfrag.store.folder import existing
 
@@ -12,13 +12,13 @@ class StageStatus:
     """One stage's progress. Chunks are counted here; a run checks their content."""
 
     name: str
-    state: str  # "not started", "unfinished", "done" or "damaged"
+    state: str  # "not started", "unfinished", "done", "not kept" or "damaged"
     seconds: float | None = None
     written: int = 0
     chunks: int = 0
 
 
-def status(folder: Path) -> list[StageStatus]:
+def status(folder: Place) -> list[StageStatus]:
     """Describe each stage of the run in a folder."""
     store, record = existing(folder)
     stages = []
@@ -26,16 +26,16 @@ def status(folder: Path) -> list[StageStatus]:
         if (recorded := record.stages.get(stage.name)) is None:
             stages.append(StageStatus(stage.name, "not started"))
             continue
-        arrays = (
-            store.open_group(stage.group).values() if stage.group and store.has(stage.group) else ()
-        )
+        group = recorded.group
+        arrays = store.open_group(group).values() if group and store.has(group) else ()
         chunks = sum(len(list(tiles)) for tiles in arrays)
         written = chunks - sum(len(tiles.missing()) for tiles in arrays)
         whole = (
             written == chunks
-            and bool(arrays) == bool(stage.group)
+            and bool(arrays) == bool(group)
             and store.checksums(recorded) == recorded.files
         )
         state = "unfinished" if recorded.seconds is None else "done" if whole else "damaged"
+        state = "not kept" if group != stage.group else state
         stages.append(StageStatus(stage.name, state, recorded.seconds, written, chunks))
     return stages

@@ -1,58 +1,156 @@
-"""A running Dask cluster, reached by its scheduler's address or scheduler file."""
+"""Tasks on a Dask cluster, a bounded number at a time."""
 
+import asyncio
 import json
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from functools import partial
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from pkgutil import resolve_name
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future, KilledWorker, performance_report
 from distributed.comm.core import CommClosedError
+from distributed.versions import VersionMismatchWarning
 
-from distfrag.errors import InputError, RunError
-from distfrag.runtime.scheduler import ACTIVE_CLIENT, Backend
+from distfrag.errors import InputError, RunError, needs_extra
+from distfrag.runtime.roster import Roster
+from distfrag.runtime.scheduler import Call, Needs
+from distfrag.settings import ACTIVE_CLIENT, Execution
 
 log = logging.getLogger(__name__)
 
 #: Enough tasks in flight for each worker thread that none idles between round trips.
 _TASKS_PER_THREAD = 3
-#: Seconds between looks at who is in the cluster.
-_LOOK_EVERY = 1
+#: Seconds between looks at who is in the cluster, and to wait for a worker unless told otherwise.
+_LOOK_EVERY, _PATIENCE = 1, 60
+
+
+@dataclass(frozen=True)
+class Workers:
+    """A cluster's workers, who may come and go."""
+
+    roster: Roster
+
+    def compute(self, calls: Sequence[Call], finished: Call) -> Sequence[Any]:
+        """Make every call, say when each one ends, and give the results in order."""
+        client = self.roster.client
+        results: list[Any] = [None] * len(calls)
+        waiting = enumerate(calls)
+        flying: dict[Future[Any], int] = {}
+        landed: SimpleQueue[Future[Any]] = SimpleQueue()
+        next_look = 0.0
+        try:
+            while True:
+                if time.monotonic() >= next_look:
+                    room = _TASKS_PER_THREAD * self.roster.threads()
+                    next_look = time.monotonic() + _LOOK_EVERY
+                for index, call in islice(waiting, max(room - len(flying), 0)):
+                    flying[future := client.submit(call, pure=False)] = index
+                    future.add_done_callback(landed.put)
+                if not flying:
+                    return results
+                with suppress(Empty):
+                    done = [landed.get(timeout=_LOOK_EVERY)]
+                    done += [landed.get() for _ in range(landed.qsize())]
+                    for future, result in zip(done, self._fetch(done), strict=True):
+                        results[flying.pop(future)] = result
+                        finished()
+        finally:
+            for future in flying:
+                future.release()
+
+    def require(self, check: Call) -> None:
+        """Have every worker make a call, now or when it joins."""
+        self.roster.require(check)
+
+    def _fetch(self, done: list[Future[Any]]) -> Sequence[Any]:
+        """Fetch results. One that dies with its worker is awaited, so keep watch meanwhile."""
+        client = self.roster.client
+        if any(future.status == "error" for future in done):
+            self.roster.look()  # which names a newcomer that is to blame
+        fetching = _in_background(client, done)
+        while True:
+            with suppress(TimeoutError):
+                return list(fetching.result(_LOOK_EVERY))
+            if fetching.done():
+                return list(fetching.result())
+            self.roster.threads()
+
+
+def _in_background(client: Client, done: list[Future[Any]]) -> Any:
+    async def gather() -> Any:
+        return await client.gather(done, asynchronous=True)
+
+    return asyncio.run_coroutine_threadsafe(gather(), client.loop.asyncio_loop)  # type: ignore[union-attr]
 
 
 @contextmanager
-def cluster(place: str, patience: float, warm_up: Callable[[], None]) -> Iterator[Backend]:
-    """Join a cluster, and leave it running afterwards."""
+def joined(place: str, execution: Execution, needs: Needs) -> Iterator[Workers]:
+    """Join a running cluster, and leave it running afterwards."""
+    patience = execution.wait or _PATIENCE
+    with _connected(place, min(patience, 10)) as client:
+        roster = Roster(client, needs, patience, "`dask worker` starts one.", lambda: None)
+        with at_work(roster, execution.performance_report) as workers:
+            yield workers
+
+
+@contextmanager
+def at_work(roster: Roster, report: Path | None) -> Iterator[Workers]:
+    """Wait for the first workers, vet them, and put a failure of the cluster into words."""
+    address = roster.client.scheduler.address  # type: ignore[union-attr]
     try:
-        with _connected(place, patience) as client:
-            _count_threads(client, patience)
-            try:
-                client.run(warm_up)
-            except ImportError as error:
-                raise InputError(f"Install distfrag on the cluster's workers: {error}") from None
-            yield partial(_compute, client, patience)
-    except (CancelledError, CommClosedError, KilledWorker) as error:
+        threads = roster.threads()
+        log.info("The cluster at %s has %d worker threads so far.", address, threads)
+        roster.ask(list(roster.vetted), roster.needs.warm_up)
+        with _reported(roster.client, report) if report else nullcontext():
+            yield Workers(roster)
+        roster.ask(list(roster.vetted), roster.needs.cool_down)
+    except KilledWorker as error:
         raise RunError(
-            f"The cluster at {place} failed ({error}). "
+            f"Each worker that took up one task died, the last being {error.last_worker.address}. "
+            "Finished work is kept: run the same command again, with more memory if it ran out."
+        ) from None
+    except Exception as error:
+        lost = isinstance(error, CancelledError | CommClosedError)
+        if not lost and roster.client.status == "running":
+            raise
+        raise RunError(
+            f"The connection to the scheduler at {address} is lost. "
             "Finished work is kept: run the same command again."
         ) from None
 
 
-def _connected(place: str, patience: float) -> AbstractContextManager[Client]:
+@contextmanager
+def _reported(client: Client, file: Path) -> Iterator[None]:
+    if file.exists() and not (file.is_file() and b"Dask Performance Report" in file.read_bytes()):
+        raise InputError(f"{file} exists, and is no performance report. Name another file.")
+    try:
+        client.run_on_scheduler(resolve_name, "bokeh:__version__")
+    except ImportError:
+        raise needs_extra("Where the scheduler runs, its performance report", "cluster") from None
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with client.as_current(), performance_report(str(file)):
+        yield
+
+
+def _connected(place: str, timeout: float) -> AbstractContextManager[Client]:
+    """Connect with Dask's own settings, such as those for TLS."""
     try:
         if place == ACTIVE_CLIENT:
             return nullcontext(Client.current())
-        return Client(_address(place), timeout=min(patience, 10), set_as_default=False)
+        with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
+            return Client(_address(place), timeout=timeout, set_as_default=False)
     except InputError:
         raise
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(f"No Dask scheduler answers at {place}: {error}") from None
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"Cannot use a Dask scheduler at {place}: {error}") from None
 
 
 def _address(place: str) -> str:
@@ -69,48 +167,3 @@ def _address(place: str) -> str:
             "tcp://host:8786, or a scheduler file that exists."
         )
     return place
-
-
-def _count_threads(client: Client, patience: float) -> int:
-    """Count the workers' threads, waiting if there are none: Dask itself would wait for ever."""
-    deadline = time.monotonic() + patience
-    if not (threads := sum(client.nthreads().values())):
-        log.warning("Waiting up to %g s for a worker to join the cluster.", patience)
-    while not threads:
-        if time.monotonic() > deadline:
-            raise RunError(
-                f"The cluster has had no worker for {patience:g} s. Start one with `dask worker`, "
-                "or allow longer with --set wait=SECONDS."
-            )
-        time.sleep(0.1)
-        threads = sum(client.nthreads().values())
-    return int(threads)
-
-
-def _compute(
-    client: Client,
-    patience: float,
-    calls: Sequence[Callable[[], Any]],
-    finished: Callable[[], None],
-) -> Sequence[Any]:
-    results: list[Any] = [None] * len(calls)
-    waiting = enumerate(calls)
-    flying: dict[Future[Any], int] = {}
-    landed: SimpleQueue[Future[Any]] = SimpleQueue()
-    next_look = 0.0
-    while True:
-        if time.monotonic() >= next_look:
-            room = _TASKS_PER_THREAD * _count_threads(client, patience)
-            next_look = time.monotonic() + _LOOK_EVERY
-        for index, call in islice(waiting, max(room - len(flying), 0)):
-            future = client.submit(call, pure=False)
-            flying[future] = index
-            future.add_done_callback(landed.put)
-        if not flying:
-            return results
-        with suppress(Empty):
-            done = [landed.get(timeout=_LOOK_EVERY)]
-            done += [landed.get() for _ in range(landed.qsize())]
-            for future, result in zip(done, client.gather(done), strict=True):
-                results[flying.pop(future)] = result
-                finished()

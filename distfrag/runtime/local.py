@@ -4,46 +4,61 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import dataclass
 from multiprocessing.synchronize import Barrier
 from typing import Any
 
 from dask.local import get_async
-from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from distfrag.errors import RunError
-from distfrag.runtime.scheduler import Backend
+from distfrag.runtime.blas import at_most, one_thread
+from distfrag.runtime.scheduler import Call, Needs
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Workers on the driver's own machine."""
+
+    executor: Executor
+    workers: int
+
+    def compute(self, calls: Sequence[Call], finished: Call) -> Sequence[Any]:
+        """Make every call, say when each one ends, and give the results in order."""
+        graph = {("task", index): (call,) for index, call in enumerate(calls)}
+        callbacks = [(None, None, None, lambda *_: finished(), None)]  # after each task
+        # A second task waits for each worker, so that none idles while the driver takes a result.
+        queued, submit = 2 * self.workers, self.executor.submit
+        with at_most(1):
+            return list(
+                get_async(submit, queued, graph, [*graph], callbacks=callbacks, chunksize=1)
+            )
+
+    def require(self, check: Call) -> None:
+        """Do nothing: these workers have all that the driver has."""
 
 
 @contextmanager
-def threads(workers: int) -> Iterator[Backend]:
-    """Run on threads. Leaving waits for tasks under way, so none writes after the driver."""
-    with ThreadPoolExecutor(workers) as pool:
-        libraries = ThreadpoolController()
-
-        def compute(
-            calls: Sequence[Callable[[], Any]], finished: Callable[[], None]
-        ) -> Sequence[Any]:
-            with libraries.limit(limits=1):  # the tasks fill the cores, so BLAS must not
-                return _compute(pool, workers, calls, finished)
-
-        yield compute
+def threads(workers: int) -> Iterator[Pool]:
+    """Run on threads."""
+    with _pool(ThreadPoolExecutor(workers, initializer=one_thread), workers) as pool:
+        yield pool
 
 
 @contextmanager
-def processes(workers: int, warm_up: Callable[[], None]) -> Iterator[Backend]:
+def processes(workers: int, needs: Needs) -> Iterator[Pool]:
     """Run on processes that end with the driver, however it ends."""
     context = multiprocessing.get_context("spawn")
+    executor = ProcessPoolExecutor(
+        workers, context, _enlist, (needs.warm_up, context.Barrier(workers))
+    )
     try:
-        with ProcessPoolExecutor(
-            workers, context, _enlist, (warm_up, context.Barrier(workers))
-        ) as pool:
-            for started in [pool.submit(os.getpid) for _ in range(workers)]:
+        with _pool(executor, workers) as pool:
+            for started in [executor.submit(os.getpid) for _ in range(workers)]:
                 started.result()
-            yield partial(_compute, pool, workers)
+            yield pool
     except BrokenExecutor:
         raise RunError(
             "A worker process died. Finished work is kept: run the same command again, with fewer "
@@ -52,23 +67,20 @@ def processes(workers: int, warm_up: Callable[[], None]) -> Iterator[Backend]:
         ) from None
 
 
-def _compute(
-    pool: Executor, workers: int, calls: Sequence[Callable[[], Any]], finished: Callable[[], None]
-) -> Sequence[Any]:
-    graph = {("task", index): (call,) for index, call in enumerate(calls)}
-    callbacks = [(None, None, None, lambda *_: finished(), None)]  # after each task
-    # A second task waits for each worker, so that none idles while the driver takes a result.
-    results: Sequence[Any] = get_async(
-        pool.submit, 2 * workers, graph, list(graph), callbacks=callbacks, chunksize=1
-    )
-    return results
+@contextmanager
+def _pool(executor: Executor, workers: int) -> Iterator[Pool]:
+    """Leave only when the tasks under way have ended, so that none outlasts the driver."""
+    try:
+        yield Pool(executor, workers)
+    finally:
+        executor.shutdown(cancel_futures=True)
 
 
-def _enlist(warm_up: Callable[[], None], ready: Barrier) -> None:
+def _enlist(warm_up: Call, ready: Barrier) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the driver answers Ctrl-C for all
     threading.Thread(target=_follow_driver, daemon=True).start()
     warm_up()
-    threadpool_limits(1)
+    one_thread()
     ready.wait()
 
 

@@ -14,6 +14,7 @@ from distfrag.images.working import Framing
 from distfrag.model.training import Training
 from distfrag.runtime.scheduler import Scheduler
 from distfrag.settings import Settings
+from distfrag.store.matrix import Matrix
 from distfrag.store.run_store import RunStore
 
 
@@ -25,14 +26,20 @@ class Context:
     settings: Settings
     scheduler: Scheduler
     load_images: Callable[[], Images]
+    matrix: Matrix
     tile: tuple[int, int] | None  # candidates and images in a chunk of the matrix
+
+
+def training_index(store: RunStore) -> NDArray[np.int32]:
+    """Give the image of each of the matrix's columns."""
+    return np.flatnonzero(store.read("images/split") == TRAIN).astype(np.int32)
 
 
 @lru_cache(maxsize=1)
 def read_training(store: RunStore) -> Training:
     """Read the training images, once for all of a process's tasks."""
     store.check()
-    index = np.flatnonzero(store.read("images/split") == TRAIN).astype(np.int32)
+    index = training_index(store)
     classes, labels = np.unique(store.read("images/label")[index].tolist(), return_inverse=True)
     return Training(
         index=index,
@@ -63,7 +70,7 @@ def read_detections(
     store: RunStore, rows: NDArray[np.int64]
 ) -> tuple[NDArray[np.bool_], NDArray[np.int32]]:
     """Give `fired[fragment, image]` and its images: those for training, less warped copies."""
-    index = store.read("scores/image")
+    index = training_index(store)
     packed = store.tiles("fragments/detections").take(rows)
     fired = np.unpackbits(packed, axis=1, count=len(index), bitorder="little").astype(np.bool_)
     original = store.read("images/origin")[index] == index

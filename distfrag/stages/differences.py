@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from distfrag.errors import InputError
 from distfrag.evaluation.confusion import agreement, confused_pairs
 from distfrag.fragments.thresholds import DISTINCTIVE
-from distfrag.settings import Settings, resolve_diff
+from distfrag.job import resolve_diff
+from distfrag.settings import Settings
 from distfrag.stages.context import Context, read_training
 from distfrag.stages.fit import read_fragments, saved_model
 from distfrag.store.run_store import RunStore

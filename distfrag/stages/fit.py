@@ -7,25 +7,18 @@ from functools import lru_cache, partial
 import numpy as np
 from numpy.typing import NDArray
 
+from distfrag.model.binary import BinaryVotes, fit_binary, joined
 from distfrag.model.calibration import Calibration
-from distfrag.model.graded import Tuning
+from distfrag.model.graded import Tuning, fit_graded
 from distfrag.model.recogniser import Recogniser
 from distfrag.model.sources import Sources, cut_out
-from distfrag.model.training import Finder, Fragments, Lesson, Levels, Training
-from distfrag.model.validation import (
-    Fold,
-    Trial,
-    conclude,
-    fold_counts,
-    held_out,
-    learn,
-    strangers_in,
-    try_images,
-    try_strangers,
-)
+from distfrag.model.training import Finder, Fragments, Lesson, Training, batch_size
+from distfrag.model.validation import Fold, Trial, conclude, folds, try_fold
 from distfrag.model.votes import Votes
 from distfrag.settings import Settings
 from distfrag.stages.context import Context, read_candidates, read_training
+from distfrag.stages.score import matcher_for
+from distfrag.store.matrix import Matrix
 from distfrag.store.model_file import decode, encode
 from distfrag.store.run_store import RunStore
 from distfrag.store.schema import MODEL
@@ -33,8 +26,9 @@ from distfrag.store.schema import MODEL
 log = logging.getLogger(__name__)
 
 #: A fold takes an even sample of the matrix's rows: at most so many, with so many scores in all.
-FOLD_CANDIDATES, FOLD_SCORES = 40_000, 2**26
-_CELLS_PER_TASK = 2**21
+_FOLD_CANDIDATES, _FOLD_SCORES = 40_000, 2**26
+#: A sample lies in every chunk, so one of under this share is computed sooner than it is read.
+_WORTH_READING = 1 / 12
 #: Scrambled images that stand in for strangers where no class can be left out.
 _SCRAMBLED = 200
 
@@ -43,22 +37,18 @@ def run(context: Context) -> None:
     """Write the model file, and the `validation` group."""
     store, settings, scheduler = context.store, context.settings, context.scheduler
     training = read_training(store)
-    of_images, of_classes = fold_counts(len(training.index), len(training.classes))
-    trials = scheduler.map("validate", partial(_try_images, store, settings), range(of_images))
+    try_one = partial(_try_fold, store, settings, context.matrix)
+    trials = scheduler.map("validate", try_one, folds(training, settings))
     verdict = conclude(trials, training, settings)
     if not len(verdict.held):
         log.warning("Too few images or groups to hold any out, so probabilities are rough.")
-    try_unknown = partial(_try_strangers, store, settings, verdict.tuning)
-    unknown = scheduler.map("strangers", try_unknown, range(of_classes))
 
     fragments = read_fragments(store)
-    batches = fragments.batches(max(_CELLS_PER_TASK // len(training.index), 1024))
-    levels = np.concatenate(scheduler.map("fit", partial(_find, store, settings), batches), axis=1)
-    lesson = Lesson(fragments, levels, training.labels, training.original)
-    (votes,) = learn(lesson, [verdict.tuning], settings)
-    if not sum(map(len, unknown)):
-        unknown = [_scrambled(training, fragments, votes, settings)]
-    calibration = Calibration(verdict.sharpness, np.sort(np.concatenate(unknown, dtype=np.float32)))
+    votes = _weigh(context, fragments.batches(batch_size(len(training.index))), verdict.tuning)
+    strangers = verdict.strangers
+    if not len(strangers):
+        strangers = _scrambled(training, fragments, votes, settings).astype(np.float32)
+    calibration = Calibration(verdict.sharpness, np.sort(strangers))
 
     path, box = (store.read(f"images/{name}")[training.index] for name in ("path", "box"))
     images = Sources(training.pixels, np.array(path.tolist()), training.labels, box)
@@ -77,6 +67,11 @@ def run(context: Context) -> None:
     store.write("validation", {"image": training.index[verdict.held], "score": verdict.scores})
 
 
+def fold_rows(candidates: int, windows: int, images: int) -> int:
+    """Say how many of some candidates a fold samples."""
+    return min(candidates, _FOLD_CANDIDATES, _FOLD_SCORES // (windows * images))
+
+
 @lru_cache(maxsize=1)
 def saved_model(store: RunStore) -> Recogniser:
     """Load the run's model from its file, as a user would."""
@@ -90,33 +85,41 @@ def read_fragments(store: RunStore) -> Fragments:
     return replace(Fragments(**columns), source=read_training(store).column(columns["source"]))
 
 
-def _try_images(store: RunStore, settings: Settings, fold: int) -> Trial:
-    # The paper's recogniser finds no fragment for a class that is left with one image.
-    held = held_out(read_training(store), fold, spare=1 if settings.graded else 2)
-    return try_images(_read_fold(store, ~held), settings)
-
-
-def _try_strangers(
-    store: RunStore, settings: Settings, tuning: Tuning, fold: int
-) -> NDArray[np.floating]:
-    return try_strangers(
-        _read_fold(store, ~strangers_in(read_training(store), fold)), settings, tuning
-    )
-
-
-def _read_fold(store: RunStore, seen: NDArray[np.bool_]) -> Fold:
-    training, ncc = read_training(store), store.tiles("scores/ncc")
-    rows = np.flatnonzero(seen[training.column(store.read("candidates/source"))])
-    count = min(len(rows), FOLD_CANDIDATES, FOLD_SCORES // (ncc.shape[1] * ncc.shape[2]))
+def _try_fold(
+    store: RunStore, settings: Settings, matrix: Matrix, seen: NDArray[np.bool_]
+) -> Trial:
+    training, sources = read_training(store), store.read("candidates/source")
+    rows = np.flatnonzero(seen[training.column(sources)])
+    count = fold_rows(len(rows), len(settings.windows), len(seen))
     rows = rows[np.arange(count) * len(rows) // max(count, 1)]
-    return Fold(training, seen, read_candidates(store, rows), ncc.take(rows))
+    candidates = read_candidates(store, rows)
+    if not count:
+        levels = np.empty((0, len(settings.windows), len(seen)), np.uint16)
+    elif count >= _WORTH_READING * len(sources) and matrix.exists():
+        levels = matrix.take(rows)
+    else:
+        levels = matcher_for(training, candidates, settings)(training.pixels)
+    return try_fold(Fold(training, seen, candidates, levels), settings)
 
 
-def _find(store: RunStore, settings: Settings, fragments: Fragments) -> Levels:
-    training = read_training(store)
-    return Finder(training.pixels, fragments, training.framing, graded=settings.graded)(
-        training.pixels
+def _weigh(context: Context, batches: list[Fragments], tuning: Tuning) -> Votes:
+    """Find the fragments in the training images. Only the ridge needs all their scores at once."""
+    store, settings, scheduler = context.store, context.settings, context.scheduler
+    if not settings.graded:
+        return joined(scheduler.map("fit", partial(_weigh_binary, store, settings), batches))
+    return next(
+        fit_graded(scheduler.map("fit", partial(_find, store, settings), batches), [tuning])
     )
+
+
+def _weigh_binary(store: RunStore, settings: Settings, fragments: Fragments) -> BinaryVotes:
+    return fit_binary(_find(store, settings, fragments))
+
+
+def _find(store: RunStore, settings: Settings, fragments: Fragments) -> Lesson:
+    training = read_training(store)
+    find = Finder(training.pixels, fragments, training.framing, graded=settings.graded)
+    return Lesson(fragments, find(training.pixels), training.labels, training.original)
 
 
 def _scrambled(

@@ -21,8 +21,7 @@ def summarise(store: RunStore, record: Record) -> dict[str, Any]:
     deciding: dict[str, Any] = next(iter(families.values()), {})
     cells = fragments = None
     if record.finished("score"):
-        candidates, _, images = store.tiles("scores/ncc").shape
-        cells = candidates * images
+        cells = store.tiles("candidates/source").shape[0] * int(np.sum(split == TRAIN))
     if record.finished("select"):
         counts = np.bincount(store.read("fragments/family"), minlength=len(FAMILIES))
         fragments = dict(zip(FAMILIES, counts.tolist(), strict=True))

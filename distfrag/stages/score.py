@@ -1,12 +1,15 @@
-"""Step T1, second half: compare every candidate with every training image, a tile a task."""
+"""Step T1, second half: compare every candidate with every training image, in tiles."""
 
 import math
 from functools import partial
+from itertools import groupby
 
 import numpy as np
 
+from distfrag.fragments.candidates import Candidates
 from distfrag.fragments.correlation import Matcher, centred_windows
 from distfrag.fragments.lanes import LANES
+from distfrag.model.training import Training
 from distfrag.settings import Settings
 from distfrag.stages.context import Context, read_candidates, read_training
 from distfrag.store.chunks import Tile
@@ -17,6 +20,8 @@ from distfrag.store.run_store import RunStore
 _MOST_CELLS, _FEWEST_CELLS, _FEWEST_TILES, _TILE_IMAGES = 2**22, 2**19, 8, 1024
 #: `threshold` holds a band of tiles across all images, so tiles get lower as images grow.
 _BAND_CELLS, _FEWEST_ROWS = 2**23, 256
+#: With so many bands, whole ones share out evenly enough.
+_MANY_BANDS = 64
 
 
 def tile_shape(candidates: int, images: int, wanted: tuple[int, int] | None) -> tuple[int, int]:
@@ -43,20 +48,26 @@ def run(context: Context) -> None:
             {"signed": context.settings.graded, "mirrored": False},
         )
     store.write("scores", {"window": np.array(radii), "image": read_training(store).index})
-    context.scheduler.map(
-        "score", partial(_score, store, context.settings), store.tiles("scores/ncc").missing()
+    # A task takes tiles of one band, which share the work of preparing its candidates.
+    ncc = store.tiles("scores/ncc")
+    each = (
+        max(1, _BAND_CELLS // (ncc.chunks[0] * ncc.chunks[2])) if ncc.grid[0] >= _MANY_BANDS else 1
     )
+    bands = [list(tiles) for _, tiles in groupby(ncc.missing(), key=lambda tile: tile[0])]
+    tasks = [band[start : start + each] for band in bands for start in range(0, len(band), each)]
+    context.scheduler.map("score", partial(_score, store, context.settings), tasks)
 
 
-def _score(store: RunStore, settings: Settings, tile: Tile) -> None:
-    pixels, ncc = read_training(store).pixels, store.tiles("scores/ncc")
-    rows, _, columns = ncc.region(tile)
-    matcher = Matcher(
-        pixels,
-        read_candidates(store, rows),
-        centred_windows(settings.windows),
-        signed=settings.graded,
-    )
-    with ncc.filling(tile) as levels:
-        matcher(pixels[columns], out=levels)
-        store.check()
+def matcher_for(training: Training, candidates: Candidates, settings: Settings) -> Matcher:
+    """Prepare to compute some rows of the matrix."""
+    windows = centred_windows(settings.windows)
+    return Matcher(training.pixels, candidates, windows, signed=settings.graded)
+
+
+def _score(store: RunStore, settings: Settings, tiles: list[Tile]) -> None:
+    training, ncc = read_training(store), store.tiles("scores/ncc")
+    matcher = matcher_for(training, read_candidates(store, ncc.region(tiles[0])[0]), settings)
+    for tile in tiles:
+        with ncc.filling(tile) as levels:
+            matcher(training.pixels[ncc.region(tile)[2]], out=levels)
+            store.check()

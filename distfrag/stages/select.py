@@ -1,6 +1,5 @@
 """Step T3: search window positions for a shortlist, then select each family by Eq. 4."""
 
-import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,8 +17,9 @@ from distfrag.stages.context import Context, read_candidates, read_training
 from distfrag.stages.threshold import read_detectors
 from distfrag.store.run_store import RunStore
 
-#: Scores that one task of the position search computes.
-_SCORES_PER_TASK = 2**22
+#: Scores that one task of the position search computes, for at least so many candidates: each
+#: task prepares all the images.
+_SCORES_PER_TASK, _FEWEST_CANDIDATES = 2**22, 96
 
 
 def run(context: Context) -> None:
@@ -67,11 +67,10 @@ def _select(context: Context, family: int, entries: Entries) -> dict[str, NDArra
         detectors[shortlist] = _move_windows(
             context, family, read_candidates(store, pool[shortlist])
         )
-    picks = winners(
-        context.scheduler.track(f"select {FAMILIES[family]}", field),
-        detectors,
-        literal=settings.literal_stop,
-    )
+    # A class's contest is over sooner than a task could be sent.
+    run = map if family == DISTINCTIVE else partial(context.scheduler.map, "select")
+    field = [contest for contest in field if contest.places] or field
+    picks = winners(field, detectors, literal=settings.literal_stop, run=run)
     return detectors[picks.index].columns() | {
         "window": moved_windows(settings.windows)[detectors.window[picks.index]],
         "candidate": pool[picks.index],
@@ -83,9 +82,8 @@ def _select(context: Context, family: int, entries: Entries) -> dict[str, NDArra
 def _move_windows(context: Context, family: int, shortlist: Candidates) -> Detectors:
     """Find the best of all window positions for each candidate."""
     store, settings = context.store, context.settings
-    size = math.ceil(
-        _SCORES_PER_TASK / len(moved_windows(settings.windows)) / len(read_training(store).index)
-    )
+    scores = len(moved_windows(settings.windows)) * len(read_training(store).index)
+    size = max(_SCORES_PER_TASK // scores, _FEWEST_CANDIDATES)
     task = partial(_best_windows, store, settings, family)
     return Detectors.concatenate(
         context.scheduler.map(f"{FAMILIES[family]} windows", task, shortlist.batches(size))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from distfrag.fragments.thresholds import FAMILIES, Detectors, best_detectors
 from distfrag.stages.context import Context, read_training
+from distfrag.store.matrix import Matrix
 from distfrag.store.run_store import RunStore
 
 _PATHS = {field.name: f"thresholds/{field.name}" for field in fields(Detectors)}
@@ -17,8 +18,8 @@ _PATHS = {field.name: f"thresholds/{field.name}" for field in fields(Detectors)}
 def run(context: Context) -> None:
     """Fill the bands of the `thresholds` group that are missing."""
     store = context.store
-    ncc = store.tiles("scores/ncc")
     if not store.has("thresholds"):
+        ncc = context.matrix.store.tiles("scores/ncc")
         store.create("thresholds")
         for name, path in _PATHS.items():
             rest = (
@@ -29,7 +30,7 @@ def run(context: Context) -> None:
             store.allocate(path, (ncc.shape[0], *rest), (ncc.chunks[0], *rest))
     store.write("thresholds", {"family": np.array(FAMILIES)})
     bands = store.missing_bands(_PATHS.values())
-    context.scheduler.map("threshold", partial(_threshold, store), bands)
+    context.scheduler.map("threshold", partial(_threshold, store, context.matrix), bands)
 
 
 def read_detectors(store: RunStore, rows: NDArray[np.integer], family: int) -> Detectors:
@@ -39,10 +40,10 @@ def read_detectors(store: RunStore, rows: NDArray[np.integer], family: int) -> D
     ).family(family)
 
 
-def _threshold(store: RunStore, band: int) -> None:
-    training, ncc = read_training(store), store.tiles("scores/ncc")
-    sources = store.tiles("candidates/source").take(ncc.region((band, 0, 0))[0])
-    detectors = best_detectors(ncc.band(band), training.column(sources), training.labels)
+def _threshold(store: RunStore, matrix: Matrix, band: int) -> None:
+    training, (rows, _) = read_training(store), store.tiles(_PATHS["margin"]).region((band, 0))
+    sources = store.tiles("candidates/source").take(rows)
+    detectors = best_detectors(matrix.take(rows), training.column(sources), training.labels)
     store.check()
     for name, values in detectors.columns().items():
         store.tiles(_PATHS[name]).write_band(band, values)

@@ -1,7 +1,6 @@
-"""Load the libraries and compiled kernels before the work that needs them."""
+"""Load the libraries and compiled kernels before the work, and free its memory afterwards."""
 
 from collections.abc import Sequence
-from importlib import import_module
 
 import numpy as np
 
@@ -9,13 +8,19 @@ from distfrag.fragments.candidates import boxes, draw_candidates
 from distfrag.fragments.correlation import Matcher, centred_windows
 from distfrag.fragments.selection import select
 from distfrag.fragments.thresholds import best_detectors
+from distfrag.stages.context import read_training
+from distfrag.stages.fit import read_fragments, saved_model
 
 
 def warm_up(radii: Sequence[int]) -> None:
     """Call each kernel on a toy, which compiles it if this machine has never done so."""
-    for stage in ("fit", "evaluate"):  # and with them the libraries that tasks use
-        import_module(f"distfrag.stages.{stage}")
     pixels, labels = np.zeros((2, 1, 2, 2), np.uint8), np.arange(2)
     candidates = draw_candidates(labels, boxes((2, 2), [2]), None, seed=0)
     levels = Matcher(pixels, candidates, centred_windows(radii))(pixels)
     select(best_detectors(levels, candidates.source, labels).family(0).detections, labels, 1)
+
+
+def cool_down() -> None:
+    """Forget what this process has read of the last run."""
+    for reader in (read_training, read_fragments, saved_model):
+        reader.cache_clear()

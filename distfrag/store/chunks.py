@@ -7,7 +7,7 @@ makes zarr's own reads check, and `Tiles` moves whole chunks of numbers on the c
 import itertools
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,11 +18,11 @@ from numpy.typing import ArrayLike, NDArray
 from zarr.abc.store import ByteRequest
 from zarr.core.buffer import Buffer, BufferPrototype, cpu
 from zarr.core.sync import sync
-from zarr.storage import LocalStore, MemoryStore, WrapperStore
+from zarr.storage import WrapperStore
 
 from distfrag.errors import RunError
+from distfrag.store.places import Store, location
 
-Store = LocalStore | MemoryStore
 #: A chunk's place in its array's grid of chunks.
 Tile = tuple[int, ...]
 
@@ -31,8 +31,8 @@ class DamageError(RunError):
     """A store and a key in it whose value is missing or fails its checksum."""
 
     def __str__(self) -> str:
-        file = "/".join(map(str, self.args)).removeprefix("file://")
-        return f"{file} is missing or damaged. Repeat the run's command to repair it."
+        file = f"{location(self.args[0])}/{self.args[1]}"
+        return f"{file} is missing or damaged. Repeat that run's command to repair it."
 
 
 def checksum(data: NDArray[np.uint8] | bytes) -> bytes:
@@ -40,11 +40,21 @@ def checksum(data: NDArray[np.uint8] | bytes) -> bytes:
     return int(google_crc32c.value(data)).to_bytes(4, "little")
 
 
-def _verified(store: Store, key: str, chunk: Buffer | None) -> NDArray[np.uint8]:
+def verified(store: Store, key: str, chunk: Buffer | None) -> NDArray[np.uint8]:
+    """Give a chunk's content, if it is there and passes its checksum."""
     data = np.empty(0, np.uint8) if chunk is None else chunk.as_numpy_array()
     if len(data) <= 4 or checksum(data[:-4]) != data[-4:].tobytes():
         raise DamageError(store, key)
     return data[:-4]
+
+
+def gathered(keys: AsyncIterator[str]) -> list[str]:
+    """Wait for one of a store's listings."""
+
+    async def listing() -> list[str]:
+        return [key async for key in keys]
+
+    return sync(listing())
 
 
 def read_metadata(store: Store, path: str) -> dict[str, Any]:
@@ -65,7 +75,7 @@ class Strict(WrapperStore[Store]):
         """Fetch a value, and check it if it is a chunk."""
         value = await super().get(key, prototype, byte_range)
         if "/c/" in key:
-            _verified(self._store, key, value)
+            verified(self._store, key, value)
         return value
 
 
@@ -94,19 +104,15 @@ class Tiles:
 
     def missing(self) -> list[Tile]:
         """List the tiles that have not been written."""
-
-        async def listing() -> set[str]:
-            return {key async for key in self._store.list_prefix(f"{self._path}/c/")}
-
-        present = sync(listing())
-        return [tile for tile in self if self._key(tile) not in present]
+        present = set(gathered(self._store.list_prefix(f"{self._path}/c/")))
+        return [tile for tile in self if self.key(tile) not in present]
 
     def prune(self, tile: Tile) -> None:
         """Delete a tile if it is damaged, so that it counts as missing."""
         try:
             self._payload(tile)
         except DamageError:
-            self._store.delete_sync(self._key(tile))
+            self._store.delete_sync(self.key(tile))
 
     @contextmanager
     def filling(self, tile: Tile) -> Iterator[NDArray[Any]]:
@@ -118,7 +124,7 @@ class Tiles:
             chunk[...] = self._fill
         yield region
         data[-4:] = np.frombuffer(checksum(data[:-4]), np.uint8)
-        self._store.set_sync(self._key(tile), cpu.Buffer(data))
+        self._store.set_sync(self.key(tile), cpu.Buffer(data))
 
     def write_band(self, index: int, values: ArrayLike) -> None:
         """Store a band of an array that is cut along its first axis alone."""
@@ -128,7 +134,7 @@ class Tiles:
     def whole(self) -> NDArray[Any]:
         """Read the whole array."""
         if self.dtype.kind != "T" and all(self.shape):
-            return self.take(slice(None))
+            return np.require(self.take(slice(None)), requirements="W")
         strict = Strict(self._store.with_read_only(True))
         return np.asarray(zarr.open_array(strict, path=self._path, mode="r", zarr_format=3)[...])
 
@@ -147,10 +153,11 @@ class Tiles:
         size = self.chunks[0]
         if isinstance(rows, slice):
             start, stop, _ = rows.indices(self.shape[0])
-            bands = range(start // size, math.ceil(stop / size))
-            return np.concatenate(
-                [self.band(i)[max(start - i * size, 0) : stop - i * size] for i in bands]
-            )
+            parts = [
+                self.band(index)[max(start - index * size, 0) : stop - index * size]
+                for index in range(start // size, math.ceil(stop / size))
+            ]
+            return parts[0] if len(parts) == 1 else np.concatenate(parts)
         values = np.empty((len(rows), *self.shape[1:]), self.dtype)
         order = np.argsort(rows, kind="stable")
         edges = np.searchsorted(rows[order], np.arange(self.grid[0] + 1) * size)
@@ -163,10 +170,11 @@ class Tiles:
         return self._payload(tile).view(self.dtype).reshape(self.chunks)[self._extent(tile)]
 
     def _payload(self, tile: Tile) -> NDArray[np.uint8]:
-        return _verified(self._store, self._key(tile), self._store.get_sync(self._key(tile)))
+        return verified(self._store, self.key(tile), self._store.get_sync(self.key(tile)))
 
     def _extent(self, tile: Tile) -> tuple[slice, ...]:
         return tuple(slice(part.stop - part.start) for part in self.region(tile))
 
-    def _key(self, tile: Tile) -> str:
+    def key(self, tile: Tile) -> str:
+        """Name a tile's chunk in the store."""
         return "/".join([self._path, "c", *map(str, tile)])

@@ -12,12 +12,14 @@ import numpy as np
 
 from distfrag.errors import InputError
 from distfrag.images.working import Framing
+from distfrag.job import inside, place
 from distfrag.model.binary import BinaryVotes
 from distfrag.model.calibration import Calibration
 from distfrag.model.graded import GradedVotes
 from distfrag.model.recogniser import Recogniser
 from distfrag.model.sources import Sources, covered
 from distfrag.model.training import Fragments
+from distfrag.store.places import read_file
 from distfrag.store.schema import MODEL
 
 MODEL_FORMAT = 1
@@ -81,8 +83,8 @@ def _rebuild(header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Recogniser
 
 def load_model(path: str | Path) -> Recogniser:
     """Load a model from its file, or from the folder of a run."""
-    path = Path(path).expanduser()
-    file = path / MODEL if path.is_dir() else path
-    if not file.is_file():
-        raise InputError(f"There is no model at {file}. A run saves one in its fit stage.")
-    return decode(file.read_bytes(), file)
+    given = place(path)
+    for file in (inside(given, MODEL), given):
+        if (content := read_file(file)) is not None:
+            return decode(content, file)
+    raise InputError(f"There is no model at {given}. A run saves one in its fit stage.")

@@ -1,13 +1,13 @@
 """What a run says of itself, in the attributes of its root group."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from zarr.core.buffer import cpu
 
 from distfrag.errors import InputError
-from distfrag.store.chunks import Store
+from distfrag.store.places import Store
 from distfrag.store.schema import RUN_FORMAT
 
 
@@ -16,9 +16,10 @@ class StageRecord:
     """A stage that has begun, and what it owns."""
 
     fingerprint: str  # of its inputs and settings
-    group: str | None
+    group: str | None  # None too for a matrix that was discarded or borrowed
     files: dict[str, str]  # name to checksum, which is empty until the stage ends
     seconds: float | None = None  # set when it ends
+    version: str = ""  # of the distfrag that began it
 
 
 @dataclass
@@ -26,8 +27,8 @@ class Record:
     """A run's settings and progress."""
 
     version: str = ""  # of distfrag
-    attempt: str = ""  # changes with each driver, so that an earlier one's tasks can tell
     source: str = ""
+    reused: str = ""  # the run that lent its matrix
     complete: bool = False  # whether every stage has ended with these settings
     settings: dict[str, Any] = field(default_factory=dict)
     stages: dict[str, StageRecord] = field(default_factory=dict)
@@ -36,21 +37,28 @@ class Record:
         """Say whether a stage has ended."""
         return stage in self.stages and self.stages[stage].seconds is not None
 
+    def holds(self, stage: str, fingerprint: str) -> bool:
+        """Say whether a stage has ended with this fingerprint, and its arrays were kept."""
+        recorded = self.stages.get(stage)
+        return bool(
+            recorded and recorded.group and recorded.fingerprint == fingerprint
+        ) and self.finished(stage)
+
 
 def read_record(arrays: Store) -> Record | None:
     """Read a store's record, or give None if distfrag did not write it."""
-    stored = arrays.get_sync("zarr.json")
     try:
+        stored = arrays.with_read_only(True).get_sync("zarr.json")  # which creates no folder
         attributes = json.loads(stored.to_bytes() if stored else b"")["attributes"]
         if attributes["distfrag_format"] > RUN_FORMAT:
             raise InputError(
                 f"This run has format {attributes['distfrag_format']}, and this distfrag reads "
                 f"formats up to {RUN_FORMAT}. Upgrade distfrag."
             )
-        del attributes["distfrag_format"]
-        stages = {name: StageRecord(**stage) for name, stage in attributes.pop("stages").items()}
-        return Record(**attributes, stages=stages)
-    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
+        stages = {name: StageRecord(**stage) for name, stage in attributes["stages"].items()}
+        names = attributes.keys() & {field.name for field in fields(Record)} - {"stages"}
+        return Record(**{name: attributes[name] for name in names}, stages=stages)
+    except (FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
         return None
 
 

@@ -7,20 +7,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import zarr
 from numpy.typing import NDArray
 from zarr.codecs import Crc32cCodec
-from zarr.core.buffer import cpu
+from zarr.core.buffer import Buffer, cpu
 from zarr.core.sync import sync
 from zarr.errors import ZarrUserWarning
 from zarr.storage import MemoryStore
 
 from distfrag import __version__
 from distfrag.errors import RunError
-from distfrag.store.chunks import DamageError, Store, Tiles, checksum, read_metadata
-from distfrag.store.record import StageRecord, read_record
+from distfrag.store.chunks import DamageError, Tiles, checksum, read_metadata, verified
+from distfrag.store.places import Store, location
+from distfrag.store.record import StageRecord
 from distfrag.store.schema import GROUPS
 
 #: The size of a chunk, for arrays that are written in one go.
@@ -35,28 +36,49 @@ class RunStore:
     arrays: Store = field(compare=False)
     files: Store = field(compare=False)
 
+    @property
+    def sign(self) -> str:
+        """The file that stands in the run's folder while this attempt's driver is there."""
+        return f".driver.{self.attempt}.partial"
+
+    def put_up_sign(self) -> None:
+        """Mark the folder as this attempt's."""
+        self.files.set_sync(self.sign, cpu.Buffer.from_bytes(__version__.encode()))
+
     def check(self) -> None:
-        """Make sure that this process sees the run, and that no later driver has taken it over."""
+        """Make sure that this process sees the run, and that its driver still has it."""
         try:
-            record = read_record(self.arrays.with_read_only(True))
+            version = self.files.with_read_only(True).get_sync(self.sign)
         except FileNotFoundError:
-            record = None
-        if record is None or record.attempt != self.attempt:
-            raise RunError(
-                f"A worker does not find this run at {self.arrays}. "
-                "Put --out on a file system that every worker sees at the same path."
-            )
-        if record.version != __version__:
-            raise RunError(
-                f"A worker has distfrag {__version__}, and the driver {record.version}. "
-                "Install one version on both."
-            )
+            version = None
+        if version is None:
+            raise RunError(f"the run is not at {location(self.files)}, or has another driver now")
+        if version.to_bytes().decode() != __version__:
+            raise RunError(f"distfrag is {__version__} here, unlike the driver's")
+
+    def probe(self) -> None:
+        """Make sure that this process can write to the run, too."""
+        self.check()
+        name = f".worker.{uuid.uuid4().hex}.partial"
+        self.files.set_sync(name, cpu.Buffer.from_bytes(b"."))
+        self.files.delete_sync(name)
 
     def create(self, group: str, attributes: Mapping[str, Any] | None = None) -> None:
         """Start a group afresh."""
+        self.check()
         zarr.create_group(
             self.arrays, path=group, overwrite=True, attributes=dict(attributes or {})
         )
+
+    def copy(self, group: str, other: "RunStore") -> None:
+        """Take over another run's group, checking each chunk."""
+        self.create(group, other.attributes(group))
+        for path, tiles in other.open_group(group).items():
+            for key in [f"{path}/zarr.json", *map(tiles.key, tiles)]:
+                value = other.arrays.get_sync(key)
+                if value is None or "/c/" in key:
+                    verified(other.arrays, key, value)
+                self.arrays.set_sync(key, cast(Buffer, value))
 
     def allocate(
         self,
@@ -118,6 +140,7 @@ class RunStore:
 
     def save(self, name: str, content: bytes) -> None:
         """Write one of the run's files, atomically."""
+        self.check()
         self.files.set_sync(name, cpu.Buffer.from_bytes(content))
 
     def load(self, name: str) -> bytes:
@@ -129,19 +152,18 @@ class RunStore:
         """Hash a stage's files as they are now."""
         return {name: checksum(self.load(name)).hex() for name in stage.files}
 
-    def discard(self, stage: StageRecord) -> None:
+    def discard(self, group: str | None, files: Iterable[str]) -> None:
         """Delete what a stage wrote."""
-        for name in stage.files:
+        for name in files:
             self.files.delete_sync(name)
-        if stage.group:
-            sync(self.arrays.delete_dir(stage.group))
+        if group:
+            sync(self.arrays.delete_dir(group))
         _tiles.cache_clear()
 
     def consolidate(self) -> None:
         """Gather the metadata at the root, where xarray looks first."""
-        with warnings.catch_warnings(
-            action="ignore", category=ZarrUserWarning
-        ):  # "not in the v3 spec"
+        # zarr warns that this is not in its specification.
+        with warnings.catch_warnings(action="ignore", category=ZarrUserWarning):
             zarr.consolidate_metadata(self.arrays, zarr_format=3)
 
 
@@ -149,6 +171,7 @@ class RunStore:
 def in_memory() -> Iterator[RunStore]:
     """Lend a store that only this process's threads can see."""
     store = RunStore(uuid.uuid4().hex, MemoryStore(), MemoryStore())
+    store.put_up_sign()
     try:
         yield store
     finally:

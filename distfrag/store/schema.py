@@ -7,7 +7,7 @@ from typing import Any
 from distfrag.fragments.templates import TOP_LEVEL
 
 #: Raised whenever a stored run would be misread by the code before or after a change.
-RUN_FORMAT = 1
+RUN_FORMAT = 2
 
 #: What a run's folder holds.
 ARRAYS, MODEL, REPORT = "run.zarr", "model.distfrag", "report.html"

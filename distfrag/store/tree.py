@@ -1,9 +1,11 @@
 """A run as xarray sees it."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import xarray as xr
 
+from distfrag.errors import InputError
 from distfrag.store.chunks import Strict
 from distfrag.store.folder import existing
 
@@ -19,14 +21,15 @@ def open_run(folder: str | Path) -> xr.DataTree:
             attrs={"version": record.version, "source": record.source, "settings": record.settings}
         )
     }
-    for name, stage in record.stages.items():
-        if stage.group and record.finished(name):
-            store.open_group(stage.group)
-            groups[stage.group] = xr.open_zarr(
-                Strict(store.arrays),
-                group=stage.group,
-                consolidated=False,
-                zarr_format=3,
-                chunks=None,
+    homes = dict.fromkeys(record.stages, (store, record))
+    if record.reused and record.finished("score") and not record.stages["score"].group:
+        with suppress(InputError):
+            homes["score"] = existing(record.reused)
+    for name, (home, its_record) in homes.items():
+        if its_record.holds(name, record.stages[name].fingerprint):
+            group = str(its_record.stages[name].group)
+            home.open_group(group)
+            groups[group] = xr.open_zarr(
+                Strict(home.arrays), group=group, consolidated=False, zarr_format=3, chunks=None
             )
     return xr.DataTree.from_dict(groups)

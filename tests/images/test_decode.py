@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from distfrag.images.decode import BadImageError, decode, frame
+from distfrag.images.decode import BadImageError, decode, header
 from tests.sample import save, texture
 
 PIXELS = texture(np.random.default_rng(0), (40, 30)).clip(0, 255).astype(np.uint8)
@@ -41,7 +41,7 @@ def test_a_box_is_cut_from_the_upright_image(tmp_path, orientation, suffix):
     viewer = Image.fromarray(PIXELS)
     viewer.getexif()[274] = orientation
     upright = np.asarray(ImageOps.exif_transpose(viewer), int)
-    assert frame(file, ()) == (0, 0, *upright.shape[::-1])
+    assert header(file, ())[0] == (0, 0, *upright.shape[::-1])
     assert np.abs(grey(file, (2, 5, 22, 28)) - upright[5:28, 2:22]).max() <= 4
 
 

@@ -103,9 +103,15 @@ def test_a_faulty_manifest_names_the_fault(tmp_path, old, new, message):
         load_images(manifest)
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
-def test_a_manifest_in_another_encoding_says_how_to_save_it(tmp_path, encoding):
-    (tmp_path / "m.csv").write_text("path,label\na.png,Zoë\n", encoding=encoding)
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_a_manifest_in_any_unicode_encoding_is_read(tmp_path, encoding):
+    manifest = write_manifest(tmp_path)
+    manifest.write_text(manifest.read_text().replace(",class0,", ",Zoë,"), encoding=encoding)
+    assert set(load_images(manifest).label) == {"Zoë", "class1", "class2", "class3"}
+
+
+def test_accents_in_an_unknown_code_page_are_not_guessed(tmp_path):
+    (tmp_path / "m.csv").write_text("path,label\na.png,Zoë\n", encoding="cp1252")
     with pytest.raises(InputError, match="UTF-8"):
         load_images(tmp_path / "m.csv")
 

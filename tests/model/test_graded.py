@@ -17,7 +17,7 @@ def test_scores_equal_scikit_learns_ridge_on_the_documented_features(fragments):
     labels, sources = np.arange(24) // 6, random.integers(24, size=fragments)
     levels, new = (random.integers(0, TOP_LEVEL, (2, fragments, n), np.uint16) for n in (24, 7))
     lesson = Lesson(Fragments(*[sources] * 9), levels, labels, np.ones(24, bool))
-    (votes,) = fit_graded(lesson, [Tuning(penalty=0.3, handedness=0.25)])
+    (votes,) = fit_graded([lesson], [Tuning(penalty=0.3, handedness=0.25)])
 
     seen, unseen = (-np.log(1.05 - some / TOP_LEVEL) for some in (levels, new))
     for row, source in enumerate(sources):

@@ -4,8 +4,8 @@ import pytest
 
 import distfrag
 from distfrag.images.survey import survey
-from distfrag.pipeline import plan
-from distfrag.settings import resolve
+from distfrag.job import resolve
+from distfrag.pipeline import limits, plan
 from tests.sample import files
 
 
@@ -25,7 +25,8 @@ def planned(source, **options):
 def test_the_plan_foretells_cells_and_disk(manifest, tmp_path, options):
     expected = planned(manifest, **options)
     assert (
-        distfrag.run(manifest, tmp_path, **{"preset": "paper"} | options)["cells"] == expected.cells
+        distfrag.run(manifest, tmp_path, **{"preset": "paper"} | options)["cells"]
+        == expected.shape.cells
     )
     assert sum(map(len, files(tmp_path).values())) == pytest.approx(expected.disk, rel=0.1)
 
@@ -33,7 +34,7 @@ def test_the_plan_foretells_cells_and_disk(manifest, tmp_path, options):
 def test_a_job_too_large_for_the_disk_is_refused_with_the_most_candidates_that_fit(
     manifest, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(plan, "free_bytes", lambda out: 2_000_000)
+    monkeypatch.setattr(limits, "room_for", lambda out: 2_000_000)
     with pytest.raises(distfrag.InputError, match="of disk") as refusal:
         distfrag.run(manifest, tmp_path / "run", preset="paper")
     assert not (tmp_path / "run").exists()

@@ -10,7 +10,7 @@ import pytest
 from distributed import Client, LocalCluster, get_task_stream
 
 import distfrag
-from distfrag.runtime.scheduler import start
+from distfrag.runtime.scheduler import Needs, start
 from distfrag.settings import Execution
 from tests.sample import (
     COMMAND,
@@ -99,7 +99,9 @@ def test_a_scheduler_file_and_a_relative_folder_work(address, manifest, referenc
 def test_map_keeps_order_reports_progress_and_passes_on_errors(address, where):
     reports = []
     execution = Execution(scheduler=address if where == "cluster" else where)
-    with start(execution, 2, os.getpid, lambda *report: reports.append(report)) as scheduler:
+    with start(
+        execution, 2, Needs(os.getpid, os.getpid), lambda *report: reports.append(report)
+    ) as scheduler:
         assert scheduler.map("powers", partial(pow, 2), range(30)) == [2**n for n in range(30)]
         assert reports == [("powers", done, 30) for done in range(31)]
         with pytest.raises(ZeroDivisionError):
@@ -117,7 +119,7 @@ def test_a_cluster_without_workers_is_not_waited_for_for_ever(manifest, tmp_path
 def test_a_dead_worker_process_is_reported():
     with (
         pytest.raises(distfrag.RunError, match="died"),
-        start(Execution(scheduler="processes"), 1, os.getpid, print) as scheduler,
+        start(Execution(scheduler="processes"), 1, Needs(os.getpid, os.getpid), print) as scheduler,
     ):
         scheduler.map("exit", os._exit, [1])
 

@@ -1,0 +1,160 @@
+"""A job, from its preset, its job file and the options given."""
+
+import json
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from distfrag.errors import InputError, check_names
+from distfrag.settings import DIFF_PRESETS, PRESETS, DiffSettings, Execution, Settings
+
+Model = TypeVar("Model", bound=BaseModel)
+#: Where a run is: an absolute path, or an `s3://` URL.
+Place = Path | str
+
+_URL = re.compile(r"([a-z][a-z0-9]+)://", re.I)
+_PLACES = ("source", "out", "reuse")
+
+
+@dataclass(frozen=True)
+class Job:
+    """A source of images, what to do with it, and where the run goes."""
+
+    source: Path
+    out: Place | None
+    reuse: Place | None  # another run, whose matrix this one reads
+    settings: Settings
+    execution: Execution
+
+
+def resolve(source: str | Path, options: Mapping[str, Any]) -> Job:
+    """Combine the preset, a job file (if `source` is one) and `options`, the later winning."""
+    is_job_file = Path(source).suffix.lower() == ".toml"
+    given: dict[str, Any] = _read_job_file(_local(source)) if is_job_file else {"source": source}
+    given |= _by_name(options)
+    cluster = {
+        name.removeprefix("cluster."): given.pop(name)
+        for name in list(given)
+        if name.startswith("cluster.")
+    }
+    if cluster:
+        given["cluster"] = cluster
+    check_names(given, [*_PLACES, *Settings.model_fields, *Execution.model_fields])
+    if given.get("source") is None:
+        raise InputError(
+            f'{source} does not say where the images are. Add a line such as source = "images".'
+        )
+    given = {**PRESETS.get(str(given.get("preset")), {}), **given}
+    settings = _validate(Settings, given)
+    if not settings.distinctive + settings.compact * settings.graded:
+        raise InputError("With distinctive = 0, no fragment would be left to recognise images by.")
+    out, reuse = (None if given.get(n) is None else place(given[n]) for n in ("out", "reuse"))
+    return Job(_local(given["source"]), out, reuse, settings, _validate(Execution, given))
+
+
+def resolve_diff(options: Mapping[str, Any]) -> DiffSettings:
+    """Combine a comparison's preset and options."""
+    given = _by_name(options)
+    check_names(given, DiffSettings.model_fields)
+    return _validate(DiffSettings, {**DIFF_PRESETS.get(str(given.get("preset")), {}), **given})
+
+
+def place(given: str | Path) -> Place:
+    """Read the name of a run's folder or of a model.
+
+    >>> place("S3://bucket/runs//faces/")
+    's3://bucket/runs/faces'
+    """
+    if str(given).lower().startswith("s3:/") and not _URL.match(str(given)):
+        raise InputError("Give an S3 location as text that starts with s3://, and not as a Path.")
+    if not (url := _URL.match(str(given))):
+        return Path(given).expanduser().absolute()
+    if url[1].lower() != "s3":
+        raise InputError(f"A run is in a folder or under s3://, and cannot be under {url[0]}.")
+    # The URL is stored and shown, so neither it nor this message may hold a key.
+    path = "/".join(filter(None, str(given)[url.end() :].split("/")))
+    if not re.fullmatch(r"[\w.-]+(/[^?#@]*)?", path):
+        raise InputError(
+            "An S3 location has the form s3://BUCKET/FOLDER, without @, ? or #. Keys go in the "
+            "environment, as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        )
+    return f"s3://{path}"
+
+
+def inside(folder: Place, name: str) -> Place:
+    """Name something in a folder."""
+    return folder / name if isinstance(folder, Path) else f"{folder}/{name}"
+
+
+def _local(source: str | Path) -> Path:
+    if url := _URL.match(str(source)):
+        raise InputError(f"The images must be on this machine, not under {url[0]}. Copy them here.")
+    return Path(source).expanduser().absolute()
+
+
+def _by_name(options: Mapping[str, Any], table: str = "") -> dict[str, Any]:
+    """Accept names as the command line spells them, and `none` to unset a value."""
+    named: dict[str, Any] = {}
+    for typed, value in options.items():
+        name = table + typed.strip().lower().replace("-", "_")
+        if name == "cluster" and isinstance(value, Mapping):
+            named |= _by_name(value, "cluster.")
+        else:
+            named[name] = None if isinstance(value, str) and value == "none" else value
+    return named
+
+
+def _read_job_file(path: Path) -> dict[str, Any]:
+    try:
+        given = _by_name(tomllib.loads(read_text(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. "
+            "Text needs quotes, and single ones if it has backslashes."
+        ) from None
+    files = {*_PLACES, "performance_report", "cluster.log_directory"}
+    if str(given.get("scheduler")).endswith(".json"):
+        files.add("scheduler")
+    for name in files & given.keys():
+        if given[name] is not None and not _URL.match(text := str(given[name])):
+            given[name] = str(path.parent / Path(text.replace("\\", "/")).expanduser())
+    return given
+
+
+def read_text(path: Path) -> str:
+    """Read a file that the user typed, in any of Unicode's encodings."""
+    try:
+        content = path.read_bytes()
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError:
+        raise InputError(
+            f"{path} is not Unicode text, so its accented letters could be misread. "
+            "Save it as UTF-8 (in a spreadsheet, 'CSV UTF-8')."
+        ) from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _validate(model: type[Model], given: Mapping[str, Any]) -> Model:
+    try:
+        return model.model_validate(
+            {name: given[name] for name in given.keys() & model.model_fields.keys()}
+        )
+    except ValidationError as error:
+        first = error.errors()[0]["loc"]
+        path = first[: 2 if first[0] == "cluster" else 1]
+        value = given[str(path[0])]
+        reasons = dict.fromkeys(
+            item["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+            for item in error.errors()
+            if item["loc"][: len(path)] == path
+        )
+        raise InputError(
+            f"The setting {'.'.join(map(str, path))} cannot be "
+            f"{value[path[1]] if path[1:] else value!r}: {', or '.join(reasons)}."
+        ) from None

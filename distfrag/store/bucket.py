@@ -1,0 +1,166 @@
+"""Runs in S3, through obstore. Each process takes its credentials from its own environment."""
+
+import logging
+import os
+import re
+import threading
+import time
+import uuid
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from typing import Any, Self
+
+from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
+from obstore.store import S3Store
+from zarr.core.buffer import Buffer, cpu
+from zarr.storage import ObjectStore
+
+from distfrag.errors import InputError, RunError
+
+log = logging.getLogger(__name__)
+
+#: A driver renews its lease so often, in seconds, and loses it after so long a silence.
+RENEW_EVERY, LEASE = 1.0, 10.0
+#: Anything smaller goes in one request, which leaves no parts behind if it is interrupted.
+_MULTIPART_BYTES = 2**26
+#: S3's codes for what is wrong with the user's own settings.
+_REFUSALS = re.compile("NoSuchBucket|AccessDenied|InvalidAccessKeyId|Signature|Token|40[13]")
+
+
+def _in_plain_words(method: Callable[..., Awaitable[Any]]) -> Any:
+    async def call(self: "Bucket", *arguments: Any, **options: Any) -> Any:
+        with self.plain_errors():
+            return await method(self, *arguments, **options)
+
+    return call
+
+
+class Bucket(ObjectStore[S3Store]):
+    """A folder in S3 as a zarr store. It travels to workers as its URL alone."""
+
+    def __init__(self, url: str, read_only: bool = False) -> None:
+        self.url = url
+        settings = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
+        with self.plain_errors():
+            super().__init__(_connection(url, settings), read_only=read_only)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Bucket, (self.url, self.read_only)
+
+    def __str__(self) -> str:
+        return self.url
+
+    def with_read_only(self, read_only: bool = False) -> Self:
+        """Give the same folder, for reading alone or not."""
+        return type(self)(self.url, read_only)
+
+    @contextmanager
+    def plain_errors(self) -> Iterator[None]:
+        """Keep only the code of a server's complaint, whose text can quote keys and tokens."""
+        try:
+            yield
+        except (BaseError, OSError) as error:
+            found = re.search(r"<Code>(\w+)</Code>", str(error)) or re.search(
+                r"status code: (\d{3}[A-Za-z ]*)", str(error)
+            )
+            code = found[1].strip() if found else "no answer"
+            raise (InputError if _REFUSALS.search(code) else RunError)(
+                f"S3 fails at {self.url} ({code}). Check the bucket's name, and AWS_ACCESS_KEY_ID, "
+                "AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL in the environment."
+            ) from None
+
+    def get_sync(self, key: str) -> Buffer | None:
+        """Fetch a value on the caller's thread."""
+        with self.plain_errors(), suppress(FileNotFoundError):
+            return cpu.Buffer.from_bytes(memoryview(self.store.get(key).bytes()))
+        return None
+
+    def set_sync(self, key: str, value: Buffer) -> None:
+        """Store a value on the caller's thread."""
+        self._check_writable()
+        with self.plain_errors():
+            self.store.put(key, value.as_buffer_like(), use_multipart=len(value) > _MULTIPART_BYTES)
+
+    def delete_sync(self, key: str) -> None:
+        """Delete a value on the caller's thread."""
+        self._check_writable()
+        with self.plain_errors(), suppress(FileNotFoundError):
+            self.store.delete(key)
+
+    get = _in_plain_words(ObjectStore.get)
+    exists = _in_plain_words(ObjectStore.exists)
+    set = _in_plain_words(ObjectStore.set)
+    set_if_not_exists = _in_plain_words(ObjectStore.set_if_not_exists)
+    delete = _in_plain_words(ObjectStore.delete)
+    delete_dir = _in_plain_words(ObjectStore.delete_dir)
+
+    def list_prefix(self, prefix: str) -> AsyncGenerator[str, None]:
+        """List the keys under a folder."""
+        return self._listing(super().list_prefix(prefix))
+
+    def list_dir(self, prefix: str) -> AsyncGenerator[str, None]:
+        """List the names in a folder."""
+        return self._listing(super().list_dir(prefix))
+
+    async def _listing(self, keys: AsyncGenerator[str, None]) -> AsyncGenerator[str, None]:
+        with self.plain_errors():
+            async for key in keys:
+                yield key
+
+
+@lru_cache(maxsize=16)
+def _connection(url: str, _settings: object) -> S3Store:
+    bucket, _, prefix = url.removeprefix("s3://").partition("/")
+    # Plain HTTP is used only if the user's endpoint asks for it. A model may take minutes to move.
+    options: Any = {"allow_http": True, "timeout": "1h", "read_timeout": "2min"}
+    return S3Store(bucket, prefix=prefix or None, client_options=options)
+
+
+@contextmanager
+def lease(folder: Bucket, key: str) -> Iterator[None]:
+    """Hold a lock object for as long as the block lasts, or raise `BlockingIOError`.
+
+    S3 cannot tell that a driver has died. So the holder keeps rewriting the object, and whoever
+    sees it stand still takes it over. No two clocks are compared.
+    """
+
+    def write(condition: Any) -> str | None:
+        lost = AlreadyExistsError, PreconditionError, FileNotFoundError
+        with folder.plain_errors(), suppress(*lost):
+            return folder.store.put(key, uuid.uuid4().bytes, mode=condition)["e_tag"]
+        return None
+
+    def current() -> str | None:
+        with folder.plain_errors(), suppress(FileNotFoundError):
+            return folder.store.head(key)["e_tag"]
+        return None
+
+    held = write("create") or _take_over(current, write)
+    if not held:
+        raise BlockingIOError
+
+    def renew() -> None:
+        nonlocal held
+        while held and not over.wait(RENEW_EVERY):
+            with suppress(InputError, RunError):  # the run itself reports a lasting outage
+                held = write({"e_tag": held})
+
+    over, renewing = threading.Event(), threading.Thread(target=renew, daemon=True)
+    renewing.start()
+    try:
+        yield
+    finally:
+        over.set()
+        renewing.join(RENEW_EVERY)
+        with suppress(InputError, RunError):
+            if held and not renewing.is_alive() and current() == held:
+                folder.delete_sync(key)
+
+
+def _take_over(current: Callable[[], str | None], write: Callable[[Any], str | None]) -> str | None:
+    log.info("The run is locked. Watching for up to %g s whether its driver is alive.", LEASE)
+    seen, deadline = current(), time.monotonic() + LEASE
+    while (now := current()) and now == seen and time.monotonic() < deadline:
+        time.sleep(RENEW_EVERY / 2)
+    return write({"e_tag": seen} if seen and now else "create")

@@ -1,0 +1,37 @@
+"""The NCC matrix that a run reads: its own, or one that another run lends."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distfrag.errors import RunError
+from distfrag.store.places import location
+from distfrag.store.record import read_record
+from distfrag.store.run_store import RunStore
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """A small handle that tasks carry."""
+
+    store: RunStore
+    fingerprint: str  # of the score stage that is wanted
+
+    def exists(self) -> bool:
+        """Say whether the store holds this very matrix, finished."""
+        record = read_record(self.store.arrays)
+        return record is not None and record.holds("score", self.fingerprint)
+
+    def check(self) -> None:
+        """Make sure that it does."""
+        if not self.exists():
+            raise RunError(
+                f"The matrix in {location(self.store.files)} is out of reach, gone or replaced."
+            )
+
+    def take(self, rows: NDArray[np.integer] | slice) -> NDArray[np.uint16]:
+        """Read `levels[candidate, window, image]`."""
+        levels = self.store.tiles("scores/ncc").take(rows)
+        self.check()  # afterwards, since nothing stops a lender's owner from replacing it
+        return levels

@@ -1,0 +1,91 @@
+"""All that differs between a folder on disk and one in S3."""
+
+import math
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, TypeAlias
+
+from filelock import FileLock, Timeout
+from zarr.storage import LocalStore, MemoryStore
+
+from distfrag.errors import needs_extra
+from distfrag.job import Place
+
+if TYPE_CHECKING:
+    from distfrag.store.bucket import Bucket
+
+Store: TypeAlias = "LocalStore | MemoryStore | Bucket"
+
+LOCK = ".distfrag.lock"
+#: zarr writes to such a name and then renames it, so a killed writer leaves one behind.
+HALF_WRITTEN = re.compile(r".*\.[0-9a-f]{32}\.partial")
+
+
+def store_at(folder: Place, *, read_only: bool = True) -> Store:
+    """Open a folder, which need not exist, as keys and values."""
+    if isinstance(folder, Path):
+        return LocalStore(folder, read_only=read_only)
+    store: Store = _s3().Bucket(folder, read_only)
+    return store
+
+
+def location(store: Store) -> str:
+    """Name a store's folder as the user would."""
+    return str(store).removeprefix("file://")
+
+
+def read_file(file: Place) -> bytes | None:
+    """Read a file, if there is one."""
+    if isinstance(file, Path):
+        return file.read_bytes() if file.is_file() else None
+    bucket, _, key = file.removeprefix("s3://").partition("/")
+    stored = store_at(f"s3://{bucket}").get_sync(key) if key else None
+    return stored.to_bytes() if stored else None
+
+
+def lock(folder: Place) -> AbstractContextManager[None]:
+    """Keep other drivers out of a folder, or raise `BlockingIOError` if one is there."""
+    if isinstance(folder, Path):
+        return _file_lock(folder)
+    held: AbstractContextManager[None] = _s3().lease(store_at(folder, read_only=False), LOCK)
+    return held
+
+
+@contextmanager
+def _file_lock(folder: Path) -> Iterator[None]:
+    """Take a lock that ends with the process, however it ends, and clear up after the last one."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / LOCK).acquire(blocking=False)
+    except Timeout:
+        raise BlockingIOError from None
+    with held:
+        for path in folder.rglob("*.partial"):
+            if HALF_WRITTEN.fullmatch(path.name):
+                path.unlink(missing_ok=True)
+        yield
+
+
+def room_for(folder: Place) -> float:
+    """Give the bytes that a folder can hold, counting those that it holds now."""
+    if not isinstance(folder, Path):
+        return math.inf
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    used = 0
+    for parent, _, names in os.walk(folder):
+        with suppress(FileNotFoundError):  # another driver is at work there
+            used += sum(Path(parent, name).stat().st_size for name in names)
+    return shutil.disk_usage(nearest).free + used
+
+
+def _s3() -> ModuleType:
+    try:
+        from distfrag.store import bucket
+    except ImportError:
+        raise needs_extra("S3", "s3") from None
+    return bucket
