@@ -1,5 +1,6 @@
 """Typed settings and presets."""
 
+import re
 import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
@@ -56,6 +57,13 @@ def _two_classes(pair: tuple[str, str]) -> tuple[str, ...]:
     return labels
 
 
+def _regular(pattern: str) -> str:
+    try:
+        return re.compile(pattern).pattern
+    except re.error as error:
+        raise ValueError(f"it is no regular expression ({error})") from None
+
+
 def _has_area(box: tuple[int, ...]) -> tuple[int, ...]:
     if len(box) != 4 or box[2] <= box[0] or box[3] <= box[1]:
         raise ValueError(
@@ -110,6 +118,7 @@ class Settings(BaseModel):
     skip_bad: bool = False
     min_per_class: Count = 1
     max_per_class: Count | None = None
+    group_by: Annotated[str, AfterValidator(_regular)] | None = None
     train_per_class: Count | None = None
     split_seed: Whole = 0
     crop: Literal["auto"] | Box | None = None

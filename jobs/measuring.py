@@ -43,16 +43,17 @@ print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).
 """
 
 
+def measured(module, *arguments):
+    """Run a module as a command. Give its seconds, and the peak bytes of its largest process."""
+    command = [sys.executable, "-c", _MEASURE, sys.executable, "-m", module, *map(str, arguments)]
+    seconds, peak = subprocess.check_output(command).split()
+    return float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024)
+
+
 def distfrag_run(source, out, *options):
     """Time `distfrag run` as a user would start it."""
-    command = [sys.executable, "-m", "distfrag", "run", source, "--out", out, *options]
-    seconds, peak = subprocess.check_output(
-        [sys.executable, "-c", _MEASURE, *map(str, command)]
-    ).split()
-    unit = 1 if sys.platform == "darwin" else 1024
-    return Finished(
-        float(seconds), int(peak) * unit, json.loads((Path(out) / "metrics.json").read_text())
-    )
+    seconds, peak = measured("distfrag", "run", source, "--out", out, *options)
+    return Finished(seconds, peak, json.loads((Path(out) / "metrics.json").read_text()))
 
 
 def describe_machine():

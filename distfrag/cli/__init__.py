@@ -3,6 +3,7 @@
 import errno
 import signal
 import sys
+import warnings
 
 from distfrag.cli import using
 from distfrag.cli.commands import app
@@ -13,6 +14,7 @@ app.add_typer(using.app)
 
 def main() -> None:
     """Run a command. A user's mistake exits with status 2 and a failure with 1, in plain words."""
+    warnings.filterwarnings("ignore", module="PIL")  # of odd metadata; damage gets our own message
     signal.signal(signal.SIGTERM, _stop)
     try:
         app(prog_name="distfrag")

@@ -45,6 +45,13 @@ _OPTIONS = [
     _option(
         "train_per_class", str, "N", _IMAGES, "Training images a class. Default: half, or as given."
     ),
+    _option(
+        "group_by",
+        str,
+        "REGEX",
+        _IMAGES,
+        "Keep files together if this finds the same in their names.",
+    ),
     _option("split_seed", str, "N", _IMAGES, "Seed of the split and of subsets."),
     _option("min_per_class", str, "N", _IMAGES, "Leave out classes with fewer images."),
     _option("max_per_class", str, "N", _IMAGES, "Use at most this many images of a class."),

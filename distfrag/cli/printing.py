@@ -11,6 +11,7 @@ from rich.filesize import decimal
 
 from distfrag.errors import listed
 from distfrag.evaluation.borders import border_warning
+from distfrag.evaluation.copies import copy_warning
 from distfrag.job import Job, inside
 from distfrag.store.tables import csv_text
 
@@ -51,6 +52,9 @@ def print_result(metrics: Mapping[str, Any], job: Job) -> None:
     ):
         if items:
             print(listed(heading, items), file=sys.stderr)
+    if (copies := metrics["near_copies"]) and copies["images"]:
+        alike = [f"{item['path']} (like {item['like']})" for item in copies["images"]]
+        print(listed(copy_warning(copies), alike, 5), file=sys.stderr)
 
     rows = {"Images": _IMAGES.format_map(metrics)}
     if metrics["cells"]:

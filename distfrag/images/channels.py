@@ -6,7 +6,7 @@ place instead (a gradient, a colour), a channel lays its components out as a *mo
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,18 +31,37 @@ def resized(picture: Image.Image, height: int, width: int) -> NDArray[Any]:
     return np.asarray(picture.resize((width, height), Image.Resampling.LANCZOS, reducing_gap=3))
 
 
-def channels(
-    picture: Image.Image, names: Sequence[str], height: int, width: int
-) -> NDArray[np.uint8]:
-    """Compute the named channels of an `L` or `RGB` picture, as `(channel, y, x)`."""
+class Shrunk(NamedTuple):
+    """What the channels need of a picture."""
+
+    grey: NDArray[Any]  # (y, x)
+    rgb: NDArray[np.uint8] | None  # (y / 2, x / 2, 3), if colour is wanted
+
+
+def shrink(picture: Image.Image, names: Sequence[str], height: int, width: int) -> Shrunk:
+    """Resize an `L` or `RGB` picture for the named channels."""
     if tuple(names) == (GREY,):
-        return resized(picture.convert("L"), height, width)[np.newaxis]
+        return Shrunk(resized(picture.convert("L"), height, width), None)
     # In floats, because the logarithm finds detail in shadows that rounding would lose.
-    grey = resized(picture.convert("L").convert("F"), height, width).clip(0, 255)
+    grey = resized(picture.convert("L").convert("F"), height, width)
+    if COLOUR not in names:
+        return Shrunk(grey, None)
+    half = -(-height // 2), -(-width // 2)
+    rgb = resized(picture, *half) if picture.mode == "RGB" else np.zeros((*half, 3), np.uint8)
+    return Shrunk(grey, rgb)
+
+
+def channels(pictures: Sequence[Shrunk], names: Sequence[str]) -> NDArray[np.uint8]:
+    """Compute the named channels, as `(image, channel, y, x)`."""
+    grey = np.stack([picture.grey for picture in pictures])
+    if tuple(names) == (GREY,):
+        return grey[:, np.newaxis]
+    grey = grey.clip(0, 255)
     planes = {GREY: grey, **_lighting_free(np.log1p(grey))}
     if COLOUR in names:
-        planes[COLOUR] = _colour(picture, height, width)
-    return np.asarray(np.rint([planes[name] for name in names]).clip(0, 255), np.uint8)
+        planes[COLOUR] = _colour(np.array([p.rgb for p in pictures], np.float32), *grey.shape[1:])
+    stacked = np.stack([planes[name] for name in names], axis=1)
+    return np.asarray(np.rint(stacked, out=stacked).clip(0, 255, out=stacked), np.uint8)
 
 
 def mirrored(pixels: NDArray[np.uint8], names: Sequence[str]) -> NDArray[np.uint8]:
@@ -78,27 +97,27 @@ def _corners(height: int, width: int) -> tuple[Plane, Plane]:
 
 
 def _lighting_free(log: Plane) -> dict[str, Plane]:
-    """Describe log intensity by its local differences, each divided by their size nearby.
+    """Describe log intensities by their local differences, each divided by their size nearby.
 
     The blur radii, in pixels, were chosen by validation. The gains fill the range of a byte.
     """
     from scipy.ndimage import gaussian_filter
 
     def blurred(plane: Plane, radius: float) -> Any:
-        return gaussian_filter(plane, radius, mode="nearest", truncate=3)
+        return gaussian_filter(plane, radius, mode="nearest", truncate=3, axes=(1, 2))
 
     fine = log - blurred(log, 1)
-    dy, dx = np.gradient(log)
+    dy, dx = np.gradient(log, axis=(1, 2))
     strength = np.sqrt(dy * dy + dx * dx)
-    down, right = _corners(*log.shape)
+    down, right = _corners(*log.shape[1:])
     # Each corner of a block holds the block's edge energy in the direction of that corner.
     edges = np.zeros_like(log)
-    rows, columns = (side // 2 * 2 for side in log.shape)
+    rows, columns = (side // 2 * 2 for side in log.shape[1:])
     weight = 1 / ((2 * strength + 1e-9) * (blurred(strength, 4) + _NOISE))
     for y, x in np.ndindex(2, 2):
-        energy = (np.maximum(down[y] * dy + right[x] * dx, 0) ** 2 * weight)[:rows, :columns]
-        energy = energy[0::2] + energy[1::2]
-        edges[y:rows:2, x:columns:2] = energy[:, 0::2] + energy[:, 1::2]
+        energy = (np.maximum(down[y] * dy + right[x] * dx, 0) ** 2 * weight)[:, :rows, :columns]
+        energy = energy[:, 0::2] + energy[:, 1::2]
+        edges[:, y:rows:2, x:columns:2] = energy[..., 0::2] + energy[..., 1::2]
     return {
         FINE: 128 + 50 * fine / (blurred(np.abs(fine), 1) + _NOISE),
         GRADIENT: 128 + 32 * (down * dy + right * dx) / (blurred(strength, 1.5) + _NOISE),
@@ -106,21 +125,20 @@ def _lighting_free(log: Plane) -> dict[str, Plane]:
     }
 
 
-def _colour(picture: Image.Image, height: int, width: int) -> Plane:
+def _colour(rgb: Plane, height: int, width: int) -> Plane:
     """Map each block's colour to a point on a sphere, and lay that out as three patterns.
 
     Grey is the pole, hue the longitude and saturation the distance from the pole, so the NCC of
     two plain colours is the cosine of the angle between them.
     """
-    rgb = resized(picture.convert("RGB"), -(-height // 2), -(-width // 2)).astype(np.float32)
-    red, green, blue = rgb.transpose(2, 0, 1)
+    red, green, blue = np.moveaxis(rgb, 3, 0)
     opponents = np.stack([red - green, (red + green - 2 * blue) / 3**0.5]) / (
         red + green + blue + _DARK
     )
     saturation = np.hypot(*opponents) + 1e-9
     angle = 2 * np.arctan(saturation / _EQUATOR)
     point = np.stack([*(opponents * np.sin(angle) / saturation), np.cos(angle)])
-    first, second, third = point.repeat(2, axis=1).repeat(2, axis=2)[:, :height, :width]
+    first, second, third = point.repeat(2, axis=2).repeat(2, axis=3)[..., :height, :width]
     down, right = _corners(height, width)
     pattern: Plane = 128 + _RADIUS * (down * first + right * second + down * right * third)
     return pattern

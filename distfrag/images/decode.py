@@ -2,29 +2,32 @@
 
 import math
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from numpy.typing import ArrayLike
+from PIL import ExifTags, Image
 
 from distfrag.errors import InputError
+from distfrag.images.depth import eight_bit, to_uint8
 from distfrag.images.entries import Box
+from distfrag.images.files import opened, room_for
 
-#: Named, because some of Pillow's other formats start outside programs.
-FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
-_EXTENSION = re.compile(r"\.(jpe?g|jpe|jfif|png|p[gpbn]m|bmp|gif|tiff?|webp|avif|hei[cf])", re.I)
-#: A large JPEG is decoded at a fraction of its size that keeps this many pixels on each side.
+#: A large picture is reduced by a whole factor that keeps this many pixels on each side.
 _ENOUGH = 320
-#: Depths that cameras and scanners put into 16-bit files.
-_DEPTHS = (8, 10, 12, 14, 16)
+#: A JPEG's decoder does that at any size. Other pictures are reduced if they have more pixels.
+_LARGE = 2**22
 _GREY_MODES = ("1", "L", "I", "F")
-_FEW_LEVELS = 32
-#: Interpolation and noise take floats this far outside their range; they are clipped to it.
-_OVERSHOOT = 0.2
+#: The modes in which to average those that Pillow cannot.
+_AVERAGED = {"1": "L", "P": "RGB", "I;16": "I", "I;16B": "I", "I;16L": "I"}
+#: Pillow's names for 16-bit colour, of which it keeps the high bytes.
+_DEEP_COLOUR = re.compile(r"(RGB[AX]?;16)([BLN])")
+_OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+#: High bytes under this mean at most 14 bits of data, so the low bytes matter.
+_DIM = 64
 
 _Turn = Image.Transpose
 _UPRIGHT = {
@@ -39,46 +42,42 @@ _UPRIGHT = {
 _SIDEWAYS = (_Turn.TRANSPOSE, _Turn.ROTATE_270, _Turn.TRANSVERSE, _Turn.ROTATE_90)
 
 
-class BadImageError(InputError):
-    """A file is missing, damaged or not an image."""
+class Header(NamedTuple):
+    """What a file tells before it is decoded."""
+
+    box: Box  # to cut from the upright image
+    pixels: int  # in the whole image
+    coloured: bool  # False if it is stored in grey
 
 
-def is_image(file: Path) -> bool:
-    """Say whether a file is, or by its name should be, an image."""
-    if _EXTENSION.fullmatch(file.suffix):
-        return True
-    with suppress(BadImageError), _opened(file):
-        return True
-    return False
-
-
-def header(file: Path, box: Box) -> tuple[Box, bool]:
-    """Give the box to cut from the upright image, and whether its mode allows colour."""
-    with _opened(file) as image:
-        return _checked(box, _upright_size(image)), not image.mode.startswith(_GREY_MODES)
+def header(file: Path, box: Box) -> Header:
+    """Read a file's header, and check that `box` fits it."""
+    with opened(file) as image:
+        coloured = not image.mode.startswith(_GREY_MODES)
+        return Header(_checked(box, _upright_size(image)), image.width * image.height, coloured)
 
 
 def decode(file: Path, box: Box, side: int | None) -> tuple[Image.Image, Box]:
     """Read `box` of the upright image as `L` or `RGB`, and give the box.
 
-    A large JPEG comes reduced, to at least `side` pixels a side, unless that is None.
+    A large picture comes reduced, to at least `side` pixels a side, unless that is None.
     """
-    with _opened(file) as image:
-        width, height = _upright_size(image)
-        left, top, right, bottom = box = _checked(box, (width, height))
+    with opened(file) as image:
+        left, top, right, bottom = box = _checked(box, _upright_size(image))
         spare = 1 if side is None else min(right - left, bottom - top) / max(side, _ENOUGH)
-        stored_width = image.width
-        draft = (
-            image.draft(None, (math.ceil(image.width / spare), math.ceil(image.height / spare)))
-            if spare >= 2
-            else None
-        )
-        scale = draft[1][2] / stored_width if draft else 1
-        turn = _turn(image)
-        image.load()
-        upright = image if turn is None else image.transpose(turn)
-        left, top, right, bottom = (round(edge * scale) for edge in box)
-        return eight_bit(upright.crop((left, top, right, bottom))), box
+        width, height = image.size
+        wanted = math.ceil(width / spare), math.ceil(height / spare)
+        draft = image.draft(None, wanted) if spare >= 2 else None
+        scale = draft[1][2] / width if draft else 1
+        # A progressive JPEG's decoder holds all of it, whatever size it gives.
+        with room_for(width * height if "progressive" in image.info else math.prod(image.size)):
+            picture = _loaded(image, file)
+            if (turn := _turn(image)) is not None:
+                picture = picture.transpose(turn)
+            edges: Any = tuple(round(edge * scale) for edge in box)
+            if spare * scale >= 2 and (edges[2] - edges[0]) * (edges[3] - edges[1]) > _LARGE:
+                return eight_bit(_reduced(picture, edges, int(spare * scale))), box
+            return eight_bit(picture.crop(edges)), box
 
 
 def from_memory(image: Image.Image | ArrayLike, box: Box) -> tuple[Image.Image, Box]:
@@ -99,24 +98,35 @@ def from_memory(image: Image.Image | ArrayLike, box: Box) -> tuple[Image.Image, 
     return eight_bit(picture.crop((left, top, right, bottom))), box
 
 
-@contextmanager
-def _opened(file: Path) -> Iterator[Image.Image]:
-    try:
-        if file.exists() and not file.is_file():
-            raise BadImageError("it is not a file")
-        # Through a file object: Pillow decodes a rotated TIFF wrongly when it maps a path.
-        with file.open("rb") as stream, Image.open(stream, formats=FORMATS) as image:
-            yield image
-    except InputError:
-        raise
-    except UnidentifiedImageError:
-        raise BadImageError(
-            f"it is damaged, or in none of the formats {', '.join(FORMATS)}"
-        ) from None
-    except Exception as error:  # decoders raise many kinds on damaged files
-        raise BadImageError(
-            getattr(error, "strerror", None) or f"it is damaged ({error})"
-        ) from None
+def _loaded(image: Any, file: Path) -> Image.Image:
+    """Decode an image. Shallow data in 16-bit colour is decoded again, for its low bytes."""
+    tiles = list(image.tile)
+    image.load()
+    deep = tiles and _DEEP_COLOUR.search(str(tiles[0].args))
+    if not deep or max(high for _, high in image.getextrema()[:3]) >= _DIM:
+        return image  # type: ignore[no-any-return]
+    low_bytes = deep[1] + _OTHER_ORDER[deep[2]]
+    with opened(file) as again:
+        again.tile = [  # type: ignore[attr-defined]
+            tile._replace(args=low_bytes if tile.args == deep[0] else (low_bytes, *tile.args[1:]))
+            for tile in tiles
+        ]
+        values = np.asarray(image, np.uint16) << 8 | np.asarray(again)
+    return Image.fromarray(to_uint8(values[..., :3]))
+
+
+def _reduced(picture: Image.Image, box: Any, factor: int) -> Image.Image:
+    """Average a box's pixels in squares, a band at a time, so that no second copy is made."""
+    left, top, right, bottom = box
+    mode = "RGBA" if picture.has_transparency_data else _AVERAGED.get(picture.mode, picture.mode)
+    small = Image.new(
+        mode, (math.ceil((right - left) / factor), math.ceil((bottom - top) / factor))
+    )
+    rows = factor * math.ceil(_LARGE / factor / (right - left))
+    for y in range(top, bottom, rows):
+        band = picture.crop((left, y, right, min(y + rows, bottom)))
+        small.paste(band.convert(mode).reduce(factor), (0, (y - top) // factor))
+    return small
 
 
 def _turn(image: Image.Image) -> Image.Transpose | None:
@@ -140,38 +150,3 @@ def _checked(box: Box, size: tuple[int, int]) -> Box:
             f"the crop {','.join(map(str, box))} reaches outside its {size[0]} x {size[1]} pixels"
         )
     return box or (0, 0, *size)
-
-
-def eight_bit(image: Image.Image) -> Image.Image:
-    """Convert any of Pillow's modes to `L` or `RGB`, as a viewer would show it."""
-    if image.mode.startswith(("I", "F")):
-        return Image.fromarray(to_uint8(np.asarray(image)))
-    if image.has_transparency_data:
-        layer = image.convert("RGBA")
-        # On white, unless the picture is white too and only its outline would be lost.
-        for backdrop in ("white", "black"):
-            image = Image.alpha_composite(Image.new("RGBA", layer.size, backdrop), layer).convert(
-                "RGB"
-            )
-            if np.asarray(image).min() < 255 or not np.asarray(layer)[..., 3].any():
-                break
-    return image if image.mode in ("L", "RGB") else image.convert("RGB")
-
-
-def to_uint8(values: NDArray[Any]) -> NDArray[np.uint8]:
-    """Scale deep or floating-point pixels from the narrowest usual range that holds them.
-
-    >>> to_uint8(np.array([0, 2048, 4095])), to_uint8(np.array([0.0, 0.5, 1.0]))
-    (array([  0, 128, 255], dtype=uint8), array([  0, 128, 255], dtype=uint8))
-    """
-    if values.dtype == np.uint8:
-        return values
-    numbers = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
-    low, high, fractional = float(numbers.min()), float(numbers.max()), values.dtype.kind in "fb"
-    slack = _OVERSHOOT * fractional
-    if low >= -slack * high:
-        low, tops = 0, [1] * fractional + [2**depth - 1 for depth in _DEPTHS]
-        top = next((top for top in tops if high <= top * (1 + slack)), high)
-        # Small fractions are not levels out of 255, which would round them all away.
-        high = high if top > 1 and high < _FEW_LEVELS and (numbers % 1).any() else top
-    return np.rint((numbers - low) * (255 / ((high - low) or 1))).clip(0, 255).astype(np.uint8)

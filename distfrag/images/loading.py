@@ -5,19 +5,22 @@ import logging
 import math
 import statistics
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ImageOps
 
+from distfrag.errors import InputError
 from distfrag.images import split
 from distfrag.images.channels import COLOUR, has_colour, resized
 from distfrag.images.entries import TRAIN, Box, Entry
-from distfrag.images.survey import Survey, check_classes, framing_for, read_each
+from distfrag.images.reading import Map, attempt, batches, sort_out
+from distfrag.images.survey import Survey, check_classes, framing_for
 from distfrag.images.working import COPIES, Framing, warped_copies
 from distfrag.settings import PAPER_PIXELS, Settings
 
@@ -51,39 +54,19 @@ def detail_shape(entries: Sequence[Entry], framing: Framing) -> tuple[int, int]:
     return round(framing.height * scale), round(framing.width * scale)
 
 
-def load(
-    found: Survey,
-    settings: Settings,
-    threads: int = 1,
-    progress: Callable[[int, int], None] = lambda done, total: None,
-) -> Images:
-    """Decode the images and split them."""
+def load(found: Survey, settings: Settings, run: Map = map) -> Images:
+    """Decode the images, in batches that `run` maps over, and split them."""
 
     def read(entries: Sequence[Entry], framing: Framing) -> tuple[dict[int, _Decoded], list[str]]:
         decode = partial(_decode, framing, detail_shape(entries, framing))
-        return read_each(
-            decode, entries, skip_bad=settings.skip_bad, threads=threads, progress=progress
-        )
+        outcomes = chain.from_iterable(run(decode, list(batches(entries))))
+        return sort_out(entries, outcomes, skip_bad=settings.skip_bad)
 
     framing = framing_for(found.training, settings)
     decoded, skipped = read(found.entries, framing)
     entries = [found.entries[index] for index in decoded]
-    contents: list[Hashable] = [
-        hashlib.sha256(image.pixels.tobytes()).digest() for image in decoded.values()
-    ]
     check_classes(entries)
-    if entries[0].picture is None:
-        split.check_labels(entries, contents)
-    else:  # scikit-learn's estimators take conflicting labels as noise
-        contents = list(zip(contents, (entry.label for entry in entries), strict=True))
-    if settings.graded:  # it sees mirror images alike, so within a class they are repeats too
-        first: dict[Hashable, Hashable] = {}
-        contents = [
-            first.setdefault((entry.label, image.either_way), content)
-            for entry, image, content in zip(entries, decoded.values(), contents, strict=True)
-        ]
-    elif any(image.coloured for image in decoded.values()):
-        log.info("The paper preset sees these images in grey. The default one uses their colour.")
+    contents = _contents(entries, list(decoded.values()), settings)
     splits, origins = split.assign(entries, contents, settings.train_per_class, settings.split_seed)
 
     # Test images must decide neither the working images' height nor their channels.
@@ -92,10 +75,10 @@ def load(
         framing = settled
         decoded, _ = read(entries, framing)
     images = list(decoded.values())
-    if COLOUR in framing.channels and not any(
-        has_colour(images[index].pixels[-1]) for index in trained
-    ):
-        framing = replace(framing, channels=framing.channels[:-1])
+    if not any(images[index].tinted for index in trained):
+        framing = replace(framing, channels=tuple(c for c in framing.channels if c != COLOUR))
+    if not settings.graded and any(image.coloured for image in images):
+        log.info("The paper preset sees these images in grey. The default one uses their colour.")
 
     # A candidate is judged without its own source, so a class's only image is followed by copies.
     sizes = Counter(entries[index].label for index in trained)
@@ -103,13 +86,9 @@ def load(
     rows = np.sort(np.append(np.arange(len(entries)), np.repeat(alone, COPIES))).astype(np.int64)
     first_row = np.searchsorted(rows, np.arange(len(entries))).astype(np.int32)
     pixels = np.stack([images[row].pixels[: len(framing.channels)] for row in rows])
-    for index in alone:
-        entry = entries[index]
-        for row, copy in enumerate(
-            warped_copies(framing.cut(entry.picture or entry.file, entry.box).picture, framing),
-            first_row[index] + 1,
-        ):
-            pixels[row] = framing.working(copy)
+    copies = run(partial(_copies, framing), [entries[index] for index in alone])
+    for index, warped in zip(alone, copies, strict=True):
+        pixels[first_row[index] + 1 :][:COPIES] = warped
     return Images(
         pixels=pixels,
         detail=np.stack([images[row].detail for row in rows]),
@@ -125,18 +104,61 @@ def load(
 
 
 class _Decoded(NamedTuple):
-    pixels: NDArray[np.uint8]
     detail: NDArray[np.uint8]
     box: Box
     either_way: bytes  # a digest that the picture shares with its mirror image
-    coloured: bool
+    coloured: bool  # the picture, at all
+    pixels: NDArray[np.uint8] = np.empty(0, np.uint8)
+    digest: bytes = b""  # of `pixels`
+    tinted: bool = False  # the colour channel, visibly
 
 
-def _decode(framing: Framing, detail: tuple[int, int], entry: Entry) -> _Decoded:
-    picture, box = framing.cut(entry.picture or entry.file, entry.box)
-    rgb = picture.convert("RGB")
-    either_way = min(hashlib.sha256(way.tobytes()).digest() for way in (rgb, ImageOps.mirror(rgb)))
-    coloured = rgb.getchannel("R") != rgb.getchannel("B")
-    return _Decoded(
-        framing.working(picture), resized(picture.convert("L"), *detail), box, either_way, coloured
-    )
+def _decode(
+    framing: Framing, detail: tuple[int, int], entries: Sequence[Entry]
+) -> list[_Decoded | InputError]:
+    small = []
+
+    def read(entry: Entry) -> _Decoded:
+        picture, box = framing.cut(entry.picture or entry.file, entry.box)
+        small.append(framing.shrink(picture))
+        grey = picture.convert("L")
+        coloured = picture.mode == "RGB" and picture != grey.convert("RGB")
+        ways = (picture, ImageOps.mirror(picture)) if coloured else (grey, ImageOps.mirror(grey))
+        either_way = min(hashlib.sha256(way.tobytes()).digest() for way in ways)
+        return _Decoded(resized(grey, *detail), box, either_way, coloured)
+
+    outcomes = [attempt(read, entry) for entry in entries]
+    working: Iterator[NDArray[np.uint8]] = iter(framing.working(small) if small else ())
+    for index, outcome in enumerate(outcomes):
+        if isinstance(outcome, _Decoded):
+            pixels = next(working)
+            tinted = (
+                COLOUR in framing.channels and entries[index].coloured and has_colour(pixels[-1])
+            )
+            digest = hashlib.sha256(pixels.tobytes()).digest()
+            outcomes[index] = outcome._replace(pixels=pixels, digest=digest, tinted=tinted)
+    return outcomes
+
+
+def _contents(
+    entries: Sequence[Entry], images: Sequence[_Decoded], settings: Settings
+) -> Sequence[Hashable]:
+    """Give values that are equal for identical images, and refuse one under two labels."""
+    contents: list[Hashable] = [image.digest for image in images]
+    if entries[0].picture is None:
+        split.check_labels(entries, contents)
+    else:  # scikit-learn's estimators take conflicting labels as noise
+        contents = list(zip(contents, (entry.label for entry in entries), strict=True))
+    if not settings.graded:
+        return contents
+    # The default recogniser sees mirror images alike, so within a class they are repeats too.
+    first: dict[Hashable, Hashable] = {}
+    return [
+        first.setdefault((entry.label, image.either_way), content)
+        for entry, image, content in zip(entries, images, contents, strict=True)
+    ]
+
+
+def _copies(framing: Framing, entry: Entry) -> NDArray[np.uint8]:
+    picture, _ = framing.cut(entry.picture or entry.file, entry.box)
+    return framing.working([framing.shrink(copy) for copy in warped_copies(picture, framing)])

@@ -1,12 +1,17 @@
 """Choose the images to use, and divide them into training and test images."""
 
+import logging
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from distfrag.errors import InputError, listed
 from distfrag.images.entries import DUPLICATE, TEST, TRAIN, Entry, canonical
+
+log = logging.getLogger(__name__)
 
 
 def excluded(entry: Entry, pattern: str) -> bool:
@@ -15,6 +20,21 @@ def excluded(entry: Entry, pattern: str) -> bool:
     glob = canonical(pattern).replace("\\", "/").removeprefix("./").removeprefix("**/").rstrip("/")
     runs = ("/".join(path.parts[i:j]) for j in range(1, len(path.parts) + 1) for i in range(j))
     return any(fnmatchcase(run, glob) for run in runs)
+
+
+def grouped(entries: Sequence[Entry], pattern: str) -> list[Entry]:
+    """Group entries by what a pattern finds in their file names: its brackets, or else all."""
+    regrouped, unmatched = [], []
+    for entry in entries:
+        found = re.search(canonical(pattern), PurePosixPath(entry.path).name)
+        key = "/".join(found.groups("") or [found[0]]) if found else ""
+        regrouped.append(replace(entry, group=key or entry.group))
+        unmatched += [entry.path] * (not key)
+    if entries and len(unmatched) == len(entries):
+        raise InputError(f"--group-by '{pattern}' finds nothing in names such as {unmatched[0]}.")
+    if unmatched:
+        log.warning(listed(f"--group-by '{pattern}' finds nothing in:", unmatched, 5))
+    return regrouped
 
 
 def subset(entries: Sequence[Entry], fewest: int, most: int | None, seed: int) -> list[Entry]:

@@ -4,18 +4,21 @@ import hashlib
 import logging
 import statistics
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from distfrag.errors import InputError, listed
 from distfrag.images import channels, split
-from distfrag.images.decode import BadImageError, decode, from_memory, header
+from distfrag.images.decode import decode, from_memory, header
 from distfrag.images.entries import TEST, TRAIN, Entry
+from distfrag.images.files import BadImageError
 from distfrag.images.folders import read_folder
 from distfrag.images.manifest import read_manifest
+from distfrag.images.reading import attempt, batches, on_threads, sort_out
 from distfrag.images.working import Framing, fixed_box
 from distfrag.settings import LARGEST_SIDE, Settings
 
@@ -23,8 +26,6 @@ log = logging.getLogger(__name__)
 
 #: A class's number shares 32 bits with a score while thresholds are sought.
 MOST_CLASSES = 2**16 - 1
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -41,22 +42,26 @@ class Survey:
         """Whether any training image may have colour."""
         return any(entry.coloured for entry in self.training)
 
-    def digest(self) -> str:
+    def digest(self, threads: int = 1) -> str:
         """Hash the images' contents and all that is said of them, wherever their folder lies."""
         total = hashlib.sha256()
-        for entry in self.entries:
-            if entry.picture is None:
-                with entry.file.open("rb") as stream:
-                    total.update(hashlib.file_digest(stream, "sha256").digest())
-            else:
-                total.update(entry.picture.tobytes())
+        hashed = on_threads(threads)(lambda some: [*map(_content, some)], [*batches(self.entries)])
+        for entry, content in zip(self.entries, chain.from_iterable(hashed), strict=True):
+            total.update(content)
             total.update(
                 repr((entry.label, entry.path, entry.box, entry.split, entry.group)).encode()
             )
         return total.hexdigest()
 
 
-def survey(source: Path, settings: Settings) -> Survey:
+def _content(entry: Entry) -> bytes:
+    if entry.picture is not None:
+        return entry.picture.tobytes()
+    with entry.file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").digest()
+
+
+def survey(source: Path, settings: Settings, threads: int = 1) -> Survey:
     """List a folder or manifest, take the subset that `settings` ask for, and check it."""
     if not source.exists():
         raise InputError(f"{source} does not exist.")
@@ -71,17 +76,20 @@ def survey(source: Path, settings: Settings) -> Survey:
     )
     entries = split.thin(entries, settings.train_per_class, settings.split_seed)
 
+    if settings.group_by:
+        entries = split.grouped(entries, settings.group_by)
     boxed = any(entry.box for entry in entries if entry.split != TEST)
 
     def framed(entry: Entry) -> Entry:
-        box, coloured = header(entry.file, entry.box or fixed_box(settings.crop))
-        return replace(entry, box=box, coloured=coloured)
+        return replace(entry, **header(entry.file, entry.box or fixed_box(settings.crop))._asdict())
 
     try:
-        found, skipped = read_each(framed, entries, skip_bad=settings.skip_bad)
+        outcomes = (attempt(framed, entry) for entry in entries)
+        found, skipped = sort_out(entries, outcomes, skip_bad=settings.skip_bad)
     except BadImageError:
         # The job stops anyway, so look past the headers too, and name every damaged file at once.
-        read_each(lambda entry: decode(entry.file, (), 0)[1], entries, skip_bad=False)
+        decoded = partial(attempt, lambda entry: decode(entry.file, (), 0)[1])
+        sort_out(entries, on_threads(threads)(decoded, entries), skip_bad=False)
         raise
     entries = sorted(found.values())
     check_classes(entries)
@@ -149,48 +157,3 @@ def framing_for(training: Sequence[Entry], settings: Settings) -> Framing:
         )
     names = channels.CHANNELS if settings.graded else (channels.GREY,)
     return Framing(settings.crop or (), height, settings.width, names)
-
-
-def read_each(
-    read: Callable[[Entry], Result],
-    entries: Sequence[Entry],
-    *,
-    skip_bad: bool,
-    threads: int = 1,
-    progress: Callable[[int, int], None] = lambda done, total: None,
-) -> tuple[dict[int, Result], list[str]]:
-    """Read every file, then name all those that failed. Give the results by index."""
-
-    def attempt(entry: Entry) -> Result | InputError:
-        try:
-            return read(entry)
-        except InputError as error:
-            return error
-
-    results = {}
-    bad: list[str] = []
-    misframed: list[str] = []
-    pool = ThreadPoolExecutor(threads)
-    try:
-        outcomes: Iterable[Result | InputError] = (pool.map if threads > 1 else map)(
-            attempt, entries
-        )
-        for index, (entry, outcome) in enumerate(zip(entries, outcomes, strict=True)):
-            if isinstance(outcome, InputError):
-                (bad if isinstance(outcome, BadImageError) else misframed).append(
-                    f"{entry.path}: {outcome}"
-                )
-            else:
-                results[index] = outcome
-            progress(index + 1, len(entries))
-    finally:
-        pool.shutdown(cancel_futures=True)
-    if bad and not skip_bad:
-        raise BadImageError(
-            listed(
-                "These images cannot be read. Mend them, or go on with --skip-bad:", bad, limit=None
-            )
-        )
-    if misframed:
-        raise InputError(listed("The crop does not fit these images:", misframed))
-    return results, bad

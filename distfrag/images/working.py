@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from distfrag.images.backdrop import find_object
-from distfrag.images.channels import channels
+from distfrag.images.channels import Shrunk, channels, shrink
 from distfrag.images.decode import decode, from_memory
 from distfrag.images.entries import Box
 
@@ -75,9 +75,13 @@ class Framing:
             square, tuple(box[side % 2] + round(edge * scale) for side, edge in enumerate(found))
         )
 
-    def working(self, picture: Image.Image) -> NDArray[np.uint8]:
-        """Resize a cut picture, and compute its channels."""
-        return channels(picture, self.channels, self.height, self.width)
+    def shrink(self, picture: Image.Image) -> Shrunk:
+        """Resize a cut picture."""
+        return shrink(picture, self.channels, self.height, self.width)
+
+    def working(self, pictures: Sequence[Shrunk]) -> NDArray[np.uint8]:
+        """Compute the channels of resized pictures. Many at once are quicker, and free the GIL."""
+        return channels(pictures, self.channels)
 
     def locate(self, box: Sequence[float], frame: Sequence[int]) -> Box:
         """Carry `(left, top, right, bottom)` from a working image to the image cut at `frame`."""

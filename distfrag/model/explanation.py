@@ -77,7 +77,7 @@ class Explanation(Weighing):
 
 def explain(model: Recogniser, cut: Cut) -> Explanation:
     """Split the two best classes' scores over the fragments, and find where each matched."""
-    pixels = model.framing.working(cut.picture)[np.newaxis]
+    pixels = model.framing.working([model.framing.shrink(cut.picture)])
     said = model.judge(pixels)
     winner, runner_up = np.searchsorted(model.classes, [said.label[0], said.runner_up[0]])
     weighed = weigh_up(model, pixels[0], model.find(pixels)[..., 0], (winner, runner_up))

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from distfrag.errors import InputError
 from distfrag.fragments.candidates import Columns
 from distfrag.fragments.thresholds import COMPACT
+from distfrag.images.channels import Shrunk
 from distfrag.images.working import Framing, ImageLike, is_one_image
 from distfrag.model.calibration import Calibration
 from distfrag.model.graded import GradedVotes
@@ -70,9 +71,9 @@ class Recogniser:
     def working(self, images: Iterable[ImageLike]) -> Iterator[NDArray[np.uint8]]:
         """Turn images into working images, a batch at a time."""
 
-        def one(index: int, image: ImageLike) -> NDArray[np.uint8]:
+        def one(index: int, image: ImageLike) -> Shrunk:
             try:
-                return self.framing.working(self.framing.cut(image).picture)
+                return self.framing.shrink(self.framing.cut(image).picture)
             except InputError as error:
                 raise InputError(
                     f"{image if isinstance(image, str | PathLike) else f'Image {index}'}: {error}"
@@ -82,7 +83,7 @@ class Recogniser:
         if not (batch := list(islice(numbered, BATCH))):
             raise InputError("There are no images to recognise.")
         while batch:
-            yield np.stack([one(*item) for item in batch])
+            yield self.framing.working([one(*item) for item in batch])
             batch = list(islice(numbered, BATCH))
 
     def judge(self, pixels: NDArray[np.uint8], reject: float | None = None) -> Recognition:

@@ -7,6 +7,7 @@ from typing import Any
 
 from distfrag.errors import InputError
 from distfrag.images.loading import Images, load
+from distfrag.images.reading import on_threads
 from distfrag.images.survey import survey, survey_arrays
 from distfrag.job import Place, inside, resolve
 from distfrag.model.recogniser import Recogniser
@@ -66,6 +67,5 @@ def _quietly(title: str, done: int, total: int) -> None:
 def load_images(source: str | Path, **options: Any) -> Images:
     """Find, decode, resize and split images as a run with these options would."""
     job = resolve(source, options)
-    return load(
-        survey(job.source, job.settings), job.settings, job.execution.workers or machine.cores()
-    )
+    threads = job.execution.workers or machine.cores()
+    return load(survey(job.source, job.settings, threads), job.settings, on_threads(threads))

@@ -4,13 +4,14 @@ import json
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from distfrag.errors import InputError
 from distfrag.images.loading import load
+from distfrag.images.reading import on_threads
 from distfrag.images.survey import Survey, survey
 from distfrag.job import Job
 from distfrag.pipeline.limits import refuse_if_too_large
@@ -18,8 +19,10 @@ from distfrag.pipeline.order import BY_NAME, Stage, fingerprints, up_to
 from distfrag.pipeline.plan import Plan, plan_for
 from distfrag.pipeline.resume import Ledger, protect
 from distfrag.pipeline.reuse import Lender
+from distfrag.runtime import machine
 from distfrag.runtime.blas import at_most
 from distfrag.runtime.scheduler import Needs, Progress, Scheduler, start
+from distfrag.settings import PROCESSES
 from distfrag.stages.context import Context
 from distfrag.stages.differences import check_pairs
 from distfrag.stages.metrics import summarise
@@ -33,13 +36,19 @@ from distfrag.store.schema import METRICS
 log = logging.getLogger(__name__)
 
 _SCORE = BY_NAME["score"]
+#: Up to so many pixels, decoding is mostly Python, which only processes can share out.
+_SMALL_IMAGE = 2**20
 
 
 def execute(job: Job, progress: Progress) -> dict[str, Any]:
     """Run or resume a job on files, and give its metrics."""
     if job.out is None:
         raise InputError("Say where the run goes, with --out or an `out` line in the job file.")
-    with completed(job, partial(survey, job.source, job.settings), progress) as (_, metrics):
+    report = job.execution.performance_report
+    if report and isinstance(job.out, Path) and report.is_relative_to(job.out):
+        raise InputError(f"Put the performance report outside the run's folder, {job.out}.")
+    find = partial(survey, job.source, job.settings, machine.cores())
+    with completed(job, find, progress) as (_, metrics):
         return metrics
 
 
@@ -49,7 +58,7 @@ def completed(
 ) -> Iterator[tuple[RunStore, dict[str, Any]]]:
     """Run a job, in memory if it has no folder, and lend its store and metrics.
 
-    The folder changes only once every check has passed. If another driver has it, `queue` says to
+    The run changes only once every check has passed. If another driver has it, `queue` says to
     wait rather than refuse.
     """
     began = time.perf_counter()
@@ -58,17 +67,27 @@ def completed(
     check_pairs(job.settings, (entry.label for entry in found.entries))
     plan = plan_for(found, job)
     refuse_if_too_large(plan, job.out)
-    expected = fingerprints(found.digest(), job.settings)
+    expected = fingerprints(found.digest(plan.threads), job.settings)
     protect(previous, expected, job)
     lender = Lender.find(job, expected)
-    load_images = cache(
-        partial(load, found, job.settings, plan.threads, partial(progress, "ingest"))
-    )
-    if not lender and not previous.holds("ingest", expected["ingest"]):
-        load_images()  # damaged images stop the run here
-    surveying = time.perf_counter() - began
+    ingesting = time.perf_counter() - began
 
-    with _staffed(job, plan, progress, queue) as (scheduler, store):
+    with ExitStack() as stack:
+        # A cluster is not kept waiting while the driver decodes, but local processes can help.
+        hire = cache(lambda: stack.enter_context(_workers(plan, progress)))
+        run = on_threads(plan.threads, partial(progress, "ingest"))
+        small = max(entry.pixels for entry in found.entries) <= _SMALL_IMAGE
+        if plan.execution.scheduler == PROCESSES and small:
+            run = partial(hire().map, "ingest")
+        load_images = cache(partial(load, found, job.settings, run))
+        if not lender and not previous.holds("ingest", expected["ingest"]):
+            began = time.perf_counter()
+            load_images()  # damaged images stop the run here
+            ingesting += time.perf_counter() - began
+
+        scheduler = hire()
+        store = stack.enter_context(folder.claim(job.out, wait=queue) if job.out else in_memory())
+        scheduler.backend.require(store.probe)
         matrix = lender.matrix if lender else Matrix(store, expected["score"])
         if lender and matrix.exists():
             scheduler.backend.require(matrix.check)
@@ -79,7 +98,7 @@ def completed(
                 ledger.give_up(stage)
             else:
                 work = lender.instead_of(stage) if lender else stage
-                _ensure(work, context, ledger, surveying * (stage.name == "ingest"))
+                _ensure(work, context, ledger, ingesting * (stage.name == "ingest"))
             load_images.cache_clear()  # they are in the store now
             if stage.name == "fit" and job.execution.discard_scores:
                 ledger.give_up(_SCORE)
@@ -91,24 +110,13 @@ def completed(
 
 
 @contextmanager
-def _staffed(
-    job: Job, plan: Plan, progress: Progress, queue: bool
-) -> Iterator[tuple[Scheduler, RunStore]]:
-    """Gather the workers and take the folder, and make sure that they see it."""
-    report = job.execution.performance_report
-    if report and isinstance(job.out, Path) and report.is_relative_to(job.out):
-        raise InputError(f"Put the performance report outside the run's folder, {job.out}.")
-    prepare = partial(warm_up, job.settings.windows)
+def _workers(plan: Plan, progress: Progress) -> Iterator[Scheduler]:
+    prepare = partial(warm_up, plan.shape.settings.windows)
     prepare()  # here first, so that workers find the kernels compiled
     needs = Needs(prepare, cool_down, plan.process_memory, plan.task_memory)
     try:
-        with (
-            start(plan.execution, plan.workers, needs, progress) as scheduler,
-            folder.claim(job.out, wait=queue) if job.out else in_memory() as store,
-            at_most(plan.threads),
-        ):
-            scheduler.backend.require(store.probe)
-            yield scheduler, store
+        with at_most(plan.threads), start(plan.execution, plan.workers, needs, progress) as workers:
+            yield workers
     finally:
         cool_down()
 

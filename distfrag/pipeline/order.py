@@ -32,6 +32,7 @@ class Stage:
     files: tuple[str, ...] = ()
 
 
+#: `group_by` is not among these: the groups that it makes are in the digest of the images.
 _INPUT = (
     "exclude",
     "skip_bad",

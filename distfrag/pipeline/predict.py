@@ -7,14 +7,12 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
-from threadpoolctl import threadpool_limits
-
 from distfrag.errors import InputError
 from distfrag.images.entries import Entry, canonical
 from distfrag.images.folders import images_under
 from distfrag.images.manifest import read_manifest
 from distfrag.model.recogniser import BATCH, Recogniser, Recognition
+from distfrag.runtime.blas import at_most
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ def predict(
     model.check_reject(reject)
     remaining = iter(entries)
     ahead: deque[Future[Batch]] = deque()
-    with ThreadPoolExecutor(workers) as pool, threadpool_limits(1):
+    with ThreadPoolExecutor(workers) as pool, at_most(1):
         while batch := list(islice(remaining, BATCH)):
             ahead.append(pool.submit(_recognise, model, batch, reject))
             if len(ahead) > workers:
@@ -56,11 +54,12 @@ def predict(
 
 
 def _recognise(model: Recogniser, entries: list[Entry], reject: float | None) -> Batch:
-    paths, pixels, problems = [], [], []
+    paths, pictures, problems = [], [], []
     for entry in entries:
         try:
-            pixels.append(model.framing.working(model.framing.cut(entry.file, entry.box).picture))
+            pictures.append(model.framing.shrink(model.framing.cut(entry.file, entry.box).picture))
             paths.append(entry.path)
         except InputError as error:
             problems.append(f"{entry.path}: {error}")
-    return Batch(paths, model.judge(np.stack(pixels), reject) if pixels else None, problems)
+    said = model.judge(model.framing.working(pictures), reject) if pictures else None
+    return Batch(paths, said, problems)

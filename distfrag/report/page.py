@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from numpy.typing import NDArray
 
 from distfrag.evaluation.borders import border_warning
+from distfrag.evaluation.copies import copy_warning
 from distfrag.report import content
 from distfrag.report.pictures import MOST_PICTURES, data_urls, tinted
 
@@ -93,6 +94,7 @@ def render(found: content.Findings, album: Album, metrics: Mapping[str, Any]) ->
         influence=urls[0],
         channels=content.channel_shares(found.model),
         warning=metrics["borders"]["predicts_class"] and border_warning(metrics["borders"]),
+        copies=(copies := metrics["near_copies"]) and copies["images"] and copy_warning(copies),
         unshown=int(album.original.sum()) - len(shown),
         versions={
             "distfrag": metrics["version"],

@@ -27,7 +27,7 @@ def summarise(store: RunStore, record: Record) -> dict[str, Any]:
         fragments = dict(zip(FAMILIES, counts.tolist(), strict=True))
     return {
         **{name: deciding.get(name) for name in ("accuracy", "balanced_accuracy", "mean_roc_area")},
-        **{name: evaluated.get(name) for name in ("calibration_error", "borders")},
+        **{name: evaluated.get(name) for name in ("calibration_error", "borders", "near_copies")},
         "validation": store.attributes("validation") if record.finished("fit") else None,
         "differences": _differences(store) if record.finished("differences") else None,
         "classes": len(set(label.tolist())),

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from distfrag.images.decode import BadImageError, decode, header
+from distfrag.images.decode import decode, header
+from distfrag.images.files import BadImageError
 from tests.sample import save, texture
 
 PIXELS = texture(np.random.default_rng(0), (40, 30)).clip(0, 255).astype(np.uint8)

@@ -16,7 +16,9 @@ COLOURED = (
 
 
 def planes(pixels):
-    return channels.channels(Image.fromarray(pixels), channels.CHANNELS, 40, 32)
+    return channels.channels(
+        [channels.shrink(Image.fromarray(pixels), channels.CHANNELS, 40, 32)], channels.CHANNELS
+    )[0]
 
 
 def test_mirroring_the_channels_equals_the_channels_of_the_mirror_image():
