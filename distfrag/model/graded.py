@@ -6,13 +6,14 @@ the difference a small weight, rather than none, gains what mirroring gains on f
 tells left from right when nothing else does.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from distfrag.fragments.compiled import kernel
 from distfrag.fragments.templates import TOP_LEVEL
 from distfrag.model.ridge import Parts, Ridge
 from distfrag.model.training import Lesson, Levels
@@ -22,8 +23,6 @@ from distfrag.model.votes import Evidence, Votes
 _CEILING = 1.05
 #: Added to a fragment's spread of grades, so that a nearly constant one is not magnified.
 _LEAST_SPREAD = 0.01
-#: So many grades are kept between the passes of a fit.
-KEPT_GRADES = 2**26
 
 
 class Tuning(NamedTuple):
@@ -86,6 +85,9 @@ def grades(levels: NDArray[np.uint16]) -> NDArray[np.float32]:
     return graded
 
 
+_GRADES = grades(np.arange(2**16).astype(np.uint16))
+
+
 def _stand_ins(lesson: Lesson, values: NDArray[np.float32]) -> NDArray[np.float32]:
     """Give each fragment's mean of `values` over the other images of its source's class.
 
@@ -103,77 +105,80 @@ def _stand_ins(lesson: Lesson, values: NDArray[np.float32]) -> NDArray[np.float3
     return means
 
 
-class _Features:
-    """Lessons' standardised grades, worked out again a lesson at a time if they are many."""
+@dataclass(frozen=True)
+class Marked:
+    """A lesson, and what standardises its grades."""
 
-    def __init__(self, lessons: Sequence[Lesson]) -> None:
-        self._lessons, self._scales = lessons, []
-        self._kept: list[Parts] = []
-        self.count = sum(len(lesson.fragments) for lesson in lessons)
-        self._overall = np.zeros(len(lessons[0].labels), np.float32)
-        for lesson in lessons:
-            values = grades(lesson.levels)
-            values[_own_sources(lesson)] = stand_in = _stand_ins(lesson, values)
-            usual = values.mean(axis=2)
-            spread = values.mean(axis=0).std(axis=1) + np.float32(_LEAST_SPREAD)
-            self._scales.append((usual, spread, stand_in))
-            parts = _parts(_standardised(values, usual, spread))
-            self._overall += parts[0].sum(axis=0) / self.count
-            if 2 * self.count * len(self._overall) <= KEPT_GRADES:
-                self._kept.append(parts)
-        for parts in self._kept:
-            self._centre(parts)
-        self.usual, self.spread, self.stand_in = (
-            np.concatenate(each, axis=-1) for each in zip(*self._scales, strict=True)
-        )
+    lesson: Lesson
+    usual: NDArray[np.float32]
+    spread: NDArray[np.float32]
+    stand_in: NDArray[np.float32]
+    total: NDArray[np.float32]  # (image,): the sum over fragments of the views' standardised mean
 
-    def batches(self) -> Iterable[Parts]:
-        """Give each lesson's `(part, fragment, image)`."""
-        return self._kept or map(self._again, self._lessons, self._scales)
-
-    def _again(self, lesson: Lesson, scale: tuple[NDArray[np.float32], ...]) -> Parts:
-        (usual, spread, stand_in), values = scale, grades(lesson.levels)
-        values[_own_sources(lesson)] = stand_in
-        return self._centre(_parts(_standardised(values, usual, spread)))
-
-    def _centre(self, parts: Parts) -> Parts:
-        parts[0] -= self._overall  # how well an image matches everything says nothing of its class
+    def parts(self, overall: NDArray[np.float32]) -> Parts:
+        """Give the views' mean, less each image's `overall` one, and half their difference."""
+        levels, sources = self.lesson.levels, self.lesson.fragments.source.astype(np.int64)
+        parts = np.empty(levels.shape, np.float32)
+        scale = self.usual, self.spread, self.stand_in
+        _fill_parts(np.ascontiguousarray(levels), _GRADES, sources, scale, overall, parts)
         return parts
 
 
-def _own_sources(lesson: Lesson) -> tuple[Any, ...]:
-    return slice(None), np.arange(len(lesson.fragments)), lesson.fragments.source
+def mark(lesson: Lesson) -> Marked:
+    """Measure a lesson's grades, with a stand-in for each fragment's match with its own source."""
+    values, sources = grades(lesson.levels), lesson.fragments.source
+    values[:, np.arange(len(sources)), sources] = stand_in = _stand_ins(lesson, values)
+    usual, mean = values.mean(axis=2), values.mean(axis=0)
+    spread = mean.std(axis=1) + np.float32(_LEAST_SPREAD)
+    total = _standardised(mean, usual.mean(axis=0), spread).sum(axis=0)
+    return Marked(lesson, usual, spread, np.ascontiguousarray(stand_in), total)
 
 
-def _parts(views: Evidence) -> Parts:
-    """Turn the two views, in place, into their mean and half their difference."""
-    mean, difference = views
-    difference -= mean
-    difference *= -0.5
-    mean -= difference
-    return views
+@kernel
+def _fill_parts(
+    levels: Levels,
+    table: NDArray[np.float32],
+    sources: NDArray[np.int64],
+    scale: tuple[NDArray[np.float32], ...],
+    overall: NDArray[np.float32],
+    parts: Parts,
+) -> None:
+    usual, spread, stand_in = scale
+    for row in range(len(sources)):
+        plain, mirror, half = parts[0, row], parts[1, row], np.float32(0.5) / spread[row]
+        for view in range(2):
+            for image in range(len(overall)):
+                parts[view, row, image] = table[levels[view, row, image]]
+            parts[view, row, sources[row]] = stand_in[view, row]
+        for image in range(len(overall)):
+            a, b = plain[image] - usual[0, row], mirror[image] - usual[1, row]
+            plain[image], mirror[image] = (a + b) * half - overall[image], (a - b) * half
 
 
-def fit_graded(lessons: Sequence[Lesson], tunings: Sequence[Tuning]) -> Iterator[GradedVotes]:
-    """Regress the classes on the fragments' grades, once for each tuning.
+def fit_graded(batches: Sequence[Marked], tunings: Sequence[Tuning]) -> Iterator[GradedVotes]:
+    """Regress the classes on the grades of batches of fragments, once for each tuning.
 
-    The lessons have the same images, and a batch of the fragments each.
+    Grades take twice the memory of scores, so each pass works them out again.
     """
-    features, labels = _Features(lessons), lessons[0].labels
-    sizes = np.bincount(labels[lessons[0].original])
+    usual, spread, stand_in = (
+        np.concatenate([getattr(batch, name) for batch in batches], axis=-1)
+        for name in ("usual", "spread", "stand_in")
+    )
+    # How well an image matches everything says nothing of its class.
+    overall = np.sum([batch.total for batch in batches], axis=0) / np.float32(len(spread))
+    labels = batches[0].lesson.labels
+    sizes = np.bincount(labels[batches[0].lesson.original])
     targets = np.eye(len(sizes), dtype=np.float32)[labels]
-    ridge = Ridge(features.batches, 2 * features.count, targets - targets.mean(axis=0))
+    targets -= targets.mean(axis=0)
+    ridge = Ridge(lambda: (batch.parts(overall) for batch in batches), 2 * len(spread), targets)
     for tuning in tunings:
-        variances = np.divide([1, tuning.handedness], features.count, dtype=np.float32)
-        by_view = [
-            np.stack([on_mean + on_difference, on_mean - on_difference]) / 2
-            for on_mean, on_difference in ridge.solve(variances, tuning.penalty)
-        ]
-        weights = _evened(np.concatenate(by_view, axis=1), sizes)
-        del by_view
-        yield GradedVotes(
-            weights, features.usual, features.spread, features.stand_in, tuning.handedness
-        )
+        variances = np.divide([1, tuning.handedness], len(spread), dtype=np.float32)
+        weights, done = np.empty((2, len(spread), len(sizes)), np.float32), 0
+        for on_mean, on_difference in ridge.solve(variances, tuning.penalty):
+            rows = slice(done, done := done + len(on_mean))
+            weights[0, rows] = (on_mean + on_difference) / 2
+            weights[1, rows] = (on_mean - on_difference) / 2
+        yield GradedVotes(_evened(weights, sizes), usual, spread, stand_in, tuning.handedness)
 
 
 def _evened(weights: NDArray[np.float32], sizes: NDArray[np.int64]) -> NDArray[np.float32]:

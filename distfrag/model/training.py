@@ -71,7 +71,7 @@ class Finder:
 
 def batch_size(images: int) -> int:
     """Say how many fragments make a lesson: enough to repay preparing the images for them."""
-    return max(2048, 2**21 // images)
+    return max(1024, 2**21 // images)
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ regression alone would flatter, since it has supplied fragments and steered thei
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +19,9 @@ from distfrag.fragments.thresholds import DISTINCTIVE, FAMILIES, best_detectors
 from distfrag.images.channels import mirrored
 from distfrag.model.binary import fit_binary, joined
 from distfrag.model.calibration import fit_sharpness
-from distfrag.model.graded import TUNINGS, Tuning, fit_graded
+from distfrag.model.graded import TUNINGS, Tuning, fit_graded, mark
 from distfrag.model.training import Fragments, Lesson, Levels, Training, batch_size
+from distfrag.model.votes import Votes
 from distfrag.settings import Settings
 
 FOLDS = 5
@@ -58,6 +60,16 @@ class Verdict:
     held: NDArray[np.int64]
     scores: NDArray[np.float32]
     strangers: NDArray[np.float32]
+
+
+def study(lesson: Lesson, settings: Settings) -> Any:
+    """Do all that can be done with one batch of fragments alone."""
+    return mark(lesson) if settings.graded else fit_binary(lesson)
+
+
+def learn(studied: Sequence[Any], tunings: Sequence[Tuning], settings: Settings) -> Iterable[Votes]:
+    """Weigh all the batches under each tuning. The paper's recogniser has nothing to tune."""
+    return fit_graded(studied, tunings) if settings.graded else [joined(studied)]
 
 
 def fold_counts(images: int, classes: int) -> tuple[int, int]:
@@ -100,18 +112,20 @@ def try_fold(fold: Fold, settings: Settings) -> Trial:
         np.empty((len(tunings), 0, len(training.classes)), np.float32),
         np.empty((len(tunings), 0), np.float32),
     )
-    taught = list(_teach(fold, asked, settings)) if len(asked) and len(fold.candidates) else []
-    if not taught:
+    if not (len(asked) and len(fold.candidates)):
         return nothing
-    lessons = [lesson for lesson, _ in taught]
-    levels = np.concatenate([levels for _, levels in taught], axis=1)
-    del taught
-    every = (
-        fit_graded(lessons, tunings) if settings.graded else [joined([*map(fit_binary, lessons)])]
-    )
+    studied, levels = [], []
+    for lesson, in_asked in _teach(fold, asked, settings):
+        studied.append(study(lesson, settings))
+        levels.append(in_asked)
+    if not studied:
+        return nothing
+    del fold  # its matrix, before the ridge needs the memory
+
     evidence, scores, resemblances = None, [], []
-    for votes in every:
-        evidence = votes.evidence(levels) if evidence is None else evidence  # alike for all tunings
+    for votes in learn(studied, tunings, settings):
+        if evidence is None:  # it is alike under every tuning
+            evidence, levels = votes.evidence(np.concatenate(levels, axis=1)), []
         scores.append(votes.scores(evidence))
         resemblances.append(votes.resemblance(evidence, scores[-1]))
     if scores[0].shape[1] < len(training.classes):

@@ -8,7 +8,7 @@ from distfrag.fragments.correlation import moved_windows
 from distfrag.fragments.lanes import LANES
 from distfrag.images.survey import Survey
 from distfrag.job import Job
-from distfrag.model.graded import KEPT_GRADES, TUNINGS
+from distfrag.model.graded import TUNINGS
 from distfrag.model.training import batch_size
 from distfrag.pipeline.shape import Shape
 from distfrag.report.pictures import MOST_PICTURES
@@ -198,8 +198,8 @@ class Plan:
         if not job.settings.graded:
             return weights + batch
         unknowns = min(job.columns, 2 * fragments)
-        held = scores <= KEPT_GRADES or unknowns < job.columns
-        return 2 * scores + (4 * scores if held else batch) + 8 * unknowns**2 + weights
+        grades = 8 * scores if unknowns < job.columns else 2 * batch
+        return 2 * scores + grades + 8 * unknowns**2 + weights
 
     def _ridge(self, fragments: int, images: float, tunings: int) -> float:
         """Seconds for the Gram matrix, and each tuning's solution and weights."""

@@ -7,13 +7,11 @@ from functools import lru_cache, partial
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag.model.binary import BinaryVotes, fit_binary, joined
 from distfrag.model.calibration import Calibration
-from distfrag.model.graded import Tuning, fit_graded
 from distfrag.model.recogniser import Recogniser
 from distfrag.model.sources import Sources, cut_out
 from distfrag.model.training import Finder, Fragments, Lesson, Training, batch_size
-from distfrag.model.validation import Fold, Trial, conclude, folds, try_fold
+from distfrag.model.validation import Fold, Trial, conclude, folds, learn, study, try_fold
 from distfrag.model.votes import Votes
 from distfrag.settings import Settings
 from distfrag.stages.context import Context, read_candidates, read_training
@@ -44,7 +42,10 @@ def run(context: Context) -> None:
         log.warning("Too few images or groups to hold any out, so probabilities are rough.")
 
     fragments = read_fragments(store)
-    votes = _weigh(context, fragments.batches(batch_size(len(training.index))), verdict.tuning)
+    batches = fragments.batches(batch_size(len(training.index)))
+    studied = scheduler.map("fit", partial(_study, store, settings), batches)
+    (votes,) = learn(studied, [verdict.tuning], settings)
+    del studied
     strangers = verdict.strangers
     if not len(strangers):
         strangers = _scrambled(training, fragments, votes, settings).astype(np.float32)
@@ -102,24 +103,11 @@ def _try_fold(
     return try_fold(Fold(training, seen, candidates, levels), settings)
 
 
-def _weigh(context: Context, batches: list[Fragments], tuning: Tuning) -> Votes:
-    """Find the fragments in the training images. Only the ridge needs all their scores at once."""
-    store, settings, scheduler = context.store, context.settings, context.scheduler
-    if not settings.graded:
-        return joined(scheduler.map("fit", partial(_weigh_binary, store, settings), batches))
-    return next(
-        fit_graded(scheduler.map("fit", partial(_find, store, settings), batches), [tuning])
-    )
-
-
-def _weigh_binary(store: RunStore, settings: Settings, fragments: Fragments) -> BinaryVotes:
-    return fit_binary(_find(store, settings, fragments))
-
-
-def _find(store: RunStore, settings: Settings, fragments: Fragments) -> Lesson:
+def _study(store: RunStore, settings: Settings, fragments: Fragments) -> object:
     training = read_training(store)
     find = Finder(training.pixels, fragments, training.framing, graded=settings.graded)
-    return Lesson(fragments, find(training.pixels), training.labels, training.original)
+    levels = np.ascontiguousarray(find(training.pixels))
+    return study(Lesson(fragments, levels, training.labels, training.original), settings)
 
 
 def _scrambled(

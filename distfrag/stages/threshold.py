@@ -29,7 +29,8 @@ def run(context: Context) -> None:
             )
             store.allocate(path, (ncc.shape[0], *rest), (ncc.chunks[0], *rest))
     store.write("thresholds", {"family": np.array(FAMILIES)})
-    bands = store.missing_bands(_PATHS.values())
+    # Last written, first read: of a matrix larger than memory, that part is still in file caches.
+    bands = store.missing_bands(_PATHS.values())[::-1]
     context.scheduler.map("threshold", partial(_threshold, store, context.matrix), bands)
 
 

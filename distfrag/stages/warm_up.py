@@ -1,6 +1,7 @@
 """Load the libraries and compiled kernels before the work, and free its memory afterwards."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from distfrag.fragments.candidates import boxes, draw_candidates
 from distfrag.fragments.correlation import Matcher, centred_windows
 from distfrag.fragments.selection import select
 from distfrag.fragments.thresholds import best_detectors
+from distfrag.model.graded import mark
+from distfrag.model.training import Fragments, Lesson
 from distfrag.stages.context import read_training
 from distfrag.stages.fit import read_fragments, saved_model
 
@@ -17,6 +20,12 @@ def warm_up(radii: Sequence[int]) -> None:
     pixels, labels = np.zeros((2, 1, 2, 2), np.uint8), np.arange(2)
     candidates = draw_candidates(labels, boxes((2, 2), [2]), None, seed=0)
     levels = Matcher(pixels, candidates, centred_windows(radii))(pixels)
+    unused: Any = labels
+    fragments = Fragments(
+        **candidates.columns(), **dict.fromkeys(("family", "window", "threshold"), unused)
+    )
+    lesson = Lesson(fragments, np.zeros((2, 2, 2), np.uint16), labels, labels >= 0)
+    mark(lesson).parts(np.zeros(2, np.float32))
     select(best_detectors(levels, candidates.source, labels).family(0).detections, labels, 1)
 
 

@@ -6,7 +6,7 @@ from sklearn.linear_model import Ridge
 from distfrag import InputError
 from distfrag.fragments.templates import TOP_LEVEL
 from distfrag.model.calibration import Calibration, fit_sharpness
-from distfrag.model.graded import Tuning, fit_graded
+from distfrag.model.graded import Tuning, fit_graded, mark
 from distfrag.model.training import Fragments, Lesson, Training
 from distfrag.model.validation import FOLDS, held_out
 
@@ -16,8 +16,11 @@ def test_scores_equal_scikit_learns_ridge_on_the_documented_features(fragments):
     random = np.random.default_rng(0)
     labels, sources = np.arange(24) // 6, random.integers(24, size=fragments)
     levels, new = (random.integers(0, TOP_LEVEL, (2, fragments, n), np.uint16) for n in (24, 7))
-    lesson = Lesson(Fragments(*[sources] * 9), levels, labels, np.ones(24, bool))
-    (votes,) = fit_graded([lesson], [Tuning(penalty=0.3, handedness=0.25)])
+    lessons = [
+        Lesson(Fragments(*[sources[rows]] * 9), levels[:, rows], labels, np.ones(24, bool))
+        for rows in np.array_split(np.arange(fragments), 3)
+    ]
+    (votes,) = fit_graded([*map(mark, lessons)], [Tuning(penalty=0.3, handedness=0.25)])
 
     seen, unseen = (-np.log(1.05 - some / TOP_LEVEL) for some in (levels, new))
     for row, source in enumerate(sources):
