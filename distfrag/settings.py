@@ -199,7 +199,6 @@ class Cluster(BaseModel):
     cores: Count | None = None
     processes: Count = 1
     tls: bool = True
-    host: str | None = None
     log_directory: File = Field(Path("worker-logs"), validate_default=True)
 
 

@@ -38,7 +38,7 @@ class Timeline:
         return self.seconds - sum(map(np.sum, self.tasks.values()))
 
     def projected(self, cores, a_task, matrix_bytes, image_bytes):
-        """Give the seconds on a cluster by what limits them, if a task costs its scheduler `a_task`.
+        """Give the seconds on a cluster by what limits them. Scheduling a task takes `a_task`.
 
         Each batch of tasks takes as long as its tightest limit. The driver has one core.
         """

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import zarr
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
@@ -82,29 +81,3 @@ def files(folder):
     return {
         str(p.relative_to(folder)): p.read_bytes() for p in Path(folder).rglob("*") if p.is_file()
     }
-
-
-def stamps(folder):
-    """When each chunk under a folder was written."""
-    return {
-        p: p.stat().st_mtime_ns
-        for p in Path(folder).rglob("*")
-        if p.is_file() and "c" in p.relative_to(folder).parts
-    }
-
-
-def assert_same_result(one, other):
-    """Compare two runs' arrays, as plain zarr reads them, and their models and predictions."""
-    a, b = (
-        {
-            path: node
-            for path, node in zarr.open_group(run / "run.zarr", mode="r").members(max_depth=None)
-            if isinstance(node, zarr.Array)
-        }
-        for run in (one, other)
-    )
-    assert a.keys() == b.keys()
-    for path in a:
-        np.testing.assert_array_equal(a[path][...], b[path][...], err_msg=path)
-    for name in ("model.distfrag", "predictions.csv"):
-        assert (one / name).read_bytes() == (other / name).read_bytes()

@@ -101,6 +101,8 @@ def from_memory(image: Image.Image | ArrayLike, box: Box) -> tuple[Image.Image, 
 def _loaded(image: Any, file: Path) -> Image.Image:
     """Decode an image. Shallow data in 16-bit colour is decoded again, for its low bytes."""
     tiles = list(image.tile)
+    if image.format == "PPM" and image.mode == "RGB" and tiles[0][::3] == ("ppm", ("RGB", 65535)):
+        image.tile = tiles = [tiles[0]._replace(codec_name="raw", args="RGB;16B")]
     image.load()
     deep = tiles and _DEEP_COLOUR.search(str(tiles[0].args))
     if not deep or max(high for _, high in image.getextrema()[:3]) >= _DIM:

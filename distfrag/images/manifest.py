@@ -5,6 +5,7 @@ import io
 import math
 import unicodedata
 from collections.abc import Iterator, Sequence
+from itertools import product, starmap
 from pathlib import Path
 
 from distfrag.errors import InputError, listed
@@ -43,8 +44,7 @@ def read_manifest(manifest: Path, *, labelled: bool = True) -> list[Entry]:
 def _records(manifest: Path, required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield each row's line number and its cells by column."""
     text = read_text(manifest)
-    if "\0" in text:
-        raise InputError(f"{manifest} is not UTF-8 text. Save it as 'CSV UTF-8'.")
+
     for separator in _SEPARATORS:
         rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         try:
@@ -90,8 +90,14 @@ def _entry(cells: dict[str, str], root: Path, required: Sequence[str]) -> Entry:
 
 def locate_file(root: Path, path: str) -> Path:
     """Find a listed file, in whichever Unicode form its accented name is stored."""
-    spellings = (root / unicodedata.normalize(form, path) for form in ("NFC", "NFD"))
-    return root / path if path.isascii() else next(filter(Path.exists, spellings), root / path)
+    if path.isascii():
+        return root / path
+    # Each name on the way may be in another form, if several systems have written to the folder.
+    forms = [
+        dict.fromkeys([name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))])
+        for name in Path(path).parts
+    ]
+    return next(filter(Path.exists, starmap(root.joinpath, product(*forms))), root / path)
 
 
 def _box(cells: dict[str, str]) -> Box:

@@ -109,6 +109,5 @@ def _groups(figure: Figure, where: SubplotSpec, places: Axes, marks: Marks) -> N
             f"{len(group.weights)} patch{'es' * (len(group.weights) > 1)}",
             color=colour,
             size=9,
-            weight="bold",
         )
         axes.set_axis_off()

@@ -6,11 +6,13 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from dask import config
 from distributed import Client, Security
+from distributed.deploy.spec import ProcessInterface
 
 from distfrag.errors import InputError, check_names, needs_extra
 from distfrag.runtime.cluster import Workers, at_work
@@ -68,38 +70,68 @@ def _start(wanted: Cluster, stack: ExitStack) -> Any:
         )
 
     if wanted.tls:
-        # Workers read their keys from a folder that only this user can open.
-        parent = Path(options.get("shared_temp_directory", "~")).expanduser()
-        keys = stack.enter_context(tempfile.TemporaryDirectory(prefix=".distfrag-", dir=parent))
-        configured = config.get("distributed.comm.tls.ca-file", None)
-        options |= {
-            "security": Security(require_encryption=True) if configured else True,
-            "shared_temp_directory": keys,
-        }
+        shared = Path(options.pop("shared_temp_directory", "~")).expanduser()
+        options["security"] = stack.enter_context(_keys(shared))
     options["scheduler_options"] = {
         "dashboard_address": _PRIVATE,
-        **({"host": wanted.host} if wanted.host else {}),
         **options.get("scheduler_options", {}),
     }
     options["worker_extra_args"] = [
         *("--dashboard-address", _PRIVATE),
         *options.get("worker_extra_args", ()),
     ]
+    refusals: list[str] = []
     try:
         cluster = kind(
+            job_cls=_noting(kind.job_cls, refusals),
             cores=wanted.cores,
             processes=wanted.processes,
             log_directory=str(wanted.log_directory),
             **options,
         )
-        stack.enter_context(cluster)
-        cluster.sync(_submit, cluster, wanted.jobs)
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"The workers in [cluster] cannot be submitted: {error}") from None
+    stack.enter_context(cluster).sync(_submit, cluster, wanted.jobs)
+    if refusals:
+        raise InputError(f"`{command}` refuses the workers in [cluster]: {refusals[0]}")
     return cluster
 
 
+def _noting(job: Any, refusals: list[str]) -> Any:
+    """Make a kind of job that notes a refusal. Dask cannot close a cluster if one has raised."""
+
+    class Noting(job):
+        async def start(self) -> None:
+            try:
+                await super().start()
+            except (RuntimeError, ValueError) as refusal:
+                refusals.append(str(refusal).rpartition("stderr:")[2].strip())
+                await ProcessInterface.start(self)
+
+        async def close(self) -> None:
+            await super().close()
+            await ProcessInterface.close(self)  # or Dask takes it for running
+
+    return Noting
+
+
+@contextmanager
+def _keys(shared: Path) -> Iterator[Security]:
+    """Lend the keys that Dask is configured with, or new ones where only this user can read."""
+    if config.get("distributed.comm.tls.ca-file", None):
+        yield Security(require_encryption=True)
+        return
+    made = Security.temporary()
+    with tempfile.TemporaryDirectory(prefix=".distfrag-", dir=shared) as folder:
+        files = {name: Path(folder, f"{name}.pem").absolute() for name in ("cert", "key")}
+        files["cert"].write_text(made.tls_client_cert)
+        files["key"].write_text(made.tls_client_key)
+        roles = product(("client", "scheduler", "worker"), files)
+        paths = {f"tls_{role}_{name}": str(files[name]) for role, name in roles}
+        yield Security(require_encryption=True, tls_ca_file=str(files["cert"]), **paths)
+
+
 async def _submit(cluster: Any, jobs: int) -> None:
-    """Submit and wait for the batch system's answer: `scale` alone would only log a refusal."""
+    """Submit, and wait for the batch system's answer."""
     cluster.scale(jobs=jobs)
     await cluster

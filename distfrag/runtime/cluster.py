@@ -6,7 +6,7 @@ import logging
 import time
 import warnings
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -72,23 +72,14 @@ class Workers:
 
     def _fetch(self, done: list[Future[Any]]) -> Sequence[Any]:
         """Fetch results. One that dies with its worker is awaited, so keep watch meanwhile."""
-        client = self.roster.client
+        client: Any = self.roster.client
         if any(future.status == "error" for future in done):
             self.roster.look()  # which names a newcomer that is to blame
-        fetching = _in_background(client, done)
-        while True:
-            with suppress(TimeoutError):
-                return list(fetching.result(_LOOK_EVERY))
-            if fetching.done():
-                return list(fetching.result())
+        gathering = client.gather(done, asynchronous=True)
+        fetching = asyncio.run_coroutine_threadsafe(gathering, client.loop.asyncio_loop)
+        while not wait([fetching], _LOOK_EVERY).done:
             self.roster.threads()
-
-
-def _in_background(client: Client, done: list[Future[Any]]) -> Any:
-    async def gather() -> Any:
-        return await client.gather(done, asynchronous=True)
-
-    return asyncio.run_coroutine_threadsafe(gather(), client.loop.asyncio_loop)  # type: ignore[union-attr]
+        return list(fetching.result())
 
 
 @contextmanager

@@ -97,15 +97,15 @@ class Bucket(ObjectStore[S3Store]):
 
     def list_prefix(self, prefix: str) -> AsyncGenerator[str, None]:
         """List the keys under a folder."""
-        return self._listing(super().list_prefix(prefix))
+        return self._listing(super().list_prefix, prefix)
 
     def list_dir(self, prefix: str) -> AsyncGenerator[str, None]:
         """List the names in a folder."""
-        return self._listing(super().list_dir(prefix))
+        return self._listing(super().list_dir, prefix)
 
-    async def _listing(self, keys: AsyncGenerator[str, None]) -> AsyncGenerator[str, None]:
+    async def _listing(self, keys: Callable[[str], Any], prefix: str) -> AsyncGenerator[str, None]:
         with self.plain_errors():
-            async for key in keys:
+            async for key in keys(prefix):  # only here, in zarr's event loop, can it begin
                 yield key
 
 

@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from tests.sample import QUICK, assert_same_result, command, flags
+from jobs.outputs import assert_same_result
+from tests.sample import QUICK, command, flags
 
 
 def test_the_demo_recognises_digits_and_resumes(tmp_path):

@@ -8,7 +8,8 @@ from sklearn.datasets import load_sample_image
 
 import distfrag
 from distfrag import InputError, find_differences
-from tests.sample import QUICK, QUICK_DEFAULT, command, save, stamps, texture
+from jobs.outputs import stamps
+from tests.sample import QUICK, QUICK_DEFAULT, command, save, texture
 
 CLEAN = texture(np.random.default_rng(0), (155, 100), blur=4).clip(40, 220).astype(np.uint8)
 DOT = (62, 40)  # x, y

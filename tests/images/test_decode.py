@@ -1,7 +1,13 @@
+import struct
+import threading
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from distfrag.images import files
 from distfrag.images.decode import decode, header
 from distfrag.images.files import BadImageError
 from tests.sample import save, texture
@@ -31,19 +37,112 @@ def test_any_depth_or_mode_gives_the_same_grey(tmp_path, name, stored):
     np.testing.assert_array_equal(grey(save(tmp_path / name, stored)), PIXELS)
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "avif", "heic"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_a_box_is_cut_from_the_upright_image(tmp_path, orientation, suffix):
     exif = Image.Exif()
     exif[274] = orientation
-    file = save(
-        tmp_path / f"a.{suffix}", PIXELS, exif=exif, **({} if suffix == "tif" else {"quality": 100})
-    )
+    options = {"exif": exif} if suffix == "tif" else {"exif": exif.tobytes(), "quality": 100}
+    file = save(tmp_path / f"a.{suffix}", PIXELS, **options)
     viewer = Image.fromarray(PIXELS)
     viewer.getexif()[274] = orientation
     upright = np.asarray(ImageOps.exif_transpose(viewer), int)
     assert header(file, ())[0] == (0, 0, *upright.shape[::-1])
     assert np.abs(grey(file, (2, 5, 22, 28)) - upright[5:28, 2:22]).max() <= 4
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [("a.heic", "RGB"), ("a.avif", "RGB"), ("a.jpg", "CMYK"), ("a.tif", "CMYK"), ("a.png", "P")],
+)
+def test_any_colour_format_under_any_name_gives_the_same_colours(tmp_path, name, mode):
+    colours = np.dstack([PIXELS, PIXELS // 2, 255 - PIXELS])
+    stored = Image.fromarray(colours).convert(mode, palette=Image.Palette.ADAPTIVE)
+    exact = {"quality": 100, "subsampling": "4:4:4", "chroma": 444} if name != "a.tif" else {}
+    stored.save(tmp_path / name, **exact)
+    for other in (name.upper(), "a.gif", "a"):
+        file = (tmp_path / name).rename(tmp_path / (name := other))
+        assert files.is_image(file)
+        assert np.abs(np.asarray(decode(file, (), 60)[0], int) - colours).mean() < 1
+
+
+def png(width, height, depth, colour_type, rows):
+    def chunk(kind, data):
+        return struct.pack(">I", len(data)) + kind + data + zlib.crc32(kind + data).to_bytes(4)
+
+    head = struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0)
+    data = zlib.compress(b"".join(b"\0" + row for row in rows), 1)
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", head) + chunk(b"IDAT", data) + chunk(b"IEND", b"")
+
+
+def tiff(values, compression):
+    height, width, _ = values.shape
+    data = values.astype("<u2").tobytes()
+    data = zlib.compress(data) if compression == 8 else data
+    tags = {
+        256: width,
+        257: height,
+        258: 16,
+        259: compression,
+        262: 2,
+        273: 8,
+        277: 3,
+        279: len(data),
+    }
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    return b"II*\0" + struct.pack("<I", 8 + len(data)) + data + b"\x08\0" + entries + bytes(4)
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14, 16])
+@pytest.mark.parametrize("kind", ["png", "tiff", "deflated tiff", "ppm"])
+def test_shallow_data_in_sixteen_bit_colour_keeps_its_levels(tmp_path, kind, bits):
+    colours = np.dstack([PIXELS, PIXELS // 2, 255 - PIXELS])
+    deep = np.rint(colours * ((2**bits - 1) / 255)).astype(">u2")
+    content = {
+        "png": png(30, 40, 16, 2, map(np.ndarray.tobytes, deep)),
+        "tiff": tiff(deep, 1),
+        "deflated tiff": tiff(deep, 8),
+        "ppm": b"P6 30 40 65535\n" + deep.tobytes(),
+    }
+    (tmp_path / "a").write_bytes(content[kind])
+    np.testing.assert_array_equal(decode(tmp_path / "a", (), 60)[0], colours)
+
+
+@pytest.mark.parametrize("mode", ["L", "1", "P", "RGBA", "LA", "I;16", "F", "CMYK"])
+def test_a_large_picture_of_any_mode_is_reduced_with_its_box_in_place(tmp_path, mode):
+    large = Image.fromarray(PIXELS).resize((2301, 2503), Image.Resampling.BICUBIC).convert(mode)
+    large.save(tmp_path / "a.tif")
+    small, _ = decode(tmp_path / "a.tif", box := (100, 200, 2200, 2480), 60)
+    whole, _ = decode(tmp_path / "a.tif", box, None)
+    assert (small.size, whole.size) == ((350, 380), (2100, 2280))
+    assert (
+        np.abs(np.asarray(small, int) - np.asarray(whole.convert(small.mode).reduce(6))).max() <= 1
+    )
+
+
+def test_a_200_megapixel_photo_is_read_and_one_past_the_limit_is_refused_unread(tmp_path):
+    Image.linear_gradient("L").resize((16320, 12240)).save(tmp_path / "phone.jpg")
+    assert grey(tmp_path / "phone.jpg")[:, 0] == pytest.approx(np.linspace(0, 255, 1530), abs=2)
+    for side in (20_001, 100_000):
+        (tmp_path / "vast.png").write_bytes(png(side, side, 8, 0, []))
+        with pytest.raises(BadImageError, match="limit of 400 megapixels"):
+            header(tmp_path / "vast.png", ())
+
+
+def test_threads_decode_together_only_as_far_as_memory_allows():
+    inside, peaks, pairs = [], [], threading.Barrier(2)
+
+    def decoding(pixels):
+        with files.room_for(pixels):
+            inside.append(pixels)
+            pairs.wait(10)
+            peaks.append(sum(inside))
+            pairs.wait(10)
+            inside.remove(pixels)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(decoding, [10**8] * 8))
+    assert set(peaks) == {2 * 10**8}
 
 
 def test_broken_exif_is_ignored(tmp_path):

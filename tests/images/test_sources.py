@@ -4,8 +4,11 @@ import unicodedata
 import numpy as np
 import pytest
 
+import distfrag
 from distfrag import InputError
-from tests.sample import load_images, pictures, save, write_classes, write_manifest
+from distfrag.pipeline.diff import write_differences
+from distfrag.pipeline.export import export
+from tests.sample import QUICK, load_images, pictures, save, write_classes, write_manifest
 
 
 def summary(images):
@@ -36,6 +39,46 @@ def test_images_are_found_by_content_and_in_nested_folders(tmp_path):
     (tmp_path / "class0/0.png").rename(tmp_path / "class0/deep/no-extension")
     images = load_images(tmp_path)
     assert images.label[images.path == "class0/deep/no-extension"].tolist() == ["class0"]
+
+
+def test_pictures_that_are_not_read_are_named(tmp_path, caplog):
+    clean = load_images(write_classes(tmp_path))
+    save(tmp_path / "class0/0.tif", clean.detail[0]).rename(tmp_path / "class0/0.NEF")
+    (tmp_path / "class1/unmounted").symlink_to(tmp_path / "nowhere")
+    (tmp_path / "class1/log.txt").write_text("P1 was dropped")
+    assert summary(load_images(tmp_path)) == summary(clean)
+    assert caplog.messages[-1].splitlines()[1:] == ["  class0/0.NEF", "  class1/unmounted"]
+
+
+def test_a_damaged_image_without_an_extension_is_not_passed_over(tmp_path):
+    write_classes(tmp_path)
+    (tmp_path / "class0/scan").write_bytes((tmp_path / "class0/0.png").read_bytes()[:20])
+    with pytest.raises(InputError, match="class0/scan: it is damaged"):
+        load_images(tmp_path)
+
+
+def test_outputs_inside_the_source_are_not_taken_for_images(tmp_path, caplog):
+    clean = load_images(write_classes(tmp_path))
+    first = distfrag.run(tmp_path, tmp_path / "runs/a", **QUICK)
+    export(tmp_path / "runs/a", tmp_path / "parts", 1)
+    write_differences(*(tmp_path / f"class{c}/0.png" for c in "01"), tmp_path / "class0/diff", {})
+    caplog.clear()
+    assert summary(load_images(tmp_path)) == summary(clean)
+    assert distfrag.run(tmp_path, tmp_path / "runs/a", **QUICK) == first
+    assert not caplog.messages
+
+
+def test_accented_names_are_one_in_either_unicode_form(tmp_path):
+    forms = [unicodedata.normalize(form, "Zoë") for form in ("NFC", "NFD")]
+    for label, index, pixels in pictures(classes=2):
+        save(tmp_path / (forms[index % 2] if label == "class0" else "Bo") / f"é{index}.png", pixels)
+    images = load_images(tmp_path)
+    assert images.label.tolist() == ["Bo"] * 6 + [forms[0]] * 6
+    rows = [f"{path},{label}" for path, label in zip(images.path, images.label, strict=True)]
+    for form in ("NFC", "NFD"):
+        text = unicodedata.normalize(form, "\n".join(["path,label", *rows]))
+        (tmp_path / "m.csv").write_text(text, "utf-8")
+        assert summary(load_images(tmp_path / "m.csv")) == summary(images)
 
 
 def test_train_and_test_folders_give_the_split(tmp_path, caplog):

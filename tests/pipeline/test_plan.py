@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -6,7 +7,7 @@ import distfrag
 from distfrag.images.survey import survey
 from distfrag.job import resolve
 from distfrag.pipeline import limits, plan
-from tests.sample import files
+from tests.sample import command, files
 
 
 def planned(source, **options):
@@ -41,6 +42,32 @@ def test_a_job_too_large_for_the_disk_is_refused_with_the_most_candidates_that_f
     count = int(re.search(r"--candidates (\d+)", str(refusal.value))[1])
     distfrag.run(manifest, tmp_path / "run", preset="paper", candidates=count)
     assert 1_700_000 < sum(map(len, files(tmp_path / "run").values())) <= 2_000_000
+
+
+def test_a_quota_is_kept(manifest, tmp_path):
+    with pytest.raises(distfrag.InputError, match=r"--max-disk allows 3\.0 MB") as refusal:
+        distfrag.run(manifest, tmp_path, preset="paper", max_disk="3 MB")
+    count = int(re.search(r"--candidates (\d+)", str(refusal.value))[1])
+    distfrag.run(manifest, tmp_path, preset="paper", max_disk="3 MB", candidates=count)
+    assert 2_500_000 < sum(map(len, files(tmp_path).values())) <= 3_000_000
+
+
+def test_the_plan_as_json_tells_the_peak_from_what_is_kept(manifest, tmp_path):
+    options = [manifest, "--preset=paper", "--discard-scores", "--out", tmp_path]
+    figures = json.loads(command("plan", *options, "--json").stdout)
+    assert command("run", *options).returncode == 0
+    assert figures["disk_bytes"] - figures["disk_kept_bytes"] == pytest.approx(
+        6 * figures["cells"], rel=0.01
+    )
+    kept = sum(map(len, files(tmp_path).values()))
+    assert figures["disk_kept_bytes"] == pytest.approx(kept, rel=0.1)
+
+
+def test_by_default_there_are_as_many_workers_as_memory_allows(manifest, monkeypatch):
+    three = planned(manifest, scheduler="processes", workers=3).memory
+    monkeypatch.setattr(plan.machine, "memory", lambda: three)
+    monkeypatch.setattr(plan.machine, "cores", lambda: 64)
+    assert planned(manifest, scheduler="processes", out="run").workers == 3
 
 
 def test_a_job_too_large_for_memory_is_refused_with_fewer_workers(manifest, tmp_path, monkeypatch):

@@ -11,7 +11,8 @@ import distfrag
 from distfrag.pipeline.order import STAGES
 from distfrag.pipeline.status import status
 from distfrag.store import folder
-from tests.sample import COMMAND, QUICK, assert_same_result, files, flags, pictures, save, stamps
+from jobs.outputs import assert_same_result, stamps
+from tests.sample import COMMAND, QUICK, files, flags, pictures, save
 
 DAMAGE = {
     "deleted": lambda file: file.unlink(),

@@ -11,8 +11,9 @@ from distfrag.fragments.candidates import Candidates
 from distfrag.fragments.correlation import centred_windows, moved_windows
 from distfrag.fragments.templates import TOP_LEVEL
 from distfrag.fragments.thresholds import FAMILIES
+from jobs.outputs import assert_same_result
 from tests import naive
-from tests.sample import QUICK, assert_same_result, pictures, save, write_classes, write_manifest
+from tests.sample import QUICK, pictures, save, write_classes, write_manifest
 
 
 def candidates_in(group):

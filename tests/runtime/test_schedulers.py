@@ -12,16 +12,8 @@ from distributed import Client, LocalCluster, get_task_stream
 import distfrag
 from distfrag.runtime.scheduler import Needs, start
 from distfrag.settings import Execution
-from tests.sample import (
-    COMMAND,
-    CROP,
-    QUICK,
-    QUICK_DEFAULT,
-    assert_same_result,
-    command,
-    flags,
-    pictures,
-)
+from jobs.outputs import assert_same_result
+from tests.sample import COMMAND, CROP, QUICK, QUICK_DEFAULT, command, flags, pictures
 
 
 def loopback_cluster(workers):

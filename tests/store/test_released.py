@@ -11,7 +11,8 @@ import zarr
 import distfrag
 from distfrag.pipeline.status import status
 from distfrag.store.schema import GROUPS
-from tests.sample import command, stamps
+from jobs.outputs import stamps
+from tests.sample import command
 
 SETTINGS = {
     "paper": {"preset": "paper", "candidates": 90, "compact": 3},
@@ -50,3 +51,13 @@ def test_a_released_run_resumes_without_redoing_anything(release, name):
     before, settings = stamps(release / name), {"width": 24, "distinctive": 3, "pairs": 1}
     distfrag.run(release / "photos/images.csv", release / name, **settings, **SETTINGS[name])
     assert stamps(release / name) == before
+
+
+def test_a_repair_by_another_version_redoes_what_rests_on_it(release):
+    (release / "paper/run.zarr/fragments/gain/c/0").unlink()
+    before, settings = stamps(release / "paper"), {"width": 24, "distinctive": 3, "pairs": 1}
+    distfrag.run(release / "photos/images.csv", release / "paper", **settings, **SETTINGS["paper"])
+    kept = {
+        path.relative_to(release).parts[2] for path, _ in before.items() & stamps(release).items()
+    }
+    assert kept == {"images", "candidates", "scores", "thresholds"}

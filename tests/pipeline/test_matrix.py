@@ -1,0 +1,97 @@
+"""Runs that borrow their matrix, or do not keep it."""
+
+import shutil
+
+import pytest
+
+import distfrag
+from distfrag.pipeline.status import status
+from jobs.outputs import assert_same_result, stamps
+from tests.sample import CROP, QUICK, QUICK_DEFAULT, files
+
+
+def titles(source, out, **options):
+    """Do a run, and give what its tasks were for."""
+    seen = set()
+    distfrag.run(source, out, **options, progress=lambda title, *_: seen.add(title))
+    return seen
+
+
+def test_a_run_without_its_matrix_is_whole_and_resumes_without_it(manifest, reference, tmp_path):
+    out = tmp_path / "run"
+    metrics = distfrag.run(manifest, out, **QUICK, discard_scores=True)
+    assert not (out / "run.zarr/scores").exists()
+    assert (metrics["cells"], metrics["seconds"]["score"] > 0) == (30_000, True)
+    assert set(distfrag.open_run(reference)) - set(distfrag.open_run(out)) == {"scores"}
+    assert [stage.state for stage in status(out)][1:4] == ["done", "not kept", "done"]
+    assert_same_result(out, reference, but=["scores"])
+
+    before = stamps(out)
+    assert distfrag.run(manifest, out, **QUICK, discard_scores=True) == metrics
+    assert stamps(out) == before
+    distfrag.run(manifest, out, **QUICK)
+    assert before.items() <= stamps(out).items()
+    assert_same_result(out, reference)
+
+
+def test_a_discarded_matrix_is_computed_again_only_if_thresholds_need_it(
+    manifest, graded, tmp_path
+):
+    options = QUICK_DEFAULT | {"crop": CROP, "pairs": 3, "discard_scores": True, "overwrite": True}
+    distfrag.run(manifest, tmp_path, **options | {"compact": 5, "tile": (500, 20)})
+    assert "score" not in titles(manifest, tmp_path, **options)
+    assert_same_result(tmp_path, graded, but=["scores"])
+    (tmp_path / "run.zarr/thresholds/margin/c/1/0").unlink()
+    assert "score" in titles(manifest, tmp_path, **options)
+    assert_same_result(tmp_path, graded, but=["scores"])
+
+
+@pytest.mark.parametrize("lender", [{"until": "score"}, {}, {"discard_scores": True}])
+def test_a_sweep_reads_another_runs_matrix_and_leaves_it_alone(
+    manifest, reference, tmp_path, lender
+):
+    base, out = tmp_path / "base", tmp_path / "run"
+    distfrag.run(manifest, base, **QUICK | {"distinctive": 2} | lender)
+    content = files(base)
+    assert not titles(manifest, out, **QUICK, reuse=base) & {"ingest", "score"}
+    assert files(base) == content
+    assert not (out / "run.zarr/scores").exists()
+    assert_same_result(out, reference, but=["scores"])
+    if "discard_scores" not in lender:
+        assert distfrag.open_run(out)["scores"].equals(distfrag.open_run(reference)["scores"])
+
+    distfrag.run(manifest, base, **QUICK, seed=1, overwrite=True, until="score")
+    assert "scores" not in distfrag.open_run(out)
+    shutil.rmtree(base)
+    assert "fragments" in distfrag.open_run(out)
+
+
+def test_a_matrix_that_does_not_suit_is_refused(manifest, reference, tmp_path):
+    distfrag.run(manifest, tmp_path / "early", **QUICK, until="candidates")
+    for options, message in [
+        ({"reuse": reference, "seed": 3}, r"other settings \(seed was 0, now 3\)"),
+        ({"reuse": tmp_path / "early"}, "no matrix yet"),
+        ({"reuse": tmp_path / "run"}, "the run itself"),
+        ({"reuse": tmp_path / "none"}, "holds no distfrag run"),
+    ]:
+        with pytest.raises(distfrag.InputError, match=message):
+            distfrag.run(manifest, tmp_path / "run", **QUICK, **options)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_lent_matrix_that_is_replaced_meanwhile_is_not_used(manifest, reference, tmp_path):
+    def replace(title, done, total):
+        if (title, done) == ("threshold", 0):
+            distfrag.run(manifest, tmp_path / "base", **QUICK, seed=1, until="score")
+
+    distfrag.run(manifest, tmp_path / "base", **QUICK, until="score")
+    with pytest.raises(distfrag.RunError, match="replaced"):
+        distfrag.run(manifest, tmp_path / "run", **QUICK, reuse=tmp_path / "base", progress=replace)
+    distfrag.run(manifest, tmp_path / "run", **QUICK)
+    assert_same_result(tmp_path / "run", reference)
+
+
+def test_a_lenders_damaged_chunk_is_named_and_not_copied(manifest, finished, tmp_path):
+    (finished / "run.zarr/candidates/top/c/0").write_bytes(b"damaged")
+    with pytest.raises(distfrag.RunError, match=r"finished/run\.zarr/candidates/top/c/0"):
+        distfrag.run(manifest, tmp_path / "run", **QUICK, reuse=finished)

@@ -1,0 +1,168 @@
+"""Runs in a real S3 server on loopback."""
+
+import logging
+import os
+import pickle
+import signal
+import socket
+import sys
+import threading
+import traceback
+import urllib.request
+import uuid
+from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from obstore.store import S3Store
+
+import distfrag
+from distfrag.store import bucket, folder
+from jobs.outputs import assert_same_result
+from jobs.rig import HERE, Cluster, free_port, running, until
+from tests.sample import COMMAND, QUICK, command, files, flags
+
+SECRETS = {
+    "AWS_ACCESS_KEY_ID": "AKIAKEYFORTESTS",
+    "AWS_SECRET_ACCESS_KEY": "secret-for-tests",
+    "AWS_SESSION_TOKEN": "token-for-tests",
+}
+
+
+def leaks(*contents):
+    return [s for s in SECRETS.values() if any(s in str(content) for content in contents)]
+
+
+@pytest.fixture(scope="module")
+def server():
+    def answers():
+        with socket.socket() as probe:
+            return not probe.connect_ex(("127.0.0.1", port))
+
+    port = free_port()
+    with running(sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port):
+        until(answers, every=0.05)
+        request = urllib.request.Request(f"http://127.0.0.1:{port}/runs", method="PUT")
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request).close()
+        yield f"http://127.0.0.1:{port}"
+
+
+@pytest.fixture
+def url(server, monkeypatch):
+    """A new folder in the server's bucket."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in (SECRETS | {"AWS_ENDPOINT_URL": server}).items():
+        monkeypatch.setenv(name, value)
+    return f"s3://runs/{uuid.uuid4().hex}/Zoë 1"
+
+
+def objects(url):
+    return S3Store(
+        "runs", prefix=url.removeprefix("s3://runs/"), client_options={"allow_http": True}
+    )
+
+
+def download(url, to):
+    store = objects(url)
+    for item in store.list().collect():
+        (to / item["path"]).parent.mkdir(parents=True, exist_ok=True)
+        (to / item["path"]).write_bytes(store.get(item["path"]).bytes())
+    return to
+
+
+def test_a_cluster_run_in_s3_equals_a_local_one_and_serves_every_command(
+    url, manifest, reference, tmp_path
+):
+    with ExitStack() as stack:
+        cluster = Cluster(stack, tmp_path)
+        cluster.workers(HERE)
+        report = ["--scheduler", cluster.address, "--performance-report", tmp_path / "dask.html"]
+        result = command("run", manifest, "--out", url, *flags(QUICK), *report)
+    assert f"{url}/report.html" in result.stdout, result.stderr
+    assert_same_result(download(url, tmp_path / "copy"), reference)
+    assert {path.name for path in (tmp_path / "copy").glob(".*")} == set()
+    assert distfrag.open_run(url)["scores"].equals(distfrag.open_run(reference)["scores"])
+    assert command("status", url).stdout.count("done") == 9
+    image = manifest.parent / "class2/7.png"
+    assert ",class2," in command("predict", url, image).stdout
+    assert distfrag.load_model(f"{url}/model.distfrag").predict(image) == ["class2"]
+    assert not leaks(result, *files(tmp_path).values(), pickle.dumps(folder.existing(url)[0]))
+
+
+def test_a_killed_drivers_run_is_taken_over_and_repaired(
+    url, manifest, reference, tmp_path, monkeypatch
+):
+    store = objects(url)
+    with running(*COMMAND, "run", manifest, "--out", url, *flags(QUICK), "--set=tile=50,20") as run:
+        until(lambda: len(store.list("run.zarr/scores/ncc/c").collect()) > 3)
+        run.send_signal(signal.SIGKILL)
+    damaged, *kept = store.list("run.zarr/scores/ncc/c").collect()
+    store.put(damaged["path"], b"not a tile")
+    monkeypatch.setattr(bucket, "LEASE", 0.5)
+    distfrag.run(manifest, url, **QUICK)
+    assert all(item in store.list("run.zarr/scores/ncc/c").collect() for item in kept)
+    assert_same_result(download(url, tmp_path), reference)
+
+
+def test_a_second_driver_is_refused_and_a_silent_one_is_shut_out(url, manifest, monkeypatch):
+    monkeypatch.setattr(bucket, "RENEW_EVERY", 0.1)
+    with folder.claim(url), pytest.raises(distfrag.InputError, match="Another distfrag"):
+        distfrag.run(manifest, url, **QUICK)
+
+    monkeypatch.setattr(bucket, "RENEW_EVERY", 1)
+    monkeypatch.setattr(bucket, "LEASE", 0)
+    with folder.claim(url) as silent, folder.claim(url) as second:
+        second.check()
+        with pytest.raises(distfrag.RunError, match="another driver"):
+            silent.save("metrics.json", b"{}")
+
+
+def test_other_objects_and_missing_buckets_are_refused(url, manifest):
+    objects(url).put("thesis.txt", b"mine")
+    with pytest.raises(distfrag.InputError, match=r"thesis\.txt"):
+        distfrag.run(manifest, url, **QUICK)
+    with pytest.raises(distfrag.InputError, match="NoSuchBucket"):
+        distfrag.run(manifest, "s3://nowhere/run", **QUICK)
+
+
+def test_a_refusal_that_quotes_the_request_is_not_repeated(url, manifest, monkeypatch, caplog):
+    class Quoting(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = f"<Error><Code>SignatureDoesNotMatch</Code>{self.headers}</Error>".encode()
+            self.send_response(403)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    caplog.set_level(logging.DEBUG)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Quoting) as server:
+        threading.Thread(target=server.serve_forever).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
+        try:
+            for use in (
+                distfrag.open_run,
+                distfrag.load_model,
+                lambda u: distfrag.run(manifest, u),
+            ):
+                with pytest.raises(distfrag.InputError, match="SignatureDoesNotMatch") as error:
+                    use(url)
+                assert not leaks(traceback.format_exception(error.value), caplog.text)
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("out", "message"),
+    [
+        ("s3://AKIAKEYFORTESTS:secret-for-tests@runs/a", "environment"),
+        ("s3://runs/a?X-Amz-Security-Token=token-for-tests", "environment"),
+        ("s3://", "s3://BUCKET/FOLDER"),
+        ("https://me:secret-for-tests@example.org/a", "cannot be under https://"),
+        ("file:///runs/a", "cannot be under file://"),
+    ],
+)
+def test_other_urls_are_refused_without_being_repeated(manifest, out, message):
+    with pytest.raises(distfrag.InputError, match=message) as error:
+        distfrag.run(manifest, out)
+    assert not leaks(error.value)
