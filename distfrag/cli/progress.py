@@ -57,7 +57,8 @@ def progress_on_stderr() -> Iterator[Progress]:
     logger, messages = logging.getLogger("distfrag"), _Messages()
     logger.addHandler(messages)
     logger.setLevel(logging.INFO)
-    logging.getLogger("distributed.client").disabled = True  # a lost cluster is told in one line
+    for name in ("batched", "client"):  # a lost cluster is told in one line
+        logging.getLogger(f"distributed.{name}").disabled = True
     try:
         with display:
             yield report
