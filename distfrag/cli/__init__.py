@@ -19,12 +19,8 @@ def main() -> None:
     try:
         app(prog_name="distfrag")
     except (InputError, RunError, OSError) as error:
-        advice = (
-            ". Make room and run the same command again; finished work is kept."
-            if _disk_full(error)
-            else ""
-        )
-        print(f"Error: {error}{advice}", file=sys.stderr)
+        advice = ". Make room and run the same command again; finished work is kept."
+        print(f"Error: {error}{advice if _disk_full(error) else ''}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError | PermissionError | NotADirectoryError) else 1)
 
 

@@ -55,12 +55,8 @@ def check_borders(
     unlit = features.copy()
     unlit[:, : brightness.shape[1]] *= 128 / (brightness[:, ::2].mean(axis=1, keepdims=True) + 1)
     classes, sizes = np.unique(labels[asked], return_counts=True)
-    accuracy = max(
-        float(
-            np.mean(np.bincount(labels[asked], _right(some, labels, known, asked))[classes] / sizes)
-        )
-        for some in (features, unlit)
-    )
+    rights = (_right(some, labels, known, asked) for some in (features, unlit))
+    accuracy = max(float(np.mean(np.bincount(labels[asked], r)[classes] / sizes)) for r in rights)
     chance, trials = 1 / len(np.unique(labels[known])), round(len(sizes) ** 2 / np.sum(1 / sizes))
     luck = bdtrc(math.floor(accuracy * trials + 1e-9) - 1, trials, chance)
     return BorderCheck(

@@ -133,11 +133,8 @@ def prepare(
     # Neighbours of one shape read the same placements, and their loops are equally long.
     direct = np.flatnonzero(np.repeat(runs["shared"] == 0, runs["stop"] - runs["start"]))
     place = candidates.channel[direct], shape[direct], boxes[0, direct], boxes[1, direct]
-    direct = direct[
-        np.argsort(
-            np.ravel_multi_index(place, (sources.shape[1], grid.shapes, grid.rows, grid.columns))
-        )
-    ]
+    order = np.ravel_multi_index(place, (sources.shape[1], grid.shapes, grid.rows, grid.columns))
+    direct = direct[np.argsort(order)]
     starts = np.searchsorted(candidates.channel[direct], np.arange(sources.shape[1] + 1))
     own = np.empty(np.dot(boxes[2, direct].astype(int), boxes[3, direct]), np.int32)
     _line_up(each, direct, source, channel, sources, own)
@@ -197,14 +194,9 @@ def _group(
             if source[index] != run.source or channel[index] != run.channel:
                 break
             template = each[index]
-            run.top, run.bottom = (
-                min(run.top, template.y),
-                max(run.bottom, template.y + template.height),
-            )
-            run.left, run.right = (
-                min(run.left, template.x),
-                max(run.right, template.x + template.width),
-            )
+            run.top, run.left = min(run.top, template.y), min(run.left, template.x)
+            run.bottom = max(run.bottom, template.y + template.height)
+            run.right = max(run.right, template.x + template.width)
             run.stop += 1
             saving += template.height * template.width - _COST_OF_LOOK_UPS
         area = (run.bottom - run.top) * (run.right - run.left)

@@ -21,9 +21,8 @@ def eight_bit(image: Image.Image) -> Image.Image:
         layer = image.convert("RGBA")
         # On white, unless the picture is white too and only its outline would be lost.
         for backdrop in ("white", "black"):
-            image = Image.alpha_composite(Image.new("RGBA", layer.size, backdrop), layer).convert(
-                "RGB"
-            )
+            behind = Image.new("RGBA", layer.size, backdrop)
+            image = Image.alpha_composite(behind, layer).convert("RGB")
             if np.asarray(image).min() < 255 or not np.asarray(layer)[..., 3].any():
                 break
     return image if image.mode in ("L", "RGB") else image.convert("RGB")

@@ -44,7 +44,6 @@ def read_manifest(manifest: Path, *, labelled: bool = True) -> list[Entry]:
 def _records(manifest: Path, required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield each row's line number and its cells by column."""
     text = read_text(manifest)
-
     for separator in _SEPARATORS:
         rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
         try:

@@ -71,9 +71,8 @@ def assign(
         if splits[index] == TRAIN:
             trained.setdefault(content, index)
     origins = [trained.get(content, index) for index, content in enumerate(contents)]
-    return [
-        split if origins[index] == index else DUPLICATE for index, split in enumerate(splits)
-    ], origins
+    splits = [split if origins[index] == index else DUPLICATE for index, split in enumerate(splits)]
+    return splits, origins
 
 
 def thin(entries: Sequence[Entry], train_per_class: int | None, seed: int) -> list[Entry]:

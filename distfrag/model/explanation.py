@@ -78,9 +78,9 @@ class Explanation(Weighing):
 def explain(model: Recogniser, cut: Cut) -> Explanation:
     """Split the two best classes' scores over the fragments, and find where each matched."""
     pixels = model.framing.working([model.framing.shrink(cut.picture)])
-    said = model.judge(pixels)
+    said = model.decide(levels := model.find(pixels))
     winner, runner_up = np.searchsorted(model.classes, [said.label[0], said.runner_up[0]])
-    weighed = weigh_up(model, pixels[0], model.find(pixels)[..., 0], (winner, runner_up))
+    weighed = weigh_up(model, pixels[0], levels[..., 0], (winner, runner_up))
     return Explanation(**weighed.columns(), model=model, cut=cut, recognition=said)
 
 

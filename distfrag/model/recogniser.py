@@ -18,7 +18,7 @@ from distfrag.images.working import Framing, ImageLike, is_one_image
 from distfrag.model.calibration import Calibration
 from distfrag.model.graded import GradedVotes
 from distfrag.model.sources import Sources
-from distfrag.model.training import Finder, Fragments
+from distfrag.model.training import Finder, Fragments, Levels
 from distfrag.model.votes import Votes
 
 #: Images recognised at a time: enough to fill the kernel's lanes several times over.
@@ -87,9 +87,13 @@ class Recogniser:
             batch = list(islice(numbered, BATCH))
 
     def judge(self, pixels: NDArray[np.uint8], reject: float | None = None) -> Recognition:
-        """Recognise working images. A tie goes to the earlier class."""
+        """Recognise working images."""
+        return self.decide(self.find(pixels), reject)
+
+    def decide(self, levels: Levels, reject: float | None = None) -> Recognition:
+        """Recognise images by their fragments' scores. A tie goes to the earlier class."""
         self.check_reject(reject)
-        evidence = self.votes.evidence(self.find(pixels))
+        evidence = self.votes.evidence(levels)
         scores = self.votes.scores(evidence)
         best = np.argsort(-scores, axis=1, kind="stable")[:, :2]
         probabilities = np.take_along_axis(self.calibration.probabilities(scores), best, axis=1)

@@ -24,9 +24,8 @@ def covered(fragments: Fragments, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     mask = np.zeros(shape, np.bool_)
     table = np.column_stack([fragments.source, fragments.channel, fragments.boxes()])
     for source, channel, left, top, right, bottom in table.tolist():
-        mask[source, channel, top:bottom, left:right] = mask[source, 0, top:bottom, left:right] = (
-            True
-        )
+        mask[source, channel, top:bottom, left:right] = True
+        mask[source, 0, top:bottom, left:right] = True
     return mask
 
 
@@ -34,6 +33,5 @@ def cut_out(images: Sources, fragments: Fragments) -> tuple[Sources, Fragments]:
     """Keep only what the fragments cover, and renumber their sources to match."""
     used, source = np.unique(fragments.source, return_inverse=True)
     sources, fragments = images[used], replace(fragments, source=source.astype(np.int32))
-    return replace(
-        sources, pixels=sources.pixels * covered(fragments, sources.pixels.shape)
-    ), fragments
+    pieces = sources.pixels * covered(fragments, sources.pixels.shape)
+    return replace(sources, pixels=pieces), fragments

@@ -112,30 +112,20 @@ def _compare(inputs: list[_Input], settings: DiffSettings) -> Differences:
 
 
 def _read(a: Side, b: Side, settings: DiffSettings) -> list[_Input]:
-    inputs, longest = [], 2 * round(settings.pixels**0.5)
+    inputs, enough = [], 2 * round(settings.pixels**0.5)
     for side, given in enumerate((a, b)):
         if not (images := list(_each(given))):
             raise InputError(f"There are no images in {'AB'[side]}.")
         for index, image in enumerate(images):
-            name = str(image) if isinstance(image, Path) else f"{'AB'[side]}[{index}]"
+            is_file = isinstance(image, Path)
+            name = str(image) if is_file else f"{'AB'[side]}[{index}]"
             try:
-                picture, box = (
-                    decode(image, (), longest)
-                    if isinstance(image, Path)
-                    else from_memory(image, ())
-                )
+                picture, box = decode(image, (), enough) if is_file else from_memory(image, ())
             except InputError as error:
                 raise InputError(f"{name}: {error}") from None
-            if (
-                min(picture.size) > 2 * longest
-            ):  # so that a population of photographs fits in memory
-                picture = picture.resize(
-                    (
-                        picture.width * longest // min(picture.size),
-                        picture.height * longest // min(picture.size),
-                    ),
-                    Image.Resampling.BOX,
-                )
+            if (shorter := min(picture.size)) > 2 * enough:  # many photographs must fit in memory
+                width, height = (length * enough // shorter for length in picture.size)
+                picture = picture.resize((width, height), Image.Resampling.BOX)
             inputs.append(_Input(name, side, picture, (box[3], box[2])))
     return inputs
 

@@ -77,15 +77,8 @@ def export(run: Place, out: Path, top: int) -> int:
             for name in trained.columns()
         },
     }
-    root = Path(record.source)
-    _recut(
-        store,
-        model,
-        root if root.is_dir() else root.parent,
-        rows,
-        boxes,
-        [out / file for file in files],
-    )
+    root = source if (source := Path(record.source)).is_dir() else source.parent
+    _recut(store, model, root, rows, boxes, [out / file for file in files])
     (out / TABLE).write_bytes(
         csv_file({name: c.round(6) if c.dtype.kind == "f" else c for name, c in table.items()})
     )
@@ -151,15 +144,9 @@ def _original(file: Path, frame: Any, detail: Image.Image) -> Image.Image | None
     """Read a file at full size, if it still shows what the run's copy does."""
     with suppress(InputError):
         picture, _ = decode(file, (), None)
-        inside = (
-            Image.new("L", picture.size, 1)
-            .crop(frame)
-            .resize(detail.size, Image.Resampling.NEAREST)
-        )
+        inside = Image.new("L", picture.size, 1).crop(frame)  # an automatic crop may overhang
+        weights = np.asarray(inside.resize(detail.size, Image.Resampling.NEAREST))
         now = resized(picture.crop(frame).convert("L"), detail.height, detail.width)
-        if (
-            np.average(np.abs(now - np.asarray(detail, np.int16)), weights=np.asarray(inside))
-            < _SAME_IMAGE
-        ):
+        if np.average(np.abs(now - np.asarray(detail, np.int16)), weights=weights) < _SAME_IMAGE:
             return picture
     return None

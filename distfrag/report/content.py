@@ -24,6 +24,8 @@ MOST_MISTAKES = 2000
 #: Curves are drawn finely where they bend, at low false-alarm rates.
 _CURVE_POINTS = np.r_[0:20, 20 : len(FALSE_ALARM_RATES) : 10]
 
+Rates = tuple[NDArray[np.float64], NDArray[np.float64]]  # of hits, and of false alarms
+
 
 @dataclass(frozen=True)
 class Findings:
@@ -32,9 +34,7 @@ class Findings:
     model: Recogniser
     labels: NDArray[np.int64]  # (image,): into the model's classes
     sources: NDArray[np.int32]  # (fragment,): the image that it is cut from
-    rates: Callable[
-        [NDArray[np.int64]], tuple[NDArray[np.float64], NDArray[np.float64]]
-    ]  # of hits, false alarms
+    rates: Callable[[NDArray[np.int64]], Rates]  # of some fragments
     judged: NDArray[np.int32]  # the test images or, without any, those that folds held out
     scores: NDArray[np.floating]  # (judged, class)
     pixels: Callable[[NDArray[np.int32]], NDArray[np.uint8]] | None  # of test images

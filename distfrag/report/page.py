@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from distfrag.evaluation.borders import border_warning
 from distfrag.evaluation.copies import copy_warning
+from distfrag.images.entries import TRAIN
 from distfrag.report import content
 from distfrag.report.pictures import MOST_PICTURES, data_urls, tinted
 
@@ -34,7 +35,7 @@ def render(found: content.Findings, album: Album, metrics: Mapping[str, Any]) ->
     classes = content.classes(found)
     compact = content.compact(found)
     mistakes = content.mistakes(found)
-    trained = np.flatnonzero((album.split == "train") & album.original)
+    trained = np.flatnonzero((album.split == TRAIN) & album.original)
     firsts = trained[np.searchsorted(found.labels[trained], np.arange(len(classes)))]
     for described, first in zip(classes, firsts.tolist(), strict=True):
         described["image"] = described["fragments"][0]["image"] if described["fragments"] else first
@@ -47,11 +48,8 @@ def render(found: content.Findings, album: Album, metrics: Mapping[str, Any]) ->
         *(one for c in classes for one in c["fragments"]),
         *(one for m in mistakes for one in m["evidence"]),
     ]
-    shown = list(
-        dict.fromkeys(
-            [*(one["image"] for one in referring), *np.flatnonzero(album.original).tolist()]
-        )
-    )[:MOST_PICTURES]
+    wanted = [one["image"] for one in referring] + np.flatnonzero(album.original).tolist()
+    shown = list(dict.fromkeys(wanted))[:MOST_PICTURES]
     typical = album.detail[trained[:: 1 + len(trained) // 500]].mean(axis=0).astype(np.uint8)
     overlays = [tinted(typical, content.influence_map(found.model))]
     overlays += [

@@ -34,15 +34,11 @@ def data_urls(pictures: Sequence[NDArray[np.uint8]]) -> list[str]:
 
 def tinted(grey: NDArray[np.uint8], field: NDArray[np.floating]) -> NDArray[np.uint8]:
     """Lay a map, scaled to its own peak, over a picture."""
-    share = np.asarray(
-        Image.fromarray((field / (field.max() or 1)).astype(np.float32)).resize(
-            grey.shape[::-1], Image.Resampling.BILINEAR
-        )
-    )
+    scaled = Image.fromarray((field / (field.max() or 1)).astype(np.float32))
+    share = np.asarray(scaled.resize(grey.shape[::-1], Image.Resampling.BILINEAR))
     *colour, opacity = (np.interp(share, _HEAT[:, 0], column) for column in _HEAT.T[1:])
-    return np.stack([grey * (1 - opacity) + part * opacity for part in colour], axis=-1).astype(
-        np.uint8
-    )
+    blended = [grey * (1 - opacity) + part * opacity for part in colour]
+    return np.stack(blended, axis=-1).astype(np.uint8)
 
 
 def _encode(pixels: NDArray[np.uint8], scale: float) -> str:

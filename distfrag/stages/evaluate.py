@@ -118,9 +118,7 @@ def _measures(
     return {
         "accuracy": counts.overall,
         "balanced_accuracy": counts.balanced,
-        "mean_roc_area": float(np.nanmean(curves.area))
-        if any(area is not None for area in areas)
-        else None,
+        "mean_roc_area": None if np.isnan(curves.area).all() else float(np.nanmean(curves.area)),
         "per_class": {
             label: {"images": images, "correct": correct, "roc_area": area}
             for label, images, correct, area in zip(

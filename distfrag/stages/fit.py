@@ -115,17 +115,10 @@ def _scrambled(
 ) -> NDArray[np.floating]:
     """Give the resemblances of training images, rolled so that their parts are misplaced."""
     random = np.random.default_rng(settings.seed)
-    shifts = 2 * (
-        random.uniform(0.25, 0.75, (_SCRAMBLED, 2)) * training.pixels.shape[2:] // 2
-    ).astype(int)
-    images = random.choice(len(training.pixels), _SCRAMBLED)
-    pixels = np.stack(
-        [
-            np.roll(training.pixels[image], shift, (1, 2))
-            for image, shift in zip(images, shifts, strict=True)
-        ]
-    )
-    evidence = votes.evidence(
-        Finder(training.pixels, fragments, training.framing, graded=settings.graded)(pixels)
-    )
+    shares = random.uniform(0.25, 0.75, (_SCRAMBLED, 2))
+    shifts = 2 * (shares * training.pixels.shape[2:] // 2).astype(int)
+    images = training.pixels[random.choice(len(training.pixels), _SCRAMBLED)]
+    pixels = np.stack(list(map(partial(np.roll, axis=(1, 2)), images, shifts)))
+    find = Finder(training.pixels, fragments, training.framing, graded=settings.graded)
+    evidence = votes.evidence(find(pixels))
     return votes.resemblance(evidence, votes.scores(evidence))

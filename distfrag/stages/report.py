@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from distfrag.evaluation.detections import tally
 from distfrag.images.entries import DUPLICATE
-from distfrag.report.content import Findings
+from distfrag.report.content import Findings, Rates
 from distfrag.report.page import Album, render
 from distfrag.stages.context import Context, read_detections, read_labels, read_training
 from distfrag.stages.fit import saved_model
@@ -45,9 +45,7 @@ def run(context: Context) -> None:
     )
 
 
-def _rates(
-    store: RunStore, labels: NDArray[np.int64], rows: NDArray[np.int64]
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _rates(store: RunStore, labels: NDArray[np.int64], rows: NDArray[np.int64]) -> Rates:
     """Give the share of training images that show a fragment: in its class, and outside it."""
     fired, trained = read_detections(store, rows)
     owners = labels[store.read("fragments/source")[rows]]

@@ -97,6 +97,5 @@ def _best_windows(
     matcher = Matcher(
         training.pixels, candidates, moved_windows(settings.windows), signed=settings.graded
     )
-    return best_detectors(matcher(training.pixels), candidates.source, training.labels).family(
-        family
-    )
+    both = best_detectors(matcher(training.pixels), candidates.source, training.labels)
+    return both.family(family)

@@ -22,11 +22,8 @@ def run(context: Context) -> None:
         ncc = context.matrix.store.tiles("scores/ncc")
         store.create("thresholds")
         for name, path in _PATHS.items():
-            rest = (
-                (len(FAMILIES), math.ceil(ncc.shape[2] / 8))
-                if name == "detections"
-                else (len(FAMILIES),)
-            )
+            packed = [math.ceil(ncc.shape[2] / 8)] if name == "detections" else []
+            rest = len(FAMILIES), *packed
             store.allocate(path, (ncc.shape[0], *rest), (ncc.chunks[0], *rest))
     store.write("thresholds", {"family": np.array(FAMILIES)})
     # Last written, first read: of a matrix larger than memory, that part is still in file caches.

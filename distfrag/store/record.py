@@ -40,9 +40,8 @@ class Record:
     def holds(self, stage: str, fingerprint: str) -> bool:
         """Say whether a stage has ended with this fingerprint, and its arrays were kept."""
         recorded = self.stages.get(stage)
-        return bool(
-            recorded and recorded.group and recorded.fingerprint == fingerprint
-        ) and self.finished(stage)
+        kept = recorded and recorded.group and recorded.fingerprint == fingerprint
+        return bool(kept) and self.finished(stage)
 
 
 def read_record(arrays: Store) -> Record | None:

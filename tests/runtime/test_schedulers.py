@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import sys
 import time
 from functools import partial
 
@@ -137,3 +138,23 @@ def test_worker_processes_open_no_port_and_end_with_a_killed_driver(manifest, tm
         driver.kill()
     _, alive = psutil.wait_procs(children, timeout=5)
     assert {process.status() for process in alive} <= {psutil.STATUS_ZOMBIE}
+
+
+def test_workers_need_no_kernel_that_the_driver_has_not_compiled(manifest, tmp_path):
+    script = """
+import gc, sys
+from numba.core.registry import CPUDispatcher
+import distfrag
+from distfrag.stages.warm_up import warm_up
+
+def forms():
+    kernels = [each for each in gc.get_objects() if type(each) is CPUDispatcher]
+    return {(kernel, form) for kernel in kernels for form in kernel.signatures}
+
+warm_up((8,)), warm_up((2, 4, 6))
+ready = forms()
+for preset in ("default", "paper"):
+    distfrag.run(sys.argv[1], f"{sys.argv[2]}/{preset}", preset=preset, candidates=3000, pairs=0)
+assert ready and forms() == ready, forms() - ready
+"""
+    subprocess.run([sys.executable, "-c", script, manifest, tmp_path], check=True)
