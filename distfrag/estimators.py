@@ -193,11 +193,11 @@ class FragmentClassifier(ClassifierMixin, _FragmentEstimator):
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Give calibrated probabilities, with a column for each of `classes_`."""
         images = self._images(X, reset=False)
-        return self.model_.predict_proba(images)
+        return self.model_.predict_proba(images, workers=self.workers)
 
     def _scores(self, X: Any) -> NDArray[np.float32]:
         images = self._images(X, reset=False)
-        return self.model_.recognise(images).scores
+        return self.model_.recognise(images, workers=self.workers).scores
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -213,7 +213,7 @@ class FragmentTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Fr
         images = self._images(X, reset=False)
         model = self.model_
         return np.concatenate(
-            [model.votes.features(model.find(pixels)) for pixels in model.working(images)]
+            model.map(lambda pixels: model.votes.features(model.find(pixels)), images, self.workers)
         )
 
     @property

@@ -12,7 +12,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_info
 
 from distfrag.fragments.lanes import LANES
-from distfrag.runtime import machine
+from distfrag.host import machine
 
 
 def fastest(function, *arguments, repeats=3):

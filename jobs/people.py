@@ -40,9 +40,7 @@ class People:
 
     def levels(self, pictures):
         """Score every fragment in pictures."""
-        return np.concatenate(
-            [self.model.find(pixels)[0] for pixels in self.model.working(pictures)], axis=1
-        )
+        return np.concatenate(self.model.map(self.model.find, pictures), axis=2)[0]
 
     def fired(self, pictures):
         """Detect every fragment in pictures."""

@@ -5,6 +5,7 @@ Usage: python -m jobs.recognition_speed FOLDER, where FOLDER has lfw62.csv.
 
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -14,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 import distfrag
 from distfrag.fragments.templates import TOP_LEVEL
-from distfrag.runtime import machine
+from distfrag.host import machine
 from jobs.accuracy import LFW_CROP, rows_of
 from jobs.matrix_peers import opencv_matrix
 from jobs.measuring import Report, describe_machine, distfrag_run, fastest
@@ -37,7 +38,7 @@ def hog_training(rows):
 
 def opencv_seconds(model, images):
     """Time the model's matching alone with `matchTemplate`, and check that the scores agree."""
-    views = model.find.views(pixels := np.concatenate(list(model.working(images))))
+    views = model.find.views(pixels := np.concatenate(model.map(np.asarray, images)))
     rows = np.linspace(0, len(model.fragments) - 1, OPENCV_FRAGMENTS).astype(int)
     radius = [int(model.fragments.window.max())]
     seconds, scores = fastest(
@@ -76,7 +77,7 @@ def main(folder):
     with threadpool_limits(1):
         for name, count, target in (("Batch", 256, 100), ("One image", 1, 20)):
             images = [np.asarray(Image.open(row["path"]).copy()) for row in test[:count]]
-            ours = fastest(model.predict, images, repeats=5)[0]
+            ours = fastest(partial(model.predict, workers=1), images, repeats=5)[0]
             theirs = opencv_seconds(model, images)
             each = f"{ours / count * 1e3:.2f} ms an image", f"OpenCV: {theirs / count * 1e3:.0f} ms"
             report.ratio(f"{name}, one core", *each, theirs / ours, target)

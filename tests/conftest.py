@@ -1,11 +1,15 @@
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 
 import distfrag
 from tests.sample import CROP, QUICK, QUICK_DEFAULT, write_manifest
+
+# A shell's background jobs ignore Ctrl-C, and so would the commands that the tests send it to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -46,7 +46,6 @@ def predict(
     """Recognise images, and print a CSV row for each."""
     from distfrag.cli.printing import print_predictions
     from distfrag.pipeline.predict import entries_in, predict
-    from distfrag.runtime import machine
 
     recogniser = _load(model, crop)
     lines = (line.rstrip("\r\n") for line in sys.stdin)
@@ -57,9 +56,7 @@ def predict(
         raise InputError(f"There are no images in {', '.join(images)}.")
     if not first.box:
         _warn_if_boxed(recogniser, crop)
-    if failures := print_predictions(
-        predict(recogniser, chain([first], entries), reject, workers or machine.cores())
-    ):
+    if failures := print_predictions(predict(recogniser, chain([first], entries), reject, workers)):
         advice = " If they are cropped already, add --crop none." * (
             recogniser.framing.crop not in ((), "auto")
         )

@@ -95,7 +95,9 @@ def from_memory(image: Image.Image | ArrayLike, box: Box) -> tuple[Image.Image, 
             raise InputError("An image must hold real numbers, without NaN or infinity.")
         picture = Image.fromarray(to_uint8(values))
     left, top, right, bottom = box = _checked(box, picture.size)
-    return eight_bit(picture.crop((left, top, right, bottom))), box
+    picture = eight_bit(picture.crop((left, top, right, bottom)))
+    picture.info = {}  # or its EXIF would turn it again
+    return picture, box
 
 
 def _loaded(image: Any, file: Path) -> Image.Image:

@@ -1,10 +1,10 @@
 """Read many images, in parallel, and name all those that fail at once."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from distfrag.errors import InputError, listed
+from distfrag.host.threads import in_order
 from distfrag.images.entries import Entry
 from distfrag.images.files import BadImageError
 
@@ -32,13 +32,9 @@ def on_threads(threads: int, progress: Callable[[int, int], None] = lambda *_: N
     """Give a `map` that runs on threads of its own."""
 
     def run(function: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterator[Any]:
-        pool = ThreadPoolExecutor(threads)
-        try:
-            for done, result in enumerate(pool.map(function, tasks), 1):
-                progress(done, len(tasks))
-                yield result
-        finally:
-            pool.shutdown(cancel_futures=True)
+        for done, result in enumerate(in_order(function, tasks, threads), 1):
+            progress(done, len(tasks))
+            yield result
 
     return run
 

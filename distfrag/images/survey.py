@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from distfrag.errors import InputError, listed
+from distfrag.host.threads import in_order
 from distfrag.images import channels, split
 from distfrag.images.decode import decode, from_memory, header
 from distfrag.images.entries import TEST, TRAIN, Entry
 from distfrag.images.files import BadImageError
 from distfrag.images.folders import read_folder
 from distfrag.images.manifest import read_manifest
-from distfrag.images.reading import attempt, batches, on_threads, sort_out
+from distfrag.images.reading import attempt, batches, sort_out
 from distfrag.images.working import Framing, fixed_box
 from distfrag.settings import LARGEST_SIDE, Settings
 
@@ -45,7 +46,7 @@ class Survey:
     def digest(self, threads: int = 1) -> str:
         """Hash the images' contents and all that is said of them, wherever their folder lies."""
         total = hashlib.sha256()
-        hashed = on_threads(threads)(lambda some: [*map(_content, some)], [*batches(self.entries)])
+        hashed = in_order(lambda some: [*map(_content, some)], batches(self.entries), threads)
         for entry, content in zip(self.entries, chain.from_iterable(hashed), strict=True):
             total.update(content)
             total.update(
@@ -89,7 +90,7 @@ def survey(source: Path, settings: Settings, threads: int = 1) -> Survey:
     except BadImageError:
         # The job stops anyway, so look past the headers too, and name every damaged file at once.
         decoded = partial(attempt, lambda entry: decode(entry.file, (), 0)[1])
-        sort_out(entries, on_threads(threads)(decoded, entries), skip_bad=False)
+        sort_out(entries, in_order(decoded, entries, threads), skip_bad=False)
         raise
     entries = sorted(found.values())
     check_classes(entries)

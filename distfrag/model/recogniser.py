@@ -1,11 +1,12 @@
 """A trained model: all that is needed to recognise new images, on any machine."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, partial
+from itertools import starmap
 from os import PathLike
-from typing import cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,15 +15,15 @@ from distfrag.errors import InputError
 from distfrag.fragments.candidates import Columns
 from distfrag.fragments.thresholds import COMPACT
 from distfrag.images.channels import Shrunk
+from distfrag.images.decode import from_memory
 from distfrag.images.working import Framing, ImageLike, is_one_image
 from distfrag.model.calibration import Calibration
 from distfrag.model.graded import GradedVotes
 from distfrag.model.sources import Sources
+from distfrag.model.stream import Result, stream
 from distfrag.model.training import Finder, Fragments, Levels
 from distfrag.model.votes import Votes
 
-#: Images recognised at a time: enough to fill the kernel's lanes several times over.
-BATCH = 64
 #: The label of an image that is rejected.
 UNKNOWN = "unknown"
 
@@ -50,41 +51,51 @@ class Recogniser:
     votes: Votes
     calibration: Calibration
 
-    def predict(self, images: Iterable[ImageLike]) -> NDArray[np.str_]:
+    def predict(
+        self, images: Iterable[ImageLike], *, workers: int | None = None
+    ) -> NDArray[np.str_]:
         """Label files, Pillow images or arrays, cropped and resized as the training images were."""
-        return self.recognise(images).label
+        return self.recognise(images, workers=workers).label
 
-    def predict_proba(self, images: Iterable[ImageLike]) -> NDArray[np.float64]:
+    def predict_proba(
+        self, images: Iterable[ImageLike], *, workers: int | None = None
+    ) -> NDArray[np.float64]:
         """Give calibrated probabilities, with a column for each of `classes`."""
-        return self.calibration.probabilities(self.recognise(images).scores)
+        return self.calibration.probabilities(self.recognise(images, workers=workers).scores)
 
-    def recognise(self, images: Iterable[ImageLike], *, reject: float | None = None) -> Recognition:
-        """Say all that the model can of each image.
+    def recognise(
+        self,
+        images: Iterable[ImageLike],
+        *,
+        reject: float | None = None,
+        workers: int | None = None,
+    ) -> Recognition:
+        """Say all that the model can of each image, on `workers` threads or else one a core.
 
         With `reject`, the label is "unknown" unless an image resembles a class so much that only
         that share of strangers would.
         """
         return Recognition.concatenate(
-            [self.judge(pixels, reject) for pixels in self.working(images)]
+            self.map(partial(self.judge, reject=reject), images, workers)
         )
 
-    def working(self, images: Iterable[ImageLike]) -> Iterator[NDArray[np.uint8]]:
-        """Turn images into working images, a batch at a time."""
+    def map(
+        self,
+        use: Callable[[NDArray[np.uint8]], Result],
+        images: Iterable[ImageLike],
+        workers: int | None = None,
+    ) -> list[Result]:
+        """Turn images into working images, and call `use` on each batch of them."""
 
-        def one(index: int, image: ImageLike) -> Shrunk:
-            try:
-                return self.framing.shrink(self.framing.cut(image).picture)
-            except InputError as error:
-                raise InputError(
-                    f"{image if isinstance(image, str | PathLike) else f'Image {index}'}: {error}"
-                ) from None
+        def shrunk(named: tuple[str, ImageLike]) -> Shrunk:
+            with _about(named[0]):
+                return self.framing.shrink(self.framing.cut(named[1]).picture)
 
-        numbered = enumerate([cast(ImageLike, images)] if is_one_image(images) else images)
-        if not (batch := list(islice(numbered, BATCH))):
+        given = starmap(_held, enumerate([images] if is_one_image(images) else images))
+        results = list(stream(given, shrunk, lambda some: use(self.framing.working(some)), workers))
+        if not results:
             raise InputError("There are no images to recognise.")
-        while batch:
-            yield self.framing.working([one(*item) for item in batch])
-            batch = list(islice(numbered, BATCH))
+        return results
 
     def judge(self, pixels: NDArray[np.uint8], reject: float | None = None) -> Recognition:
         """Recognise working images."""
@@ -134,3 +145,19 @@ class Recogniser:
     def find(self) -> Finder:
         """Scores the fragments in working images."""
         return Finder(self.sources.pixels, self.fragments, self.framing, graded=self.graded)
+
+
+def _held(index: int, image: Any) -> tuple[str, ImageLike]:
+    """Name an image, and copy one in memory: a video's reader fills one buffer with every frame."""
+    if isinstance(image, str | PathLike):
+        return str(image), image
+    with _about(name := f"Image {index}"):
+        return name, from_memory(image, ())[0]
+
+
+@contextmanager
+def _about(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None

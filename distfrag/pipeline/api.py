@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from distfrag.errors import InputError
+from distfrag.host import machine
 from distfrag.images.loading import Images, load
 from distfrag.images.reading import on_threads
 from distfrag.images.survey import survey, survey_arrays
@@ -13,7 +14,6 @@ from distfrag.job import Place, inside, resolve
 from distfrag.model.recogniser import Recogniser
 from distfrag.pipeline.driver import completed, execute
 from distfrag.pipeline.order import fingerprints
-from distfrag.runtime import machine
 from distfrag.runtime.scheduler import Progress
 from distfrag.settings import THREADS
 from distfrag.store.model_file import decode

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from distfrag.errors import InputError
+from distfrag.host import machine
+from distfrag.host.blas import at_most
 from distfrag.images.loading import load
 from distfrag.images.reading import on_threads
 from distfrag.images.survey import Survey, survey
@@ -19,8 +21,6 @@ from distfrag.pipeline.order import BY_NAME, Stage, fingerprints, up_to
 from distfrag.pipeline.plan import Plan, plan_for
 from distfrag.pipeline.resume import Ledger, protect
 from distfrag.pipeline.reuse import Lender
-from distfrag.runtime import machine
-from distfrag.runtime.blas import at_most
 from distfrag.runtime.scheduler import Needs, Progress, Scheduler, start
 from distfrag.settings import PROCESSES
 from distfrag.stages.context import Context

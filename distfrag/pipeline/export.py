@@ -18,7 +18,8 @@ from distfrag.images.decode import decode
 from distfrag.images.entries import TEST
 from distfrag.images.manifest import locate_file
 from distfrag.job import Place
-from distfrag.model.recogniser import BATCH, Recogniser
+from distfrag.model.recogniser import Recogniser
+from distfrag.model.stream import BATCH
 from distfrag.stages.context import read_detections, read_labels
 from distfrag.store.folder import existing, require_empty
 from distfrag.store.model_file import load_model
@@ -131,9 +132,9 @@ def _recut(
             files[row].parent.mkdir(parents=True, exist_ok=True)
             if original is None:
                 box = model.fragments[rows[[row]]].boxes()[0] * detail.width / model.framing.width
-                detail.crop(tuple(box)).save(files[row])
+                detail.crop(box.tolist()).save(files[row])
             else:
-                original.crop(tuple(boxes[row])).save(files[row])
+                original.crop(boxes[row].tolist()).save(files[row])
     if gone:
         log.warning(
             "%d originals are gone or changed; the run's grey copies are cut instead.", gone

@@ -8,9 +8,9 @@ from dataclasses import replace
 from rich.filesize import decimal
 
 from distfrag.errors import InputError
+from distfrag.host import machine
 from distfrag.job import Place
 from distfrag.pipeline.plan import Plan
-from distfrag.runtime import machine
 from distfrag.store.places import room_for
 
 #: Room is left for the error in the projection.

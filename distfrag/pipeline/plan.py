@@ -6,13 +6,13 @@ from typing import Any
 
 from distfrag.fragments.correlation import moved_windows
 from distfrag.fragments.lanes import LANES
+from distfrag.host import machine
 from distfrag.images.survey import Survey
 from distfrag.job import Job
 from distfrag.model.graded import TUNINGS
 from distfrag.model.training import batch_size
 from distfrag.pipeline.shape import Shape
 from distfrag.report.pictures import MOST_PICTURES
-from distfrag.runtime import machine
 from distfrag.runtime.scheduler import LOCAL, chosen
 from distfrag.settings import BATCH_SYSTEM, PROCESSES, Execution
 from distfrag.stages.score import tile_shape

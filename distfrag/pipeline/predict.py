@@ -1,18 +1,17 @@
 """Recognise a stream of image files, in order, in bounded memory."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from distfrag.errors import InputError
+from distfrag.images.channels import Shrunk
 from distfrag.images.entries import Entry, canonical
 from distfrag.images.folders import images_under
 from distfrag.images.manifest import read_manifest
-from distfrag.model.recogniser import BATCH, Recogniser, Recognition
-from distfrag.runtime.blas import at_most
+from distfrag.images.reading import attempt
+from distfrag.model.recogniser import Recogniser, Recognition
+from distfrag.model.stream import stream
 
 
 @dataclass(frozen=True)
@@ -39,27 +38,24 @@ def entries_in(names: Iterable[str]) -> Iterator[Entry]:
 
 
 def predict(
-    model: Recogniser, entries: Iterable[Entry], reject: float | None, workers: int
+    model: Recogniser, entries: Iterable[Entry], reject: float | None, workers: int | None
 ) -> Iterator[Batch]:
-    """Decode and recognise batches on threads, a few ahead of the caller."""
+    """Decode and recognise images, a little ahead of the caller."""
     model.check_reject(reject)
-    remaining = iter(entries)
-    ahead: deque[Future[Batch]] = deque()
-    with ThreadPoolExecutor(workers) as pool, at_most(1):
-        while batch := list(islice(remaining, BATCH)):
-            ahead.append(pool.submit(_recognise, model, batch, reject))
-            if len(ahead) > workers:
-                yield ahead.popleft().result()
-        yield from (future.result() for future in ahead)
+    framing = model.framing
 
+    def shrunk(entry: Entry) -> Shrunk:
+        return framing.shrink(framing.cut(entry.file, entry.box).picture)
 
-def _recognise(model: Recogniser, entries: list[Entry], reject: float | None) -> Batch:
-    paths, pictures, problems = [], [], []
-    for entry in entries:
-        try:
-            pictures.append(model.framing.shrink(model.framing.cut(entry.file, entry.box).picture))
-            paths.append(entry.path)
-        except InputError as error:
-            problems.append(f"{entry.path}: {error}")
-    said = model.judge(model.framing.working(pictures), reject) if pictures else None
-    return Batch(paths, said, problems)
+    def recognise(outcomes: list[tuple[str, Shrunk | InputError]]) -> Batch:
+        paths, pictures, problems = [], [], []
+        for path, outcome in outcomes:
+            if isinstance(outcome, InputError):
+                problems.append(f"{path}: {outcome}")
+            else:
+                paths.append(path)
+                pictures.append(outcome)
+        said = model.judge(framing.working(pictures), reject) if pictures else None
+        return Batch(paths, said, problems)
+
+    return stream(entries, lambda entry: (entry.path, attempt(shrunk, entry)), recognise, workers)

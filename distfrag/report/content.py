@@ -14,7 +14,8 @@ from distfrag.evaluation.confusion import confused_pairs
 from distfrag.evaluation.roc import FALSE_ALARM_RATES, Curves, class_curves
 from distfrag.fragments.thresholds import COMPACT, DISTINCTIVE
 from distfrag.model.explanation import weigh_up
-from distfrag.model.recogniser import BATCH, Recogniser
+from distfrag.model.recogniser import Recogniser
+from distfrag.model.stream import BATCH
 
 #: Fragments shown for each class, compact ones shown, and those for and against each mistake.
 _TOP, _TOP_COMPACT, _EVIDENCE = 5, 24, (3, 2)

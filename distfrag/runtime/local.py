@@ -14,7 +14,7 @@ from typing import Any
 from dask.local import get_async
 
 from distfrag.errors import RunError
-from distfrag.runtime.blas import at_most, one_thread
+from distfrag.host.blas import at_most, one_thread
 from distfrag.runtime.scheduler import Call, Needs
 
 

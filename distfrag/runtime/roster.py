@@ -15,7 +15,7 @@ from distributed.comm.core import CommClosedError
 from rich.filesize import decimal
 
 from distfrag.errors import InputError, RunError, listed
-from distfrag.runtime.blas import one_thread
+from distfrag.host.blas import one_thread
 from distfrag.runtime.scheduler import Call, Needs
 
 log = logging.getLogger(__name__)

@@ -71,7 +71,7 @@ def test_shares_add_up_to_the_scores_and_boxes_hold_the_matches(request, manifes
         )
         assert told[side]["score"] == pytest.approx(score)
 
-    views = model.find.views(next(model.working([file])))
+    (views,) = model.map(model.find.views, [file])
     for row, (left, top, right, bottom) in enumerate(explanation.match):
         f = model.fragments[explanation.fragment[[row]]]
         x0, y0, x1, y1 = f.boxes()[0]

@@ -5,7 +5,7 @@ import sys
 import psutil
 import pytest
 
-from distfrag.runtime import machine
+from distfrag.host import machine
 
 
 @pytest.fixture
@@ -72,6 +72,6 @@ def test_a_slurm_allocation_counts_without_groups(
 def test_affinity_counts():
     program = (
         "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
-        "from distfrag.runtime import machine; print(machine.cores())"
+        "from distfrag.host import machine; print(machine.cores())"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1\n"
