@@ -1,7 +1,8 @@
 """Failures that are told to the user in words, without a traceback."""
 
 import difflib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -18,6 +19,15 @@ def listed(heading: str, items: Sequence[str], limit: int | None = 20) -> str:
     if len(shown) < len(items):
         shown.append(f"and {len(items) - len(shown):,} more")
     return "\n  ".join([heading, *shown])
+
+
+@contextmanager
+def about(name: object) -> Iterator[None]:
+    """Put a name before the message of any mistake in a block."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
 
 
 def check_names(given: Iterable[str], known: Collection[str], kind: str = "setting") -> None:

@@ -57,9 +57,8 @@ def predict(
     if not first.box:
         _warn_if_boxed(recogniser, crop)
     if failures := print_predictions(predict(recogniser, chain([first], entries), reject, workers)):
-        advice = " If they are cropped already, add --crop none." * (
-            recogniser.framing.crop not in ((), "auto")
-        )
+        cropped = recogniser.framing.crop not in ((), "auto")
+        advice = " If they are cropped already, add --crop none." if cropped else ""
         raise InputError(f"{failures:,} of the images could not be used, and have no row.{advice}")
 
 

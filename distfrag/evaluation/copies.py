@@ -1,4 +1,4 @@
-"""Near-copies: one photograph saved twice, or two shots of a burst."""
+"""Near-copies: one photograph saved twice or mirrored, or two shots of a burst."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,10 +19,11 @@ _ALIKE = 0.97
 def near_copies(known: NDArray[np.uint8], asked: NDArray[np.uint8]) -> NDArray[np.int64]:
     """Give each grey picture `asked` the index of its near-copy among those `known`, or -1."""
     span = range(2 * _REACH + 1)
-    theirs, patterns = _unit(_pattern(known), _REACH, _REACH), _pattern(asked)
+    originals, patterns = _pattern(known), _pattern(asked)
+    theirs = _unit(np.concatenate([originals, originals[..., ::-1]]), _REACH, _REACH)
     grid = np.array([[_unit(patterns, y, x) @ theirs.T for x in span] for y in span])
     likeness = grid.max(axis=(0, 1)) + _between_shifts(grid.max(0)) + _between_shifts(grid.max(1))
-    return np.where(likeness.max(axis=1) >= _ALIKE, likeness.argmax(axis=1), -1)
+    return np.where(likeness.max(axis=1) >= _ALIKE, likeness.argmax(axis=1) % len(known), -1)
 
 
 def copy_warning(found: Mapping[str, Any]) -> str:

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 from distfrag.errors import InputError
-from distfrag.images.depth import eight_bit, to_uint8
+from distfrag.images.depth import add_low_bytes, eight_bit, to_uint8
 from distfrag.images.entries import Box
-from distfrag.images.files import opened, room_for
+from distfrag.images.files import explained, opened, room_for
 
 #: A large picture is reduced by a whole factor that keeps this many pixels on each side.
 _ENOUGH = 320
@@ -48,13 +48,16 @@ class Header(NamedTuple):
     box: Box  # to cut from the upright image
     pixels: int  # in the whole image
     coloured: bool  # False if it is stored in grey
+    held: int  # pixels in memory while it is decoded
 
 
 def header(file: Path, box: Box) -> Header:
     """Read a file's header, and check that `box` fits it."""
     with opened(file) as image:
+        box, pixels = _checked(box, _upright_size(image)), image.width * image.height
         coloured = not image.mode.startswith(_GREY_MODES)
-        return Header(_checked(box, _upright_size(image)), image.width * image.height, coloured)
+        _, held = _draft(image, _spare(box, _ENOUGH))
+        return Header(box, pixels, coloured, held)
 
 
 def decode(file: Path, box: Box, side: int | None) -> tuple[Image.Image, Box]:
@@ -63,27 +66,28 @@ def decode(file: Path, box: Box, side: int | None) -> tuple[Image.Image, Box]:
     A large picture comes reduced, to at least `side` pixels a side, unless that is None.
     """
     with opened(file) as image:
-        left, top, right, bottom = box = _checked(box, _upright_size(image))
-        spare = 1 if side is None else min(right - left, bottom - top) / max(side, _ENOUGH)
-        width, height = image.size
-        wanted = math.ceil(width / spare), math.ceil(height / spare)
-        draft = image.draft(None, wanted) if spare >= 2 else None
-        scale = draft[1][2] / width if draft else 1
-        # A progressive JPEG's decoder holds all of it, whatever size it gives.
-        with room_for(width * height if "progressive" in image.info else math.prod(image.size)):
-            picture = _loaded(image, file)
-            if (turn := _turn(image)) is not None:
-                picture = picture.transpose(turn)
-            edges: Any = tuple(round(edge * scale) for edge in box)
-            if spare * scale >= 2 and (edges[2] - edges[0]) * (edges[3] - edges[1]) > _LARGE:
-                return eight_bit(_reduced(picture, edges, int(spare * scale))), box
-            return eight_bit(picture.crop(edges)), box
+        box, turn = _checked(box, _upright_size(image)), _turn(image)
+        spare = 1 if side is None else _spare(box, max(side, _ENOUGH))
+        scale, held = _draft(image, spare)
+        edges: Any = tuple(round(edge * scale) for edge in box)
+        large = (edges[2] - edges[0]) * (edges[3] - edges[1]) > _LARGE
+        with room_for(held):
+            _load(image, file)
+            picture = image if turn is None else image.transpose(turn)
+            if large and spare * scale >= 2:
+                picture = eight_bit(_reduced(picture, edges, int(spare * scale)))
+            else:
+                picture = eight_bit(picture.crop(edges))
+            return ImageOps.invert(picture) if _is_negative(image) else picture, box
 
 
 def from_memory(image: Image.Image | ArrayLike, box: Box) -> tuple[Image.Image, Box]:
     """Do as `decode` for a Pillow image, or an array of shape (y, x) or (y, x, colour)."""
     if isinstance(image, Image.Image):
-        picture = image if (turn := _turn(image)) is None else image.transpose(turn)
+        with explained():
+            turn = _turn(image)
+            image.load()
+        picture = image if turn is None else image.transpose(turn)
     else:
         values = np.asarray(image)
         values = values[..., 0] if values.shape[2:] == (1,) else values
@@ -100,23 +104,43 @@ def from_memory(image: Image.Image | ArrayLike, box: Box) -> tuple[Image.Image, 
     return picture, box
 
 
-def _loaded(image: Any, file: Path) -> Image.Image:
+def _spare(box: Box, side: int) -> float:
+    """Say how many times over a box has `side` pixels a side."""
+    return min(box[2] - box[0], box[3] - box[1]) / side
+
+
+def _draft(image: Image.Image, spare: float) -> tuple[float, int]:
+    """Ask the decoder for a smaller picture. Give its scale, and the pixels that it will hold."""
+    width, height = image.size
+    wanted = math.ceil(width / spare), math.ceil(height / spare)
+    draft = image.draft(None, wanted) if spare >= 2 else None
+    # A progressive JPEG's decoder holds all of it, whatever size it gives.
+    held = width * height if "progressive" in image.info else image.width * image.height
+    return draft[1][2] / width if draft else 1, held
+
+
+def _load(image: Any, file: Path) -> None:
     """Decode an image. Shallow data in 16-bit colour is decoded again, for its low bytes."""
     tiles = list(image.tile)
     if image.format == "PPM" and image.mode == "RGB" and tiles[0][::3] == ("ppm", ("RGB", 65535)):
         image.tile = tiles = [tiles[0]._replace(codec_name="raw", args="RGB;16B")]
     image.load()
     deep = tiles and _DEEP_COLOUR.search(str(tiles[0].args))
-    if not deep or max(high for _, high in image.getextrema()[:3]) >= _DIM:
-        return image  # type: ignore[no-any-return]
+    if not deep or (brightest := max(high for _, high in image.getextrema()[:3])) >= _DIM:
+        return
     low_bytes = deep[1] + _OTHER_ORDER[deep[2]]
     with opened(file) as again:
         again.tile = [  # type: ignore[attr-defined]
             tile._replace(args=low_bytes if tile.args == deep[0] else (low_bytes, *tile.args[1:]))
             for tile in tiles
         ]
-        values = np.asarray(image, np.uint16) << 8 | np.asarray(again)
-    return Image.fromarray(to_uint8(values[..., :3]))
+        add_low_bytes(image, again, brightest)
+
+
+def _is_negative(image: Image.Image) -> bool:
+    """Recognise a TIFF in which 0 is white. Pillow allows for that only up to 8 bits."""
+    tags = getattr(image, "tag_v2", {})
+    return image.mode[0] in "IF" and tags.get(ExifTags.Base.PhotometricInterpretation) == 0
 
 
 def _reduced(picture: Image.Image, box: Any, factor: int) -> Image.Image:
@@ -134,13 +158,13 @@ def _reduced(picture: Image.Image, box: Any, factor: int) -> Image.Image:
 
 
 def _turn(image: Image.Image) -> Image.Transpose | None:
-    """Say what makes the loaded image upright. Broken EXIF counts as none, as in viewers."""
+    """Say what makes the image upright, once loaded. Broken EXIF counts as none, as in viewers."""
     if image.format == "TIFF":  # Pillow has already turned it
         return None
-    if image.format == "PNG" and "exif" not in image.info:  # looking further would decode it
-        return None
     with suppress(Exception):
-        return _UPRIGHT.get(image.getexif()[ExifTags.Base.Orientation])
+        # A PNG's own method would decode it, to look behind the pixels, where browsers do not.
+        exif = Image.Image.getexif(image) if image.format == "PNG" else image.getexif()
+        return _UPRIGHT.get(exif[ExifTags.Base.Orientation])
     return None
 
 

@@ -6,11 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-#: Depths that cameras and scanners put into 16-bit files.
-_DEPTHS = (8, 10, 12, 14, 16)
+#: White, at the depths that cameras and scanners put into 16-bit files.
+_TOPS = tuple(2**depth - 1 for depth in (8, 10, 12, 14, 16))
 _FEW_LEVELS = 32
 #: Interpolation and noise take floats this far outside their range; they are clipped to it.
 _OVERSHOOT = 0.2
+#: From this level up, a picture would be all but invisible on white.
+_WHITE = 240
+_BAND_PIXELS = 2**20
 
 
 def eight_bit(image: Image.Image) -> Image.Image:
@@ -23,7 +26,7 @@ def eight_bit(image: Image.Image) -> Image.Image:
         for backdrop in ("white", "black"):
             behind = Image.new("RGBA", layer.size, backdrop)
             image = Image.alpha_composite(behind, layer).convert("RGB")
-            if np.asarray(image).min() < 255 or not np.asarray(layer)[..., 3].any():
+            if np.asarray(image).min() < _WHITE or not np.asarray(layer)[..., 3].any():
                 break
     return image if image.mode in ("L", "RGB") else image.convert("RGB")
 
@@ -36,12 +39,27 @@ def to_uint8(values: NDArray[Any]) -> NDArray[np.uint8]:
     """
     if values.dtype == np.uint8:
         return values
-    numbers = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
+    numbers = np.nan_to_num(values.astype(np.float32), copy=False, posinf=0, neginf=0)
     low, high, fractional = float(numbers.min()), float(numbers.max()), values.dtype.kind in "fb"
-    slack = _OVERSHOOT * fractional
+    slack, tops = (_OVERSHOOT, (1, *_TOPS)) if fractional else (0, _TOPS)
     if low >= -slack * high:
-        low, tops = 0, [1] * fractional + [2**depth - 1 for depth in _DEPTHS]
-        top = next((top for top in tops if high <= top * (1 + slack)), high)
+        low, top = 0, next((top for top in tops if high <= top * (1 + slack)), high)
         # Small fractions are not levels out of 255, which would round them all away.
         high = high if top > 1 and high < _FEW_LEVELS and (numbers % 1).any() else top
-    return np.rint((numbers - low) * (255 / ((high - low) or 1))).clip(0, 255).astype(np.uint8)
+    return _scaled(numbers, low, high)
+
+
+def add_low_bytes(picture: Image.Image, low: Image.Image, brightest: int) -> None:
+    """Rescale the high bytes of 16-bit colour, the largest of which is `brightest`, in place."""
+    top = next(top for top in _TOPS if brightest <= top >> 8)
+    rows = max(1, _BAND_PIXELS // picture.width)
+    for y in range(0, picture.height, rows):
+        box = 0, y, picture.width, min(y + rows, picture.height)
+        numbers = np.asarray(picture.crop(box), np.float32) * 256 + np.asarray(low.crop(box))
+        picture.paste(Image.fromarray(_scaled(numbers[..., :3], 0, top)), box)
+
+
+def _scaled(numbers: NDArray[np.float32], low: float, high: float) -> NDArray[np.uint8]:
+    numbers -= low
+    numbers *= 255 / ((high - low) or 1)
+    return np.rint(numbers, out=numbers).clip(0, 255, out=numbers).astype(np.uint8)

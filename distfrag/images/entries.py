@@ -29,6 +29,7 @@ class Entry:
     picture: Image | None = field(default=None, compare=False)  # in memory, instead of a file
     pixels: int = field(default=0, compare=False)  # in the whole file, once its header is read
     coloured: bool = field(default=True, compare=False)  # False if it is stored in grey
+    held: int = field(default=0, compare=False)  # pixels in memory while it is decoded
 
     @property
     def area(self) -> int:

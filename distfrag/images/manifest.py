@@ -2,15 +2,20 @@
 
 import csv
 import io
+import logging
 import math
+import os
 import unicodedata
 from collections.abc import Iterator, Sequence
-from itertools import product, starmap
+from itertools import product, starmap, zip_longest
 from pathlib import Path
+from typing import Any
 
 from distfrag.errors import InputError, listed
-from distfrag.images.entries import Box, Entry, canonical, split_named
+from distfrag.images.entries import TEST, TRAIN, Box, Entry, canonical, split_named
 from distfrag.job import read_text
+
+log = logging.getLogger(__name__)
 
 _SIDES = ("left", "top", "right", "bottom")
 _COLUMNS = ("path", "label", "split", "group", *_SIDES)
@@ -23,7 +28,8 @@ def read_manifest(manifest: Path, *, labelled: bool = True) -> list[Entry]:
     """List a manifest's rows. Paths are relative to it, and labels stay as typed."""
     required = _COLUMNS[: 1 + labelled]
     entries, problems, unsplit = [], [], []
-    for line, cells in _records(manifest, required):
+    records = dict(_records(manifest, required))
+    for line, cells in records.items():
         if not labelled:
             cells.pop("split", None)
         try:
@@ -38,6 +44,8 @@ def read_manifest(manifest: Path, *, labelled: bool = True) -> list[Entry]:
         raise InputError(listed(f"{manifest} has rows that cannot be used:", problems))
     if not entries:
         raise InputError(f"{manifest} lists no images under its header.")
+    if labelled:
+        _check_unread(manifest, list(records.values()))
     return entries
 
 
@@ -45,26 +53,52 @@ def _records(manifest: Path, required: Sequence[str]) -> Iterator[tuple[int, dic
     """Yield each row's line number and its cells by column."""
     text = read_text(manifest)
     for separator in _SEPARATORS:
-        rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        lines = io.StringIO(text, newline=None)
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         try:
-            header = _find_header(rows, required)
-            if header is None:
-                continue
-            if twice := [name for name in _COLUMNS if header.count(name) > 1]:
-                raise InputError(f"{manifest} has two columns called {twice[0]!r}.")
-            for row in rows:
-                cells = [cell.strip() for cell in row]
-                if any(cells[len(header) :]):
-                    raise InputError(
-                        f"{manifest}, line {rows.line_num}, has more cells than the header. "
-                        f"Put quotes around any that contain {separator!r}."
-                    )
-                if any(cells) and [cell.casefold() for cell in cells] != header:
-                    yield rows.line_num, dict(zip(header, cells, strict=False))
+            if header := _find_header(rows, required):
+                yield from _under(header, rows, manifest)
+                return
         except csv.Error as error:
             raise InputError(f"{manifest}, line {rows.line_num}: {error}.") from None
-        return
     raise InputError(f"{manifest} needs a header row with the columns: {', '.join(required)}.")
+
+
+def _under(header: list[str], rows: Any, manifest: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    if twice := [name for name in _COLUMNS if header.count(name) > 1]:
+        raise InputError(f"{manifest} has two columns called {twice[0]!r}.")
+    separator, line = rows.dialect.delimiter, rows.line_num + 1
+    for row in rows:
+        cells = [cell.strip() for cell in row]
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"{manifest}, line {line}, has more cells than the header. "
+                f"Put quotes around any that contain {separator!r}."
+            )
+        if any(_lists_file(cell, separator, manifest.parent) for cell in row if "\n" in cell):
+            raise InputError(f'{manifest}, line {line}, has a stray " that swallows the next row.')
+        if any(cells) and [cell.casefold() for cell in cells] != header:
+            yield line, dict(zip_longest(header, cells[: len(header)], fillvalue=""))
+        line = rows.line_num + 1
+
+
+def _lists_file(cell: str, separator: str, root: Path) -> bool:
+    """Tell rows that a quote has swallowed from a note of several lines."""
+    parts = (part for line in cell.split("\n")[1:] for part in line.split(separator))
+    return any(os.path.isfile(root / part.strip().replace("\\", "/")) for part in parts)  # noqa: PTH113
+
+
+def _check_unread(manifest: Path, rows: Sequence[dict[str, str]]) -> None:
+    """Name the columns that are not read. To pass over a split would train on its test images."""
+    unread = [name for name in rows[0] if name and name not in _COLUMNS]
+    for name in unread if "split" not in rows[0] else ():
+        if {TRAIN, TEST} <= {split_named(row[name]) for row in rows}:
+            raise InputError(f"If the column {name!r} of {manifest} is the split, call it 'split'.")
+    if unread:
+        log.warning(
+            "%s: only the columns %s are read, not %s.",
+            *(manifest, ", ".join(_COLUMNS), ", ".join(unread)),
+        )
 
 
 def _find_header(rows: Iterator[list[str]], required: Sequence[str]) -> list[str] | None:

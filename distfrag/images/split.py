@@ -29,7 +29,8 @@ def grouped(entries: Sequence[Entry], pattern: str) -> list[Entry]:
         found = re.search(canonical(pattern), PurePosixPath(entry.path).name)
         key = "/".join(found.groups("") or [found[0]]) if found else ""
         regrouped.append(replace(entry, group=key or entry.group))
-        unmatched += [entry.path] * (not key)
+        if not key:
+            unmatched.append(entry.path)
     if entries and len(unmatched) == len(entries):
         raise InputError(f"--group-by '{pattern}' finds nothing in names such as {unmatched[0]}.")
     if unmatched:
@@ -83,21 +84,23 @@ def thin(entries: Sequence[Entry], train_per_class: int | None, seed: int) -> li
 
 
 def check_labels(entries: Sequence[Entry], contents: Sequence[Hashable]) -> None:
-    """Refuse one image under two labels. A given test image may repeat anything: it is left out."""
+    """Refuse one image under two labels. If either is a given test image, only point it out."""
     first: dict[Hashable, Entry] = {}
-    clashes = [
-        f"{other.path} ({other.label}) and {entry.path} ({entry.label})"
-        for entry, content in zip(entries, contents, strict=True)
-        if entry.split != TEST and (other := first.setdefault(content, entry)).label != entry.label
-    ]
-    if clashes:
-        raise InputError(
-            listed(
-                "The same image stands under two labels, once cropped and resized. "
-                "Correct the labels, or leave one out with --exclude:",
-                clashes,
-            )
-        )
+    trained: list[str] = []
+    tested: list[str] = []
+    both = sorted(zip(entries, contents, strict=True), key=lambda pair: pair[0].split == TEST)
+    for entry, content in both:
+        if (other := first.setdefault(content, entry)).label != entry.label:
+            clash = f"{other.path} ({other.label}) and {entry.path} ({entry.label})"
+            (tested if entry.split == TEST else trained).append(clash)
+    heading = (
+        "The same image stands under two labels, once cropped and resized. "
+        "Correct the labels, or leave one out with --exclude:"
+    )
+    if trained:
+        raise InputError(listed(heading, trained))
+    if tested:
+        log.warning(listed(heading, tested))
 
 
 def _divide(
@@ -132,7 +135,7 @@ def _units(entries: Sequence[Entry], contents: Sequence[Hashable]) -> list[list[
 
     first: dict[Hashable, int] = {}
     for index, (entry, content) in enumerate(zip(entries, contents, strict=True)):
-        for tie in [("content", content)] + [("group", entry.group)] * bool(entry.group):
+        for tie in (("content", content), ("group", entry.group or index)):
             leaders[leader(index)] = leader(first.setdefault(tie, index))
     units = defaultdict(list)
     for index in range(len(entries)):

@@ -3,7 +3,8 @@
 import hashlib
 import logging
 import statistics
-from collections import Counter
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,7 +17,7 @@ from distfrag.host.threads import in_order
 from distfrag.images import channels, split
 from distfrag.images.decode import decode, from_memory, header
 from distfrag.images.entries import TEST, TRAIN, Entry
-from distfrag.images.files import BadImageError
+from distfrag.images.files import BadImageError, is_image
 from distfrag.images.folders import read_folder
 from distfrag.images.manifest import read_manifest
 from distfrag.images.reading import attempt, batches, sort_out
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 
 #: A class's number shares 32 bits with a score while thresholds are sought.
 MOST_CLASSES = 2**16 - 1
+_NO_MANIFESTS = (".xlsx", ".xls", ".ods", ".numbers", ".zip", ".json", ".yaml", ".yml")
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ def survey(source: Path, settings: Settings, threads: int = 1) -> Survey:
     """List a folder or manifest, take the subset that `settings` ask for, and check it."""
     if not source.exists():
         raise InputError(f"{source} does not exist.")
+    if source.is_file() and (source.suffix.lower() in _NO_MANIFESTS or is_image(source)):
+        raise InputError(f"{source} is not a folder of classes, a CSV manifest or a TOML job file.")
     entries = read_folder(source) if source.is_dir() else read_manifest(source)
     for pattern in settings.exclude:
         kept = [entry for entry in entries if not split.excluded(entry, pattern)]
@@ -94,20 +98,27 @@ def survey(source: Path, settings: Settings, threads: int = 1) -> Survey:
         raise
     entries = sorted(found.values())
     check_classes(entries)
-    groups = [{entry.group for entry in entries if entry.split == side} for side in (TRAIN, TEST)]
-    if both := sorted(groups[0] & groups[1] - {""}):
-        log.warning(
-            listed(
-                "The given split has these groups on both sides, which can flatter the accuracy:",
-                both,
-                5,
-            )
-        )
+    _point_out_doubts(entries)
     splits, _ = split.assign(
         entries, range(len(entries)), settings.train_per_class, settings.split_seed
     )
     training = [entry for entry, side in zip(entries, splits, strict=True) if side == TRAIN]
     return Survey(entries, training, skipped, boxed)
+
+
+def _point_out_doubts(entries: Sequence[Entry]) -> None:
+    """Warn of what is allowed, but is more often a slip."""
+    groups = [{entry.group for entry in entries if entry.split == side} for side in (TRAIN, TEST)]
+    if both := sorted(groups[0] & groups[1] - {""}):
+        heading = "The given split has these groups on both sides, which can flatter the accuracy:"
+        log.warning(listed(heading, both, 5))
+    spellings = defaultdict(list)
+    for label in sorted({entry.label for entry in entries}):
+        spellings[tuple(unicodedata.normalize("NFKC", label).casefold().split())].append(label)
+    if alike := [" and ".join(map(repr, some)) for some in spellings.values() if some[1:]]:
+        log.warning(
+            listed("These labels differ only in case or spacing, yet are classes:", alike, 5)
+        )
 
 
 def survey_arrays(images: Sequence[Any], labels: Sequence[str], settings: Settings) -> Survey:

@@ -94,7 +94,7 @@ class Framing:
 def is_one_image(given: object) -> bool:
     """Tell an image from a collection of them. No stack of images is four pixels wide."""
     if isinstance(given, np.ndarray):
-        return given.dtype != object and (
+        return given.dtype.kind not in "OUT" and (
             given.ndim < 3 or (given.ndim == 3 and given.shape[2] <= 4)
         )
     return isinstance(given, str | PathLike | Image.Image)

@@ -1,7 +1,6 @@
 """A trained model: all that is needed to recognise new images, on any machine."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import starmap
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag.errors import InputError
+from distfrag.errors import InputError, about
 from distfrag.fragments.candidates import Columns
 from distfrag.fragments.thresholds import COMPACT
 from distfrag.images.channels import Shrunk
@@ -88,7 +87,7 @@ class Recogniser:
         """Turn images into working images, and call `use` on each batch of them."""
 
         def shrunk(named: tuple[str, ImageLike]) -> Shrunk:
-            with _about(named[0]):
+            with about(named[0]):
                 return self.framing.shrink(self.framing.cut(named[1]).picture)
 
         given = starmap(_held, enumerate([images] if is_one_image(images) else images))
@@ -151,13 +150,5 @@ def _held(index: int, image: Any) -> tuple[str, ImageLike]:
     """Name an image, and copy one in memory: a video's reader fills one buffer with every frame."""
     if isinstance(image, str | PathLike):
         return str(image), image
-    with _about(name := f"Image {index}"):
+    with about(name := f"Image {index}"):
         return name, from_memory(image, ())[0]
-
-
-@contextmanager
-def _about(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None

@@ -12,7 +12,7 @@ from PIL import Image
 
 from distfrag.differences.compare import Differences, compare
 from distfrag.differences.inputs import to_planes, working_shape
-from distfrag.errors import InputError
+from distfrag.errors import InputError, listed
 from distfrag.images.decode import decode, from_memory
 from distfrag.images.folders import images_under
 from distfrag.images.working import ImageLike, is_one_image
@@ -112,22 +112,28 @@ def _compare(inputs: list[_Input], settings: DiffSettings) -> Differences:
 
 
 def _read(a: Side, b: Side, settings: DiffSettings) -> list[_Input]:
-    inputs, enough = [], 2 * round(settings.pixels**0.5)
+    inputs, faults, enough = [], [], 2 * round(settings.pixels**0.5)
     for side, given in enumerate((a, b)):
         if not (images := list(_each(given))):
             raise InputError(f"There are no images in {'AB'[side]}.")
         for index, image in enumerate(images):
-            is_file = isinstance(image, Path)
-            name = str(image) if is_file else f"{'AB'[side]}[{index}]"
+            name = str(image) if isinstance(image, Path) else f"{'AB'[side]}[{index}]"
             try:
-                picture, box = decode(image, (), enough) if is_file else from_memory(image, ())
+                inputs.append(_Input(name, side, *_reduced(enough, image)))
             except InputError as error:
-                raise InputError(f"{name}: {error}") from None
-            if (shorter := min(picture.size)) > 2 * enough:  # many photographs must fit in memory
-                width, height = (length * enough // shorter for length in picture.size)
-                picture = picture.resize((width, height), Image.Resampling.BOX)
-            inputs.append(_Input(name, side, picture, (box[3], box[2])))
+                faults.append(f"{name}: {error}")
+    if faults:
+        raise InputError(listed("These images cannot be read:", faults))
     return inputs
+
+
+def _reduced(enough: int, image: Any) -> tuple[Image.Image, tuple[int, int]]:
+    """Read an image, small enough for many to fit in memory, and give its own shape."""
+    picture, box = decode(image, (), enough) if isinstance(image, Path) else from_memory(image, ())
+    if (shorter := min(picture.size)) > 2 * enough:
+        width, height = (length * enough // shorter for length in picture.size)
+        picture = picture.resize((width, height), Image.Resampling.BOX)
+    return picture, (box[3], box[2])
 
 
 def _each(given: Any) -> Iterator[Any]:

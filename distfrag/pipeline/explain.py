@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag.errors import InputError
+from distfrag.errors import InputError, about
 from distfrag.job import Place
 from distfrag.model.explanation import Explanation, explain
 from distfrag.model.recogniser import Recogniser
@@ -31,10 +31,8 @@ def write_explanation(
             raise InputError(
                 f"{file} exists. Give another --out or, if it is not the image, add --overwrite."
             )
-    try:
+    with about(image):
         explanation = explain(model, model.framing.cut(image))
-    except InputError as error:
-        raise InputError(f"{image}: {error}") from None
 
     def training_image(source: Sources) -> NDArray[np.uint8] | None:
         try:

@@ -7,6 +7,7 @@ from typing import Any
 from distfrag.fragments.correlation import moved_windows
 from distfrag.fragments.lanes import LANES
 from distfrag.host import machine
+from distfrag.images.files import PIXELS_AT_ONCE
 from distfrag.images.survey import Survey
 from distfrag.job import Job
 from distfrag.model.graded import TUNINGS
@@ -21,6 +22,8 @@ from distfrag.stages.score import tile_shape
 _PROCESS_BYTES = 280_000_000
 #: The driver's copies of each candidate's box, information and margin.
 _BYTES_PER_CANDIDATE = 70
+#: Between a PNG's 4 and a WebP's 12.
+_BYTES_PER_DECODED_PIXEL = 7
 #: The arrays' descriptions and the small files; the report's pictures, in all and for a pixel.
 _OVERHEAD_BYTES, _REPORT_BYTES, _PER_PICTURE_PIXEL = 160_000, 15_000_000, 1 / 3
 
@@ -88,8 +91,9 @@ class Plan:
         """Bytes needed on this machine. The driver does its own work while the workers rest."""
         job, apart = self.shape, self.execution.scheduler == PROCESSES
         pool = 4 * min(job.candidates, job.settings.pool) * (32 + job.columns // 8)
+        decoding = max(job.held_pixels, min(self.threads * job.held_pixels, PIXELS_AT_ONCE))
         alone = max(
-            2 * self._image_bytes,
+            2 * self._image_bytes + _BYTES_PER_DECODED_PIXEL * decoding,
             _BYTES_PER_CANDIDATE * job.candidates + pool,
             self._fitting(job.fragments),
             2 * self._weight_bytes + 48 * job.test * job.classes,

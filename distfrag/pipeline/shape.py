@@ -30,6 +30,7 @@ class Shape:
     channels: int
     source_pixels: int  # of a typical image
     detail_pixels: int
+    held_pixels: int  # while the largest image is decoded
 
     @classmethod
     def of(cls, found: Survey, settings: Settings) -> Self:
@@ -46,6 +47,7 @@ class Shape:
             channels=max(1, len(framing.channels) - (not found.coloured)),
             source_pixels=round(statistics.mean(entry.area for entry in found.entries)),
             detail_pixels=math.prod(detail_shape(found.entries, framing)),
+            held_pixels=max(entry.held for entry in found.entries),
         )
 
     @property

@@ -28,6 +28,7 @@ COPIES = {
     "recompressed": recompressed,
     "halved": lambda pixels: np.asarray(Image.fromarray(pixels).reduce(2).resize((120, 150))),
     "darker": lambda pixels: (pixels * 0.6).astype(np.uint8),
+    "mirrored": lambda pixels: recompressed(pixels[:, ::-1]),
     "moved": lambda pixels: np.roll(pixels, (3, -1), (0, 1)),
 }
 

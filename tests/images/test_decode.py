@@ -1,4 +1,6 @@
 import struct
+import subprocess
+import sys
 import threading
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -75,8 +77,8 @@ def png(width, height, depth, colour_type, rows):
     return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", head) + chunk(b"IDAT", data) + chunk(b"IEND", b"")
 
 
-def tiff(values, compression):
-    height, width, _ = values.shape
+def tiff(values, compression, more=()):
+    height, width = values.shape[:2]
     data = values.astype("<u2").tobytes()
     data = zlib.compress(data) if compression == 8 else data
     tags = {
@@ -88,9 +90,10 @@ def tiff(values, compression):
         273: 8,
         277: 3,
         279: len(data),
-    }
+        284: 1,
+    } | dict(more)
     entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
-    return b"II*\0" + struct.pack("<I", 8 + len(data)) + data + b"\x08\0" + entries + bytes(4)
+    return b"II*\0" + struct.pack("<I", 8 + len(data)) + data + b"\x09\0" + entries + bytes(4)
 
 
 @pytest.mark.parametrize("bits", [10, 12, 14, 16])
@@ -106,6 +109,34 @@ def test_shallow_data_in_sixteen_bit_colour_keeps_its_levels(tmp_path, kind, bit
     }
     (tmp_path / "a").write_bytes(content[kind])
     np.testing.assert_array_equal(decode(tmp_path / "a", (), 60)[0], colours)
+
+
+def test_unusual_deep_tiffs_are_read_rightly_or_refused(tmp_path):
+    deep = PIXELS.astype(np.uint16) * 257
+    (tmp_path / "a").write_bytes(tiff(~deep, 1, {262: 0, 277: 1}))  # 0 is white
+    np.testing.assert_array_equal(grey(tmp_path / "a"), PIXELS)
+    (tmp_path / "a").write_bytes(tiff(np.dstack([deep] * 3), 1, {284: 2}))
+    with pytest.raises(BadImageError, match="separate planes"):
+        grey(tmp_path / "a")
+
+
+def test_threads_give_back_the_memory_of_photos_that_they_have_decoded(tmp_path):
+    Image.linear_gradient("L").resize((6000, 5000)).convert("RGB").save(tmp_path / "a.tif")
+    script = """
+import pathlib, sys, threading, psutil
+from distfrag.images.decode import decode
+turn, all_done, before = threading.Lock(), threading.Barrier(7), psutil.Process().memory_info().rss
+def work():
+    with turn:
+        decode(pathlib.Path(sys.argv[1]), (), 60)
+    all_done.wait()
+for _ in range(6):
+    threading.Thread(target=work).start()
+all_done.wait()
+print(psutil.Process().memory_info().rss - before)
+"""
+    kept = int(subprocess.check_output([sys.executable, "-c", script, tmp_path / "a.tif"]))
+    assert kept < 2 * 4 * 6000 * 5000
 
 
 @pytest.mark.parametrize("mode", ["L", "1", "P", "RGBA", "LA", "I;16", "F", "CMYK"])

@@ -45,9 +45,14 @@ def test_pictures_that_are_not_read_are_named(tmp_path, caplog):
     clean = load_images(write_classes(tmp_path))
     save(tmp_path / "class0/0.tif", clean.detail[0]).rename(tmp_path / "class0/0.NEF")
     (tmp_path / "class1/unmounted").symlink_to(tmp_path / "nowhere")
+    (tmp_path / "class1/.9.png.icloud").write_bytes(b"bplist")
     (tmp_path / "class1/log.txt").write_text("P1 was dropped")
     assert summary(load_images(tmp_path)) == summary(clean)
-    assert caplog.messages[-1].splitlines()[1:] == ["  class0/0.NEF", "  class1/unmounted"]
+    assert caplog.messages[-1].splitlines()[1:] == [
+        "  class0/0.NEF",
+        "  class1/.9.png.icloud",
+        "  class1/unmounted",
+    ]
 
 
 def test_a_damaged_image_without_an_extension_is_not_passed_over(tmp_path):
@@ -62,6 +67,7 @@ def test_outputs_inside_the_source_are_not_taken_for_images(tmp_path, caplog):
     first = distfrag.run(tmp_path, tmp_path / "runs/a", **QUICK)
     export(tmp_path / "runs/a", tmp_path / "parts", 1)
     write_differences(*(tmp_path / f"class{c}/0.png" for c in "01"), tmp_path / "class0/diff", {})
+    shutil.copytree(tmp_path / "runs/a", tmp_path / "old/2026/a")
     caplog.clear()
     assert summary(load_images(tmp_path)) == summary(clean)
     assert distfrag.run(tmp_path, tmp_path / "runs/a", **QUICK) == first
@@ -89,6 +95,31 @@ def test_train_and_test_folders_give_the_split(tmp_path, caplog):
     assert "val" in caplog.text
 
 
+def test_a_split_under_other_names_is_not_taken_for_two_classes(tmp_path):
+    for side in ("training_set", "test_set"):
+        write_classes(tmp_path / side)
+    with pytest.raises(InputError, match="Call them train and test"):
+        load_images(tmp_path)
+
+
+def test_ditto_marks_do_not_swallow_rows(tmp_path):
+    manifest = write_manifest(tmp_path)
+    manifest.write_text(
+        manifest.read_text().replace("split", "split,note").replace("test", 'test,"')
+    )
+    with pytest.raises(InputError, match='line 5, has a stray "'):
+        load_images(manifest)
+
+
+def test_unread_columns_and_labels_that_look_alike_are_named(tmp_path, caplog):
+    manifest = write_manifest(tmp_path)
+    text = manifest.read_text().replace("split", "split,groups")
+    manifest.write_text(text.replace(",class0,", ",Class0,", 1))
+    load_images(manifest)
+    assert "not groups" in caplog.text
+    assert "'Class0' and 'class0'" in caplog.text
+
+
 def test_classes_may_be_called_train_and_test(tmp_path):
     for label, index, pixels in pictures(classes=2):
         save(tmp_path / {"class0": "train", "class1": "test"}[label] / f"{index}.png", pixels)
@@ -102,6 +133,10 @@ RETYPINGS = {
     "title and empty rows": lambda text: "My images,,\n\n" + text.replace("\n", "\n,,\n"),
     "capitals and spaces": lambda text: text.replace("path,label", " Path ,LABEL").replace(
         ",test", ", Test "
+    ),
+    "old Mac line ends": lambda text: text.replace("\n", "\r"),
+    "notes of two lines": lambda text: text.replace("split", "split,note").replace(
+        "train", 'train,"dark, blurred\nby Jo, again"'
     ),
     "backslashes": lambda text: text.replace("/", "\\"),
     "other row order": lambda text: "\n".join([text.split()[0], *text.split()[:0:-1]]),
@@ -135,6 +170,8 @@ def test_labels_stay_as_typed(tmp_path):
         ("0.png,class0,train", "0.png,class0,", "line 2: the split is empty"),
         ("0.png,class0,train", "0.png,class0,val", "line 2: the split is 'val'"),
         ("0.png,class0,train", "0.png,Doe, Jo,train", "line 2, has more cells"),
+        ("0.png,class0,train", '0.png,class0,"train', 'line 2, has a stray "'),
+        ("path,label,split", "path,label,set", "call it 'split'"),
         ("5.png,class0,test", "5.png,clas0,test", "'clas0'"),
         ("class0/0.png", "class0/gone.png", "class0/gone.png: No such file"),
     ],

@@ -81,8 +81,8 @@ def test_repeats_of_a_training_image_are_set_aside_whatever_their_format(tmp_pat
 
 def test_a_mirror_image_repeats_its_original_only_within_a_class(tmp_path):
     manifest = write_manifest(tmp_path)
-    with Image.open(tmp_path / "class0/0.png") as original:
-        for name in ("class0/5.png", "class1/0.png"):
+    for source, name in (("class0/0.png", "class0/5.png"), ("class0/1.png", "class1/0.png")):
+        with Image.open(tmp_path / source) as original:
             ImageOps.mirror(original).save(tmp_path / name)
     images = load_images(manifest, preset="default")
     assert images.path[images.split == "duplicate"].tolist() == ["class0/5.png"]
@@ -104,6 +104,15 @@ def test_one_image_under_two_labels_is_refused(tmp_path):
     shutil.copy(write_classes(tmp_path) / "class0/0.png", tmp_path / "class1/9.png")
     with pytest.raises(InputError, match=r"class0/0.png \(class0\) and class1/9.png \(class1\)"):
         load_images(tmp_path)
+
+
+def test_a_given_test_image_under_another_label_is_pointed_out(tmp_path, caplog):
+    manifest = write_manifest(tmp_path)
+    shutil.copy(tmp_path / "class1/0.png", tmp_path / "class0/3.png")
+    shutil.copy(tmp_path / "class1/4.png", tmp_path / "class0/5.png")
+    load_images(manifest)
+    assert "class1/0.png (class1) and class0/3.png (class0)" in caplog.text
+    assert "class0/5.png (class0) and class1/4.png (class1)" in caplog.text
 
 
 def test_a_class_with_one_training_image_gets_warped_copies(tmp_path):

@@ -55,6 +55,15 @@ def test_a_pillow_image_is_turned_upright_once(model):
     np.testing.assert_array_equal(*(each.decision_function(upright) for each in learnt))
 
 
+def test_names_may_come_in_an_array_and_a_closed_image_is_explained(model, manifest):
+    files = np.array([str(manifest.parent / f"class{c}/7.png") for c in "02"])
+    assert model.predict(files).tolist() == ["class0", "class2"]
+    with Image.open(files[0]) as closed:
+        pass
+    with pytest.raises(InputError, match=r"Image 0: .*closed"):
+        model.predict([closed])
+
+
 def test_an_endless_stream_is_read_only_a_little_ahead():
     numbers = count()
     batches = stream(numbers, abs, sum, workers=2)
