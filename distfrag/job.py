@@ -6,7 +6,8 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from types import NoneType
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -49,19 +50,18 @@ def resolve(source: str | Path, options: Mapping[str, Any]) -> Job:
         raise InputError(
             f'{source} does not say where the images are. Add a line such as source = "images".'
         )
-    given = {**PRESETS.get(str(given.get("preset")), {}), **given}
-    settings = _validate(Settings, given)
-    if not settings.distinctive + settings.compact * settings.graded:
+    settings = _validate(Settings, given, PRESETS)
+    if not (settings.distinctive or (settings.graded and settings.compact)):
         raise InputError("With distinctive = 0, no fragment would be left to recognise images by.")
     out, reuse = (None if given.get(n) is None else place(given[n]) for n in ("out", "reuse"))
-    return Job(_local(given["source"]), out, reuse, settings, _validate(Execution, given))
+    return Job(_local(given["source"]), out, reuse, settings, _validate(Execution, given, {}))
 
 
 def resolve_diff(options: Mapping[str, Any]) -> DiffSettings:
     """Combine a comparison's preset and options."""
     given = _by_name(options)
     check_names(given, DiffSettings.model_fields)
-    return _validate(DiffSettings, {**DIFF_PRESETS.get(str(given.get("preset")), {}), **given})
+    return _validate(DiffSettings, given, DIFF_PRESETS)
 
 
 def place(given: str | Path) -> Place:
@@ -78,9 +78,9 @@ def place(given: str | Path) -> Place:
         raise InputError(f"A run is in a folder or under s3://, and cannot be under {url[0]}.")
     # The URL is stored and shown, so neither it nor this message may hold a key.
     path = "/".join(filter(None, str(given)[url.end() :].split("/")))
-    if not re.fullmatch(r"[\w.-]+(/[^?#@]*)?", path):
+    if not re.fullmatch(r"[\w.-]+(/[^?#@\0-\x1f]*)?", path) or {".", ".."} & {*path.split("/")}:
         raise InputError(
-            "An S3 location has the form s3://BUCKET/FOLDER, without @, ? or #. Keys go in the "
+            "An S3 location has the form s3://BUCKET/FOLDER, without .., @, ? or #. Keys go in the "
             "environment, as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
         )
     return f"s3://{path}"
@@ -105,7 +105,7 @@ def _by_name(options: Mapping[str, Any], table: str = "") -> dict[str, Any]:
         if name == "cluster" and isinstance(value, Mapping):
             named |= _by_name(value, "cluster.")
         else:
-            named[name] = None if isinstance(value, str) and value == "none" else value
+            named[name] = None if isinstance(value, str) and value.lower() == "none" else value
     return named
 
 
@@ -117,11 +117,20 @@ def _read_job_file(path: Path) -> dict[str, Any]:
             f"{path} is not valid TOML: {error}. "
             "Text needs quotes, and single ones if it has backslashes."
         ) from None
-    files = {*_PLACES, "performance_report", "cluster.log_directory"}
+    files = {
+        *_PLACES,
+        "performance_report",
+        "cluster.log_directory",
+        "cluster.shared_temp_directory",
+    }
     if str(given.get("scheduler")).endswith(".json"):
         files.add("scheduler")
     for name in files & given.keys():
         if given[name] is not None and not _URL.match(text := str(given[name])):
+            if re.search(r"[\b\t\n\f\r]", text):
+                raise InputError(
+                    f"In {path}, put single quotes around {name}, for its backslashes."
+                )
             given[name] = str(path.parent / Path(text.replace("\\", "/")).expanduser())
     return given
 
@@ -140,11 +149,16 @@ def read_text(path: Path) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def _validate(model: type[Model], given: Mapping[str, Any]) -> Model:
+def _validate(model: type[Model], options: Mapping[str, Any], presets: Mapping[str, Any]) -> Model:
+    """Read a model's settings over their preset. Unset ones that need a value get the usual one."""
+    given = dict(presets.get(str(options.get("preset")).strip().lower(), {}))
+    for name, field in model.model_fields.items():
+        if name in options and (
+            options[name] is not None or NoneType in get_args(field.annotation)
+        ):
+            given[name] = options[name]
     try:
-        return model.model_validate(
-            {name: given[name] for name in given.keys() & model.model_fields.keys()}
-        )
+        return model.model_validate(given)
     except ValidationError as error:
         first = error.errors()[0]["loc"]
         path = first[: 2 if first[0] == "cluster" else 1]

@@ -33,17 +33,11 @@ def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _count(value: Any) -> Any:
-    return "all" if _lower(value) == "all" else value
-
-
 def _pairs(value: Any) -> Any:
     """Read `ann:bob,ann:cy` as a list of pairs."""
-    return (
-        [pair.split(":") for pair in value.split(",")]
-        if isinstance(value, str) and ":" in value
-        else value
-    )
+    if isinstance(value, str) and ":" in value:
+        return [pair.split(":") for pair in value.split(",")]
+    return _lower(value)
 
 
 def _distinct(pairs: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]:
@@ -64,6 +58,12 @@ def _regular(pattern: str) -> str:
         raise ValueError(f"it is no regular expression ({error})") from None
 
 
+def _is_folder(path: Path) -> Path:
+    if not path.is_dir():
+        raise ValueError("there is no such folder")
+    return path
+
+
 def _has_area(box: tuple[int, ...]) -> tuple[int, ...]:
     if len(box) != 4 or box[2] <= box[0] or box[3] <= box[1]:
         raise ValueError(
@@ -72,6 +72,8 @@ def _has_area(box: tuple[int, ...]) -> tuple[int, ...]:
     return box
 
 
+AnyCase = BeforeValidator(_lower)
+Preset = Annotated[Literal["default", "paper"], AnyCase]
 Count = Annotated[int, Field(ge=1)]
 Whole = Annotated[int, Field(ge=0)]
 Side = Annotated[int, Field(ge=2, le=LARGEST_SIDE)]
@@ -81,7 +83,7 @@ EvenLengths = Annotated[
     BeforeValidator(_items),
     AfterValidator(_ascending),
 ]
-Patterns = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 Pairs = Annotated[
     Literal["auto", "all"]
     | Whole
@@ -112,21 +114,21 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    preset: Literal["default", "paper"] = "default"
+    preset: Preset = "default"
 
-    exclude: Patterns = ()
+    exclude: Texts = ()
     skip_bad: bool = False
     min_per_class: Count = 1
     max_per_class: Count | None = None
     group_by: Annotated[str, AfterValidator(_regular)] | None = None
     train_per_class: Count | None = None
     split_seed: Whole = 0
-    crop: Literal["auto"] | Box | None = None
+    crop: Annotated[Literal["auto"], AnyCase] | Box | None = None
     width: Side = 64
     height: Side | None = None
 
     sizes: EvenLengths = (4, 6, 10, 16)
-    candidates: Annotated[Count | Literal["all"], BeforeValidator(_count)] = 100_000
+    candidates: Annotated[Count | Literal["all"], AnyCase] = 100_000
     seed: Whole = 0
     windows: EvenLengths = (8,)
 
@@ -166,7 +168,7 @@ class DiffSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    preset: Literal["default", "paper"] = "default"
+    preset: Preset = "default"
     pixels: Annotated[int, Field(ge=64, le=LARGEST_SIDE**2)] = PAPER_PIXELS
     colour: bool = True
     align: bool = True
@@ -180,7 +182,7 @@ class DiffSettings(BaseModel):
     innermost: Positive = 0.5
     sigma: Annotated[float, Field(ge=1e-3, le=1e9)] | None = None
     penalty: Annotated[float, Field(ge=1e-6, le=1e6)] = 10
-    rank_by: Literal["map", "weight"] = "map"
+    rank_by: Annotated[Literal["map", "weight"], AnyCase] = "map"
     top: Annotated[int, Field(ge=0, le=500)] = 52
 
 
@@ -194,12 +196,19 @@ class Cluster(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="allow")
 
-    kind: Annotated[Literal["slurm", "pbs", "sge", "lsf"], BeforeValidator(_lower)] = "slurm"
+    kind: Annotated[Literal["slurm", "pbs", "sge", "lsf"], AnyCase] = "slurm"
     jobs: Count = 1
     cores: Count | None = None
+    memory: str | None = None
     processes: Count = 1
     tls: bool = True
     log_directory: File = Field(Path("worker-logs"), validate_default=True)
+    shared_temp_directory: Annotated[File, AfterValidator(_is_folder)] | None = None
+    scheduler_options: dict[str, Any] = {}
+    worker_extra_args: Texts = ()
+    job_extra_directives: Texts | None = None
+    job_script_prologue: Texts | None = None
+    job_directives_skip: Texts | None = None
 
 
 #: The schedulers that are not named by an address: on this machine; this program's own
@@ -220,5 +229,5 @@ class Execution(BaseModel):
     tile: Annotated[tuple[Count, Count], BeforeValidator(_items)] | None = None
     max_disk: Size | None = None
     discard_scores: bool = False
-    until: StageName = "report"
+    until: Annotated[StageName, AnyCase] = "report"
     overwrite: bool = False

@@ -76,3 +76,16 @@ def test_every_setting_is_in_one_stages_fingerprint():
 def test_every_setting_is_documented(model, page):
     manual = (Path(__file__).parents[1] / f"docs/{page}.md").read_text("utf-8")
     assert [name for name in model.model_fields if f"`{name}`" not in manual] == []
+
+
+def test_words_ignore_case_and_none_restores_a_default():
+    typed = {"preset": "Paper", "crop": "Auto", "pairs": "All", "width": "None", "exclude": "none"}
+    clean = {"preset": "paper", "crop": "auto", "pairs": "all"}
+    assert resolve("photos", typed).settings == resolve("photos", clean).settings
+    assert resolve("photos", {"most_fragments": "none"}).settings.most_fragments is None
+
+
+def test_a_windows_path_in_double_quotes_is_explained(tmp_path):
+    (tmp_path / "job.toml").write_text(r'source = "..\tests\new"')
+    with pytest.raises(InputError, match="single quotes around source"):
+        resolve(tmp_path / "job.toml", {})

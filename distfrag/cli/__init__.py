@@ -1,13 +1,19 @@
 """The `distfrag` command: parse, call, print."""
 
 import errno
+import io
+import os
 import signal
 import sys
+import threading
 import warnings
 
 from distfrag.cli import using
 from distfrag.cli.commands import app
 from distfrag.errors import InputError, RunError
+
+#: Seconds for tasks to end after SIGTERM, even if their storage has stalled. SLURM allows 30.
+_TO_STOP = 20
 
 app.add_typer(using.app)
 
@@ -15,6 +21,10 @@ app.add_typer(using.app)
 def main() -> None:
     """Run a command. A user's mistake exits with status 2 and a failure with 1, in plain words."""
     warnings.filterwarnings("ignore", module="PIL")  # of odd metadata; damage gets our own message
+    # Windows would otherwise redirect labels and file names in a code page that lacks most letters.
+    for stream, encoding in ((sys.stdin, "utf-8-sig"), (sys.stdout, "utf-8")):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=encoding, errors="surrogateescape")
     signal.signal(signal.SIGTERM, _stop)
     try:
         app(prog_name="distfrag")
@@ -27,6 +37,9 @@ def main() -> None:
 def _stop(number: int, _frame: object) -> None:
     """Leave through every `finally`, which cancels workers' jobs and frees the run."""
     signal.signal(number, signal.SIG_IGN)  # batch systems may send it more than once
+    deadline = threading.Timer(_TO_STOP, os._exit, [128 + number])
+    deadline.daemon = True
+    deadline.start()
     sys.exit(128 + number)
 
 

@@ -22,7 +22,7 @@ from distfrag.pipeline.plan import Plan, plan_for
 from distfrag.pipeline.resume import Ledger, protect
 from distfrag.pipeline.reuse import Lender
 from distfrag.runtime.scheduler import Needs, Progress, Scheduler, start
-from distfrag.settings import PROCESSES
+from distfrag.settings import BATCH_SYSTEM, PROCESSES
 from distfrag.stages.context import Context
 from distfrag.stages.differences import check_pairs
 from distfrag.stages.metrics import summarise
@@ -47,6 +47,11 @@ def execute(job: Job, progress: Progress) -> dict[str, Any]:
     report = job.execution.performance_report
     if report and isinstance(job.out, Path) and report.is_relative_to(job.out):
         raise InputError(f"Put the performance report outside the run's folder, {job.out}.")
+    for path in (job.out, report):
+        if isinstance(path, Path):
+            folder.require_outside_runs(path)
+    if job.execution.cluster and not job.execution.scheduler:
+        log.info("The [cluster] table is for `distfrag submit`, and is not used now.")
     find = partial(survey, job.source, job.settings, machine.cores())
     with completed(job, find, progress) as (_, metrics):
         return metrics
@@ -69,7 +74,7 @@ def completed(
     refuse_if_too_large(plan, job.out)
     expected = fingerprints(found.digest(plan.threads), job.settings)
     protect(previous, expected, job)
-    lender = Lender.find(job, expected)
+    lender = Lender.find(job, expected, previous)
     ingesting = time.perf_counter() - began
 
     with ExitStack() as stack:
@@ -85,23 +90,19 @@ def completed(
             load_images()  # damaged images stop the run here
             ingesting += time.perf_counter() - began
 
-        scheduler = hire()
+        if plan.execution.scheduler != BATCH_SYSTEM:  # no job is queued for a run that is taken
+            hire()
         store = stack.enter_context(folder.claim(job.out, wait=queue) if job.out else in_memory())
+        scheduler = hire()
         scheduler.backend.require(store.probe)
         matrix = lender.matrix if lender else Matrix(store, expected["score"])
         if lender and matrix.exists():
             scheduler.backend.require(matrix.check)
         context = Context(store, job.settings, scheduler, load_images, matrix, job.execution.tile)
         ledger = Ledger(store, expected, job)
-        for stage in up_to(job.execution.until):
-            if stage is _SCORE and _needless(ledger, scheduler, job):
-                ledger.give_up(stage)
-            else:
-                work = lender.instead_of(stage) if lender else stage
-                _ensure(work, context, ledger, ingesting * (stage.name == "ingest"))
+        for stage in _needed(ledger, scheduler, job, lender):
+            _ensure(stage, context, ledger, ingesting if stage.name == "ingest" else 0)
             load_images.cache_clear()  # they are in the store now
-            if stage.name == "fit" and job.execution.discard_scores:
-                ledger.give_up(_SCORE)
         metrics = summarise(store, ledger.record)
         store.save(METRICS, json.dumps(metrics, indent=2).encode())
         if job.out:
@@ -121,11 +122,24 @@ def _workers(plan: Plan, progress: Progress) -> Iterator[Scheduler]:
         cool_down()
 
 
-def _needless(ledger: Ledger, scheduler: Scheduler, job: Job) -> bool:
-    """Say whether a run can do without a matrix of its own, which only `threshold` must have."""
-    if job.reuse:
-        return not ledger.record.holds(_SCORE.name, ledger.fingerprints[_SCORE.name])
-    return job.execution.discard_scores and ledger.intact(BY_NAME["threshold"], scheduler)
+def _needed(
+    ledger: Ledger, scheduler: Scheduler, job: Job, lender: Lender | None
+) -> Iterator[Stage]:
+    """Yield the stages in turn, and give up the matrix where it is neither needed nor wanted."""
+
+    def needless() -> bool:
+        if lender:
+            return not ledger.record.holds(_SCORE.name, ledger.fingerprints[_SCORE.name])
+        unwanted = job.reuse or job.execution.discard_scores
+        return bool(unwanted) and ledger.intact(BY_NAME["threshold"], scheduler)
+
+    for stage in up_to(job.execution.until):
+        if stage is _SCORE and needless():
+            ledger.give_up(stage)
+        else:
+            yield lender.instead_of(stage) if lender else stage
+        if stage.name == "fit" and job.execution.discard_scores:
+            ledger.give_up(_SCORE)
 
 
 def _ensure(stage: Stage, context: Context, ledger: Ledger, spent: float) -> None:

@@ -60,6 +60,8 @@ class Ledger:
     def intact(self, stage: Stage, scheduler: Scheduler) -> bool:
         """Say whether a stage is finished and whole. Delete any of its chunks that are damaged."""
         store, recorded = self._store, self.record.stages.get(stage.name)
+        if recorded and store.misdescribed(recorded):
+            store.discard(recorded.group, ())
         if recorded is None or (stage.group and not store.has(stage.group)):
             return False
         arrays = store.open_group(stage.group) if stage.group else {}
@@ -73,11 +75,8 @@ class Ledger:
             for start in range(0, len(chunks), _CHUNKS_PER_TASK)
         ]
         scheduler.map(f"check {stage.name}", partial(_prune, store), batches)
-        whole = (
-            not any(tiles.missing() for tiles in arrays.values())
-            and store.checksums(recorded) == recorded.files
-        )
-        return whole and self.record.finished(stage.name) and recorded.group == stage.group
+        kept = self.record.finished(stage.name) and recorded.group == stage.group
+        return kept and store.whole(recorded)
 
     def begin(self, stage: Stage) -> None:
         """Mark a stage as under way."""
@@ -98,6 +97,7 @@ class Ledger:
         """Mark a stage as finished."""
         recorded = self.record.stages[stage.name]
         recorded.seconds, recorded.files = round(seconds, 4), self._store.checksums(recorded)
+        recorded.described = self._store.described(recorded.group)
         self.record.complete |= stage.name == STAGES[-1].name
         self._save()
 

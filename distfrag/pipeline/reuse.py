@@ -1,5 +1,6 @@
 """`--reuse`: another run's matrix, read where it lies, and copies of what goes with it."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
@@ -11,7 +12,8 @@ from distfrag.pipeline.resume import changed_settings
 from distfrag.stages.context import Context
 from distfrag.store.folder import existing
 from distfrag.store.matrix import Matrix
-from distfrag.store.record import read_record
+from distfrag.store.record import Record, read_record
+from distfrag.store.schema import ARRAYS
 
 
 @dataclass(frozen=True)
@@ -22,13 +24,18 @@ class Lender:
     copied: Mapping[str, str]  # the stages to copy, with their fingerprints
 
     @classmethod
-    def find(cls, job: Job, fingerprints: Mapping[str, str]) -> Self | None:
+    def find(cls, job: Job, fingerprints: Mapping[str, str], own: Record) -> Self | None:
         """Open the run that a job reuses, if any, and refuse one that does not suit."""
         if job.reuse is None:
             return None
-        if job.reuse == job.out:
+        if os.path.realpath(job.reuse).removesuffix(f"/{ARRAYS}") == os.path.realpath(str(job.out)):
             raise InputError("--reuse names the run itself. Give --out another folder.")
-        store, record = existing(job.reuse)
+        try:
+            store, record = existing(job.reuse)
+        except InputError:
+            if own.holds("threshold", fingerprints["threshold"]):
+                return None  # it has served its purpose
+            raise
         held = {
             stage.name: fingerprints[stage.name]
             for stage in up_to("threshold")

@@ -30,12 +30,11 @@ def status(folder: Place) -> list[StageStatus]:
         arrays = store.open_group(group).values() if group and store.has(group) else ()
         chunks = sum(len(list(tiles)) for tiles in arrays)
         written = chunks - sum(len(tiles.missing()) for tiles in arrays)
-        whole = (
-            written == chunks
-            and bool(arrays) == bool(group)
-            and store.checksums(recorded) == recorded.files
-        )
-        state = "unfinished" if recorded.seconds is None else "done" if whole else "damaged"
-        state = "not kept" if group != stage.group else state
+        if group != stage.group:
+            state = "not kept"
+        elif recorded.seconds is None:
+            state = "unfinished"
+        else:
+            state = "done" if store.whole(recorded) else "damaged"
         stages.append(StageStatus(stage.name, state, recorded.seconds, written, chunks))
     return stages

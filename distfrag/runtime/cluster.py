@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import os
 import time
 import warnings
 from collections.abc import Iterator, Sequence
@@ -49,7 +50,7 @@ class Workers:
         try:
             while True:
                 if time.monotonic() >= next_look:
-                    room = _TASKS_PER_THREAD * self.roster.threads()
+                    room = _TASKS_PER_THREAD * self.roster.await_threads()
                     next_look = time.monotonic() + _LOOK_EVERY
                 for index, call in islice(waiting, max(room - len(flying), 0)):
                     flying[future := client.submit(call, pure=False)] = index
@@ -78,7 +79,7 @@ class Workers:
         gathering = client.gather(done, asynchronous=True)
         fetching = asyncio.run_coroutine_threadsafe(gathering, client.loop.asyncio_loop)
         while not wait([fetching], _LOOK_EVERY).done:
-            self.roster.threads()
+            self.roster.await_threads()
         return list(fetching.result())
 
 
@@ -97,7 +98,7 @@ def at_work(roster: Roster, report: Path | None) -> Iterator[Workers]:
     """Wait for the first workers, vet them, and put a failure of the cluster into words."""
     address = roster.client.scheduler.address  # type: ignore[union-attr]
     try:
-        threads = roster.threads()
+        threads = roster.await_threads()
         log.info("The cluster at %s has %d worker threads so far.", address, threads)
         roster.ask(list(roster.vetted), roster.needs.warm_up)
         with _reported(roster.client, report) if report else nullcontext():
@@ -127,6 +128,8 @@ def _reported(client: Client, file: Path) -> Iterator[None]:
     except ImportError:
         raise needs_extra("Where the scheduler runs, its performance report", "cluster") from None
     file.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(file if file.exists() else file.parent, os.W_OK):
+        raise InputError(f"The performance report cannot be written to {file}.")
     with client.as_current(), performance_report(str(file)):
         yield
 

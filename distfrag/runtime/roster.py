@@ -44,8 +44,9 @@ class Roster:
     replenish: Call  # asks again for workers that were lost
     checks: list[Call] = field(default_factory=lambda: [one_thread])
     vetted: set[str] = field(default_factory=set)
+    manned: bool = False  # whether any worker has ever joined
 
-    def threads(self) -> int:
+    def await_threads(self) -> int:
         """Count the workers' threads, waiting if there are none: Dask would wait for ever."""
         deadline = time.monotonic() + self.patience
         if not (threads := self.look()):
@@ -77,7 +78,7 @@ class Roster:
             for check in self.checks:
                 self._refuse(self._failures(check, new))
             self._warn_of_memory({address: workers[address] for address in new})
-        self.vetted = set(workers)
+        self.vetted, self.manned = set(workers), self.manned or bool(workers)
         return sum(
             worker["nthreads"]
             for worker in workers.values()

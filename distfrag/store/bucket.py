@@ -1,31 +1,25 @@
 """Runs in S3, through obstore. Each process takes its credentials from its own environment."""
 
-import logging
 import os
 import re
-import threading
-import time
-import uuid
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any, Self
 
-from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
+from obstore.exceptions import BaseError
 from obstore.store import S3Store
 from zarr.core.buffer import Buffer, cpu
 from zarr.storage import ObjectStore
 
 from distfrag.errors import InputError, RunError
 
-log = logging.getLogger(__name__)
-
-#: A driver renews its lease so often, in seconds, and loses it after so long a silence.
-RENEW_EVERY, LEASE = 1.0, 10.0
 #: Anything smaller goes in one request, which leaves no parts behind if it is interrupted.
 _MULTIPART_BYTES = 2**26
 #: S3's codes for what is wrong with the user's own settings.
 _REFUSALS = re.compile("NoSuchBucket|AccessDenied|InvalidAccessKeyId|Signature|Token|40[13]")
+
+_guards: dict[str, Callable[[], None]] = {}
 
 
 def _in_plain_words(method: Callable[..., Awaitable[Any]]) -> Any:
@@ -88,6 +82,12 @@ class Bucket(ObjectStore[S3Store]):
         with self.plain_errors(), suppress(FileNotFoundError):
             self.store.delete(key)
 
+    def _check_writable(self) -> None:
+        super()._check_writable()
+        for url, check in list(_guards.items()):
+            if f"{self.url}/".startswith(f"{url}/"):
+                check()
+
     get = _in_plain_words(ObjectStore.get)
     exists = _in_plain_words(ObjectStore.exists)
     set = _in_plain_words(ObjectStore.set)
@@ -109,58 +109,24 @@ class Bucket(ObjectStore[S3Store]):
                 yield key
 
 
+@contextmanager
+def guarded(url: str, check: Callable[[], None]) -> Iterator[None]:
+    """Have this process make a call before each write or deletion under a URL."""
+    _guards[url] = check
+    try:
+        yield
+    finally:
+        _guards.pop(url, None)
+
+
 @lru_cache(maxsize=16)
-def _connection(url: str, _settings: object) -> S3Store:
+def _connection(url: str, settings: frozenset[tuple[str, str]]) -> S3Store:
+    for name, value in settings:  # obstore would panic
+        if re.search("KEY|TOKEN$|REGION|ENDPOINT", name) and re.search(r"[^!-~]", value):
+            raise InputError(f"{name} holds a space, a line break or a letter that is not ASCII.")
+        if re.search("_ENDPOINT(_URL)?$", name) and not re.match("https?://.", value):
+            raise InputError(f"{name} must begin with http:// or https://.")
     bucket, _, prefix = url.removeprefix("s3://").partition("/")
     # Plain HTTP is used only if the user's endpoint asks for it. A model may take minutes to move.
     options: Any = {"allow_http": True, "timeout": "1h", "read_timeout": "2min"}
     return S3Store(bucket, prefix=prefix or None, client_options=options)
-
-
-@contextmanager
-def lease(folder: Bucket, key: str) -> Iterator[None]:
-    """Hold a lock object for as long as the block lasts, or raise `BlockingIOError`.
-
-    S3 cannot tell that a driver has died. So the holder keeps rewriting the object, and whoever
-    sees it stand still takes it over. No two clocks are compared.
-    """
-
-    def write(condition: Any) -> str | None:
-        lost = AlreadyExistsError, PreconditionError, FileNotFoundError
-        with folder.plain_errors(), suppress(*lost):
-            return folder.store.put(key, uuid.uuid4().bytes, mode=condition)["e_tag"]
-        return None
-
-    def current() -> str | None:
-        with folder.plain_errors(), suppress(FileNotFoundError):
-            return folder.store.head(key)["e_tag"]
-        return None
-
-    held = write("create") or _take_over(current, write)
-    if not held:
-        raise BlockingIOError
-
-    def renew() -> None:
-        nonlocal held
-        while held and not over.wait(RENEW_EVERY):
-            with suppress(InputError, RunError):  # the run itself reports a lasting outage
-                held = write({"e_tag": held})
-
-    over, renewing = threading.Event(), threading.Thread(target=renew, daemon=True)
-    renewing.start()
-    try:
-        yield
-    finally:
-        over.set()
-        renewing.join(RENEW_EVERY)
-        with suppress(InputError, RunError):
-            if held and not renewing.is_alive() and current() == held:
-                folder.delete_sync(key)
-
-
-def _take_over(current: Callable[[], str | None], write: Callable[[Any], str | None]) -> str | None:
-    log.info("The run is locked. Watching for up to %g s whether its driver is alive.", LEASE)
-    seen, deadline = current(), time.monotonic() + LEASE
-    while (now := current()) and now == seen and time.monotonic() < deadline:
-        time.sleep(RENEW_EVERY / 2)
-    return write({"e_tag": seen} if seen and now else "create")

@@ -83,14 +83,18 @@ class Tiles:
     """One stored array, as a grid of chunks. Each is written whole, once and atomically."""
 
     def __init__(self, store: Store, path: str) -> None:
-        metadata = read_metadata(store, path)
-        self._store, self._path, self._fill = store, path, metadata["fill_value"]
-        self.shape: tuple[int, ...] = tuple(metadata["shape"])
-        self.chunks: tuple[int, ...] = tuple(metadata["chunk_grid"]["configuration"]["chunk_shape"])
-        self.grid = tuple(
-            -(-size // chunk) for size, chunk in zip(self.shape, self.chunks, strict=True)
-        )
-        self.dtype = np.dtype("T" if metadata["data_type"] == "string" else metadata["data_type"])
+        self._store, self._path, metadata = store, path, read_metadata(store, path)
+        try:
+            self._fill, kind = metadata["fill_value"], metadata["data_type"]
+            self.dtype = np.dtype("T" if kind == "string" else kind)
+            self.shape: tuple[int, ...] = tuple(metadata["shape"])
+            self.chunks: tuple[int, ...] = tuple(
+                metadata["chunk_grid"]["configuration"]["chunk_shape"]
+            )
+            sizes = zip(self.shape, self.chunks, strict=True)
+            self.grid = tuple(-(-size // chunk) for size, chunk in sizes)
+        except (KeyError, TypeError, ValueError, ZeroDivisionError):
+            raise DamageError(store, f"{path}/zarr.json") from None
 
     def __iter__(self) -> Iterator[Tile]:
         return itertools.product(*map(range, self.grid))

@@ -33,9 +33,10 @@ def inspect(folder: Place) -> Record:
     )
     ours = _OURS if record else [ARRAYS] * begun
     if others := [name for name in names if name not in ours]:
+        unless = f" (unless {ARRAYS}/zarr.json is damaged)" if ARRAYS in others else ""
         raise InputError(
             listed(
-                f"{folder} holds files that are no part of a run. "
+                f"{folder} holds files that are no part of a run{unless}. "
                 "Move them, or give --out a new or empty folder:",
                 others,
                 5,
@@ -53,7 +54,9 @@ def require_empty(folder: Path) -> None:
 
 def require_outside_runs(path: Path) -> None:
     """Refuse to put anything in a run's folder, which could then not be resumed."""
-    for folder in path.absolute().parents:
+    if "s3:" in path.parts:
+        raise InputError("Only a run can be written to S3. Give a place on this machine.")
+    for folder in path.resolve().parents:
         if _record(folder):
             raise InputError(f"{path} is inside the run {folder}. Choose a place outside it.")
 
@@ -64,7 +67,7 @@ def existing(name: Place) -> tuple[RunStore, Record]:
     for where in (folder, place(str(folder).removesuffix(ARRAYS))):
         if record := _record(where):
             return _handle(where, read_only=True), record
-    raise InputError(f"{folder} holds no distfrag run.")
+    raise InputError(f"{folder} holds no distfrag run. Give the folder that has {ARRAYS}.")
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, TypeAlias
@@ -30,7 +31,7 @@ def store_at(folder: Place, *, read_only: bool = True) -> Store:
     """Open a folder, which need not exist, as keys and values."""
     if isinstance(folder, Path):
         return LocalStore(folder, read_only=read_only)
-    store: Store = _s3().Bucket(folder, read_only)
+    store: Store = _s3("bucket").Bucket(folder, read_only)
     return store
 
 
@@ -52,7 +53,7 @@ def lock(folder: Place) -> AbstractContextManager[None]:
     """Keep other drivers out of a folder, or raise `BlockingIOError` if one is there."""
     if isinstance(folder, Path):
         return _file_lock(folder)
-    held: AbstractContextManager[None] = _s3().lease(store_at(folder, read_only=False), LOCK)
+    held: AbstractContextManager[None] = _s3("lease").lease(folder, LOCK)
     return held
 
 
@@ -83,9 +84,8 @@ def room_for(folder: Place) -> float:
     return shutil.disk_usage(nearest).free + used
 
 
-def _s3() -> ModuleType:
+def _s3(module: str) -> ModuleType:
     try:
-        from distfrag.store import bucket
+        return import_module(f"distfrag.store.{module}")
     except ImportError:
         raise needs_extra("S3", "s3") from None
-    return bucket

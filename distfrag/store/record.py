@@ -20,6 +20,7 @@ class StageRecord:
     files: dict[str, str]  # name to checksum, which is empty until the stage ends
     seconds: float | None = None  # set when it ends
     version: str = ""  # of the distfrag that began it
+    described: str = ""  # the checksum of its group's and arrays' metadata, once it ends
 
 
 @dataclass

@@ -38,7 +38,7 @@ class RunStore:
 
     @property
     def sign(self) -> str:
-        """The file that stands in the run's folder while this attempt's driver is there."""
+        """The file that stands while this attempt's driver is there. The next one sweeps it up."""
         return f".driver.{self.attempt}.partial"
 
     def put_up_sign(self) -> None:
@@ -151,6 +151,23 @@ class RunStore:
     def checksums(self, stage: StageRecord) -> dict[str, str]:
         """Hash a stage's files as they are now."""
         return {name: checksum(self.load(name)).hex() for name in stage.files}
+
+    def described(self, group: str | None) -> str:
+        """Hash the metadata of a group and its arrays."""
+        paths = [group, *(f"{group}/{name}" for name in GROUPS[group])] if group else []
+        stored = (self.arrays.get_sync(f"{path}/zarr.json") for path in paths)
+        return checksum(b"".join(each.to_bytes() for each in stored if each)).hex()
+
+    def misdescribed(self, stage: StageRecord) -> bool:
+        """Say whether a stage's metadata have changed since it ended."""
+        return stage.described not in ("", self.described(stage.group))
+
+    def whole(self, stage: StageRecord) -> bool:
+        """Say whether all that a stage wrote is there. Its chunks are counted, not read."""
+        if self.misdescribed(stage) or (stage.group and not self.has(stage.group)):
+            return False
+        arrays = self.open_group(stage.group) if stage.group else {}
+        return not self.missing_bands(arrays) and self.checksums(stage) == stage.files
 
     def discard(self, group: str | None, files: Iterable[str]) -> None:
         """Delete what a stage wrote."""

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import shutil
 
 import numpy as np
@@ -147,6 +148,18 @@ def test_export_recuts_the_originals_and_measures_on_both_splits(manifest, grade
             tree["fragments/information"][index].item(), abs=1e-5
         )
     assert "not empty" in command("export", graded, "--out", tmp_path).stderr
+
+
+def test_only_runs_go_to_s3(graded, tmp_path):
+    result = command("export", graded, "--out", "s3://bucket/parts", cwd=tmp_path)
+    assert (result.returncode, list(tmp_path.iterdir())) == (2, [])
+
+
+def test_names_and_labels_cross_pipes_whatever_the_locale(manifest, graded, tmp_path):
+    (tmp_path / "李.png").write_bytes((manifest.parent / "class1/7.png").read_bytes())
+    windows = {"env": os.environ | {"PYTHONIOENCODING": "cp1252"}, "encoding": "utf-8"}
+    result = command("predict", graded, "-", input="\ufeff李.png\r\n", cwd=tmp_path, **windows)
+    assert "李.png,class1," in result.stdout
 
 
 def test_export_falls_back_on_the_runs_copies_and_says_so(tmp_path, caplog):

@@ -95,3 +95,24 @@ def test_a_lenders_damaged_chunk_is_named_and_not_copied(manifest, finished, tmp
     (finished / "run.zarr/candidates/top/c/0").write_bytes(b"damaged")
     with pytest.raises(distfrag.RunError, match=r"finished/run\.zarr/candidates/top/c/0"):
         distfrag.run(manifest, tmp_path / "run", **QUICK, reuse=finished)
+
+
+def test_a_run_goes_on_without_a_lender_that_has_served(manifest, reference, finished, tmp_path):
+    distfrag.run(manifest, tmp_path / "new", **QUICK, reuse=finished, until="select")
+    shutil.rmtree(finished)
+    distfrag.run(manifest, tmp_path / "new", **QUICK, reuse=finished)
+    assert not (tmp_path / "new/run.zarr/scores").exists()
+    assert files(tmp_path / "new")["model.distfrag"] == files(reference)["model.distfrag"]
+
+
+def test_a_lender_is_not_written_to_under_any_name(manifest, finished, tmp_path):
+    (tmp_path / "link").symlink_to(finished)
+    before = files(finished)
+    for out, lender in (
+        ("finished", "finished/run.zarr"),
+        ("link", "finished"),
+        ("link/a", "link"),
+    ):
+        with pytest.raises(distfrag.InputError, match=r"the run itself|inside the run"):
+            distfrag.run(manifest, tmp_path / out, **QUICK, reuse=tmp_path / lender)
+    assert files(finished) == before

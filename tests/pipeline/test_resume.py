@@ -192,3 +192,19 @@ def test_an_earlier_drivers_tasks_cannot_write(manifest, finished):
     distfrag.run(manifest, finished, **QUICK)
     with pytest.raises(distfrag.RunError):
         earlier.check()
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new"),
+    [
+        ("scores/ncc", "uint16", "uint17"),
+        ("candidates/top", "1500", "1400"),
+        ("images", "30", "20"),
+    ],
+)
+def test_damaged_metadata_is_repaired(manifest, reference, finished, path, old, new):
+    file = finished / "run.zarr" / path / "zarr.json"
+    file.write_text(file.read_text().replace(old, new, 1))
+    assert [stage.state for stage in status(finished)].count("damaged") == 1
+    distfrag.run(manifest, finished, **QUICK)
+    assert_same_result(finished, reference)

@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from distfrag.store.folder import claim
 from jobs.outputs import assert_same_result, stamps
 from jobs.rig import free_port, listening, running, until
 from tests.sample import COMMAND, QUICK, command, flags
@@ -85,7 +86,7 @@ def job(manifest, tmp_path):
 
 def test_submit_runs_the_job_over_tls_and_leaves_nothing_behind(slurm, job, reference, tmp_path):
     with running(*COMMAND, "submit", job, *flags(QUICK), stderr=subprocess.PIPE, text=True) as run:
-        until((tmp_path / "runs/photos/run.zarr").exists)
+        until((tmp_path / "runs/photos/run.zarr/zarr.json").exists)
         run.suspend()
         addresses = listening(run).union(*map(listening, workers_of(tmp_path)))
         (keys,) = (tmp_path / "keys").iterdir()
@@ -135,6 +136,7 @@ def test_a_stopped_submit_cancels_its_jobs(slurm, job, tmp_path):
     [
         ("cluster.queue=nowhere", "invalid partition"),
         ("cluster.waltime=1", "Did you mean 'walltime'"),
+        ("cluster.scheduler_options=x", "cluster.scheduler_options cannot be 'x'"),
         ("cluster.kind=lsf", "no `bsub`"),
     ],
 )
@@ -143,6 +145,18 @@ def test_a_cluster_that_cannot_start_is_explained(slurm, job, change, message):
     assert result.returncode == 2, result.stderr
     assert message in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_jobs_that_die_at_once_are_not_waited_for(slurm, job):
+    result = command("submit", job, *flags(QUICK), "--set=cluster.job_script_prologue=exit 1")
+    assert "Every worker job ended before it could join" in result.stderr
+    assert not list((job.parent / "logs").glob(".*"))
+
+
+def test_no_job_is_queued_for_a_run_that_another_driver_has(slurm, job):
+    with claim(job.parent / "runs/photos"):
+        assert "Another distfrag" in command("submit", job, *flags(QUICK)).stderr
+    assert not (job.parent / "logs").exists()
 
 
 def test_a_job_file_without_a_cluster_says_what_to_add(manifest, tmp_path):

@@ -11,13 +11,15 @@ import traceback
 import urllib.request
 import uuid
 from contextlib import ExitStack
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
 import pytest
 from obstore.store import S3Store
 
 import distfrag
-from distfrag.store import bucket, folder
+from distfrag.store import folder, lease
 from jobs.outputs import assert_same_result
 from jobs.rig import HERE, Cluster, free_port, running, until
 from tests.sample import COMMAND, QUICK, command, files, flags
@@ -99,23 +101,60 @@ def test_a_killed_drivers_run_is_taken_over_and_repaired(
         run.send_signal(signal.SIGKILL)
     damaged, *kept = store.list("run.zarr/scores/ncc/c").collect()
     store.put(damaged["path"], b"not a tile")
-    monkeypatch.setattr(bucket, "LEASE", 0.5)
+    monkeypatch.setattr(lease, "LEASE", 0.5)
     distfrag.run(manifest, url, **QUICK)
     assert all(item in store.list("run.zarr/scores/ncc/c").collect() for item in kept)
     assert_same_result(download(url, tmp_path), reference)
 
 
 def test_a_second_driver_is_refused_and_a_silent_one_is_shut_out(url, manifest, monkeypatch):
-    monkeypatch.setattr(bucket, "RENEW_EVERY", 0.1)
+    monkeypatch.setattr(lease, "RENEW_EVERY", 0.1)
     with folder.claim(url), pytest.raises(distfrag.InputError, match="Another distfrag"):
         distfrag.run(manifest, url, **QUICK)
 
-    monkeypatch.setattr(bucket, "RENEW_EVERY", 1)
-    monkeypatch.setattr(bucket, "LEASE", 0)
+    monkeypatch.setattr(lease, "RENEW_EVERY", 1)
+    monkeypatch.setattr(lease, "LEASE", 0)
     with folder.claim(url) as silent, folder.claim(url) as second:
         second.check()
         with pytest.raises(distfrag.RunError, match="another driver"):
             silent.save("metrics.json", b"{}")
+
+
+def test_a_driver_that_wakes_after_a_takeover_writes_nothing(url, monkeypatch):
+    monkeypatch.setattr(lease, "RENEW_EVERY", 60)
+    monkeypatch.setattr(lease, "LEASE", 0)
+    with folder.claim(url) as sleeper:
+        sleeper.create("candidates")
+        objects(url).put(".distfrag.lock", b"another driver")
+        before = objects(url).list().collect()
+        for write in (
+            partial(sleeper.write, "candidates", {"top": np.zeros(3)}),
+            partial(sleeper.discard, "candidates", ()),
+        ):
+            with pytest.raises(distfrag.RunError, match="another driver"):
+                write()
+    assert objects(url).list().collect() == before
+
+
+def test_a_renewal_whose_reply_is_lost_keeps_the_lock(url, monkeypatch):
+    monkeypatch.setattr(lease, "RENEW_EVERY", 60)
+    monkeypatch.setattr(lease, "LEASE", 0)
+    with folder.claim(url) as driver:
+        lock = bytes(objects(url).get(".distfrag.lock").bytes())
+        objects(url).put(".distfrag.lock", lock + b"renewed")
+        driver.save("metrics.json", b"{}")
+    assert [item["path"] for item in objects(url).list().collect()] == ["metrics.json"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("AWS_ENDPOINT_URL", "127.0.0.1:9"), ("AWS_SESSION_TOKEN", "token-for-tests\n")],
+)
+def test_a_mistyped_variable_is_named_but_not_repeated(url, monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(distfrag.InputError, match=name) as error:
+        distfrag.open_run(url)
+    assert not leaks(error.value)
 
 
 def test_other_objects_and_missing_buckets_are_refused(url, manifest):
@@ -157,6 +196,7 @@ def test_a_refusal_that_quotes_the_request_is_not_repeated(url, manifest, monkey
     [
         ("s3://AKIAKEYFORTESTS:secret-for-tests@runs/a", "environment"),
         ("s3://runs/a?X-Amz-Security-Token=token-for-tests", "environment"),
+        ("s3://runs/../a", "s3://BUCKET/FOLDER"),
         ("s3://", "s3://BUCKET/FOLDER"),
         ("https://me:secret-for-tests@example.org/a", "cannot be under https://"),
         ("file:///runs/a", "cannot be under file://"),
