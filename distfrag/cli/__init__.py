@@ -1,6 +1,8 @@
 """The `distfrag` command: parse, call, print."""
 
+import atexit
 import errno
+import gc
 import io
 import os
 import signal
@@ -26,6 +28,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=encoding, errors="surrogateescape")
     signal.signal(signal.SIGTERM, _stop)
+    atexit.register(gc.freeze)  # to sweep the libraries' objects takes a tenth of a short command
     try:
         app(prog_name="distfrag")
     except (InputError, RunError, OSError) as error:
