@@ -36,6 +36,8 @@ _PER_THRESHOLDED_SCORE = 3e-9
 _PER_CLASS_AND_PICK = 1e-6
 _PER_MULTIPLY = 1.2e-11
 _PER_PAIR = 0.2
+#: How much longer an AVX2 core takes.
+_SLOWDOWN = 1 if LANES == 16 else 2.3
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ class Plan:
 
     @property
     def seconds(self) -> float:
-        """A rough time, on cores like the benchmark's."""
+        """A rough time, on cores whose vectors are as wide as this machine's."""
         job, settings = self.shape, self.shape.settings
         shifts = (max(settings.windows) + 1) ** 2 / 49
         direct = shifts * (_PER_DIRECT_CELL + _PER_DIRECT_PIXEL * job.area)
@@ -125,13 +127,8 @@ class Plan:
         )
         decoding = _PER_SOURCE_PIXEL * job.source_pixels + _PER_WORKING_BYTE * job.image_bytes
         driver = job.images * decoding + self._ridge(job.fragments, job.columns, 1)
-        return (
-            _TO_START
-            + job.images * _PER_FILE
-            + driver / self.threads
-            + tasks / self.workers
-            + fold * math.ceil(job.folds / self.workers)
-        )
+        shared_out = tasks / self.workers + fold * math.ceil(job.folds / self.workers)
+        return _TO_START + _SLOWDOWN * (job.images * _PER_FILE + driver / self.threads + shared_out)
 
     def to_json(self) -> dict[str, Any]:
         """Give the figures by name."""
