@@ -75,7 +75,7 @@ class Bench:
     def run(self, planted, options):
         """Do a run, check what it found and what its plan said, and delete it."""
         source, out, log = planted.write(self.folder), self.folder / "run", self.folder / "log.json"
-        job = resolve(source, options)
+        job = resolve(source, options | {"out": out})
         plan = plan_for(survey(job.source, job.settings), job)
         shutil.rmtree(out, ignore_errors=True)
         arguments = json.dumps({"source": str(source), "out": str(out), **options})
