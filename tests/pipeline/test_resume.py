@@ -1,6 +1,7 @@
 import shutil
 import signal
 import subprocess
+import sys
 import time
 
 import numpy as np
@@ -208,3 +209,15 @@ def test_damaged_metadata_is_repaired(manifest, reference, finished, path, old, 
     assert [stage.state for stage in status(finished)].count("damaged") == 1
     distfrag.run(manifest, finished, **QUICK)
     assert_same_result(finished, reference)
+
+
+def test_sigterm_stops_a_run_whose_tasks_have_stalled(manifest, tmp_path):
+    script = """
+import os, signal, time
+import distfrag.cli, distfrag.stages.score
+distfrag.cli._TO_STOP = 0.2
+distfrag.stages.score._score = lambda *_: (os.kill(os.getpid(), signal.SIGTERM), time.sleep(600))
+distfrag.cli.main()
+"""
+    run = [sys.executable, "-c", script, "run", manifest, "--out", tmp_path, *flags(QUICK)]
+    assert subprocess.run(run, timeout=120, check=False).returncode == 128 + signal.SIGTERM
