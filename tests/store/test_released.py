@@ -53,7 +53,8 @@ def test_a_released_run_resumes_without_redoing_anything(release, name):
     assert stamps(release / name) == before
 
 
-def test_a_repair_by_another_version_redoes_what_rests_on_it(release):
+def test_a_repair_by_another_version_redoes_what_rests_on_it(release, monkeypatch):
+    monkeypatch.setattr("distfrag.pipeline.resume.__version__", "a later one")
     (release / "paper/run.zarr/fragments/gain/c/0").unlink()
     before, settings = stamps(release / "paper"), {"width": 24, "distinctive": 3, "pairs": 1}
     distfrag.run(release / "photos/images.csv", release / "paper", **settings, **SETTINGS["paper"])
