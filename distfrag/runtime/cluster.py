@@ -17,11 +17,10 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from distributed import Client, Future, KilledWorker, performance_report
-from distributed.comm.core import CommClosedError
 from distributed.versions import VersionMismatchWarning
 
 from distfrag.errors import InputError, RunError, needs_extra
-from distfrag.runtime.roster import Roster
+from distfrag.runtime.roster import Roster, unreachable
 from distfrag.runtime.scheduler import Call, Needs
 from distfrag.settings import ACTIVE_CLIENT, Execution
 
@@ -110,7 +109,7 @@ def at_work(roster: Roster, report: Path | None) -> Iterator[Workers]:
             "Finished work is kept: run the same command again, with more memory if it ran out."
         ) from None
     except Exception as error:
-        lost = isinstance(error, CancelledError | CommClosedError)
+        lost = isinstance(error, CancelledError) or unreachable(error)
         if not lost and roster.client.status == "running":
             raise
         raise RunError(

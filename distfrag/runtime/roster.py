@@ -33,6 +33,11 @@ _USABLE_MEMORY = 0.8
 _POLL = 0.2
 
 
+def unreachable(outcome: object) -> bool:
+    """Recognise a connection that closed or timed out. Dask gives those errors no number."""
+    return isinstance(outcome, OSError) and outcome.errno is None
+
+
 @dataclass
 class Roster:
     """Vets each worker once, when it is first seen."""
@@ -88,11 +93,7 @@ class Roster:
     def ask(self, workers: Sequence[str], call: Call) -> dict[str, Any]:
         """Give each worker's answer or exception. One that has just left has neither."""
         answers = self.client.run(call, workers=list(workers), on_error="return")
-        return {
-            address: answer
-            for address, answer in answers.items()
-            if not (isinstance(answer, OSError) and answer.errno is None)
-        }
+        return {address: answer for address, answer in answers.items() if not unreachable(answer)}
 
     def _mismatches(self, workers: Sequence[str]) -> Iterator[tuple[str, str]]:
         for package, version in _VERSIONS.items():
