@@ -23,11 +23,12 @@ _OUTPUTS = ({"run.zarr"}, {"fragments.csv", "distinctive"}, {"differences.json",
 
 def read_folder(root: Path) -> list[Entry]:
     """List a folder's images. Sub-folders of a class belong to that class."""
-    start, entries, classless, empty = len(root.parts), [], [], []
+    start, above = len(root.parts), frozenset([root.resolve()])
+    entries, classless, empty = [], [], []
     unread: list[Path] = []
     for parent, split in _splits(root).items():
         for child in _children(parent):
-            files = list(_images(child, frozenset([root.resolve()]), unread))
+            files = list(_images(child, above, unread))
             if not child.is_dir():
                 classless += files
             elif not files and not _holds_output(child):

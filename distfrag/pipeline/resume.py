@@ -76,7 +76,7 @@ class Ledger:
         ]
         scheduler.map(f"check {stage.name}", partial(_prune, store), batches)
         kept = self.record.finished(stage.name) and recorded.group == stage.group
-        return kept and store.whole(recorded)
+        return kept and not store.missing_bands(arrays) and store.unaltered(recorded)
 
     def begin(self, stage: Stage) -> None:
         """Mark a stage as under way."""

@@ -35,6 +35,6 @@ def status(folder: Place) -> list[StageStatus]:
         elif recorded.seconds is None:
             state = "unfinished"
         else:
-            state = "done" if store.whole(recorded) else "damaged"
+            state = "done" if written == chunks and store.unaltered(recorded) else "damaged"
         stages.append(StageStatus(stage.name, state, recorded.seconds, written, chunks))
     return stages

@@ -162,12 +162,10 @@ class RunStore:
         """Say whether a stage's metadata have changed since it ended."""
         return stage.described not in ("", self.described(stage.group))
 
-    def whole(self, stage: StageRecord) -> bool:
-        """Say whether all that a stage wrote is there. Its chunks are counted, not read."""
-        if self.misdescribed(stage) or (stage.group and not self.has(stage.group)):
-            return False
-        arrays = self.open_group(stage.group) if stage.group else {}
-        return not self.missing_bands(arrays) and self.checksums(stage) == stage.files
+    def unaltered(self, stage: StageRecord) -> bool:
+        """Say whether a stage's metadata and files are as it left them."""
+        lacking = self.misdescribed(stage) or (stage.group and not self.has(stage.group))
+        return not lacking and self.checksums(stage) == stage.files
 
     def discard(self, group: str | None, files: Iterable[str]) -> None:
         """Delete what a stage wrote."""

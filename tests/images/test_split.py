@@ -81,8 +81,8 @@ def test_repeats_of_a_training_image_are_set_aside_whatever_their_format(tmp_pat
 
 def test_a_mirror_image_repeats_its_original_only_within_a_class(tmp_path):
     manifest = write_manifest(tmp_path)
-    for source, name in (("class0/0.png", "class0/5.png"), ("class0/1.png", "class1/0.png")):
-        with Image.open(tmp_path / source) as original:
+    with Image.open(tmp_path / "class0/0.png") as original:
+        for name in ("class0/5.png", "class1/0.png"):
             ImageOps.mirror(original).save(tmp_path / name)
     images = load_images(manifest, preset="default")
     assert images.path[images.split == "duplicate"].tolist() == ["class0/5.png"]
