@@ -11,7 +11,7 @@ _HOMES = {
     "FragmentTransformer": "estimators",
     "InputError": "errors",
     "RunError": "errors",
-    "find_differences": "pipeline.diff",
+    "find_differences": "commands.diff",
     "load_images": "pipeline.api",
     "load_model": "store.model_file",
     "open_run": "store.tree",

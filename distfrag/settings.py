@@ -102,6 +102,8 @@ StageName = Literal[
     "score",
     "threshold",
     "select",
+    "features",
+    "validate",
     "fit",
     "differences",
     "evaluate",
@@ -129,6 +131,7 @@ class Settings(BaseModel):
 
     sizes: EvenLengths = (4, 6, 10, 16)
     candidates: Annotated[Count | Literal["all"], AnyCase] = 100_000
+    most_images: Count | None = 10_000
     seed: Whole = 0
     windows: EvenLengths = (8,)
 
@@ -137,7 +140,7 @@ class Settings(BaseModel):
     most_fragments: Count | None = 20_000
     shortlist: Annotated[float, Field(ge=0, le=100)] = 0
     pool: Count = 100_000
-    heat: Count | None = 1500
+    heat: Count = 1500
     literal_stop: bool = False
 
     pairs: Pairs = "auto"
@@ -156,8 +159,9 @@ PRESETS: Mapping[str, Mapping[str, Any]] = {
         "candidates": 50_000,
         "windows": (2, 4, 6),
         "compact": 50,
+        "most_images": None,
         "most_fragments": None,
-        "heat": None,
+        "heat": 8000,
         "shortlist": 1,
     }
 }

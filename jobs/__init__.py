@@ -1,1 +1,1 @@
-"""Benchmarks and experiments. Run each from the repository's root: `python -m jobs.NAME`."""
+"""Benchmarks and experiments. Run each from the repository's root: `python -m jobs.FOLDER.NAME`."""

@@ -12,6 +12,18 @@ from tests.sample import CROP, QUICK, QUICK_DEFAULT, write_manifest
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Leave out slow tests, and so all those on real images, unless they are asked for."""
+    for item in items:
+        slow = item.get_closest_marker("slow") or "data" in getattr(item, "fixturenames", ())
+        if slow and not config.getoption("slow"):
+            item.add_marker(pytest.mark.skip(reason="slow; add --slow"))
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real images."""

@@ -1,8 +1,8 @@
-"""The quick faults of `jobs/faults.py`."""
+"""The quick faults of `jobs/stress/faults.py`."""
 
 import pytest
 
-from jobs import faults
+from jobs.stress import faults
 
 
 @pytest.fixture(scope="module")

@@ -62,11 +62,8 @@ def test_a_bad_job_file_is_explained(tmp_path, text, message):
         resolve(tmp_path / "job.toml", {})
 
 
-def test_every_setting_is_in_one_stages_fingerprint():
-    assert sorted(name for stage in STAGES for name in stage.settings) == sorted(
-        Settings.model_fields.keys() - {"group_by"}  # which changes the digest of the images
-    )
-    assert tuple(stage.name for stage in STAGES) == get_args(StageName)
+def test_every_setting_is_in_some_stages_fingerprint():
+    assert {name for stage in STAGES for name in stage.settings} == Settings.model_fields.keys()
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def _(
 @job_options
 def demo(options: dict[str, Any]) -> None:
     """Run the whole pipeline on handwritten digits, into demo-run unless --out is given."""
-    from distfrag.images.samples import write_digits
+    from distfrag.images.sources.samples import write_digits
 
     with tempfile.TemporaryDirectory() as folder:
         write_digits(Path(folder))
@@ -78,7 +78,7 @@ def plan(
 ) -> None:
     """Show a job's sizes, memory, disk and time without computing it."""
     from distfrag.cli.printing import print_plan
-    from distfrag.images.survey import survey
+    from distfrag.images.sources.survey import survey
     from distfrag.job import resolve
     from distfrag.pipeline.limits import refuse_if_too_large
     from distfrag.pipeline.plan import plan_for
@@ -120,7 +120,7 @@ def diff(
 ) -> None:
     """Find and map what differs between images."""
     from distfrag.cli.printing import print_differences
-    from distfrag.pipeline.diff import write_differences
+    from distfrag.commands.diff import write_differences
 
     options = {"preset": preset, **dict(map(assignment, settings or ()))}
     print_differences(write_differences(a, b, out, options), out)

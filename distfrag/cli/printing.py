@@ -16,8 +16,8 @@ from distfrag.job import Job, inside
 from distfrag.store.tables import csv_text
 
 if TYPE_CHECKING:
+    from distfrag.commands.predict import Batch
     from distfrag.model.explanation import Explanation
-    from distfrag.pipeline.predict import Batch
     from distfrag.pipeline.status import StageStatus
 
 _PREDICTION_COLUMNS = (

@@ -10,7 +10,7 @@ from datetime import timedelta
 from rich import progress as bars
 from rich.console import Console
 
-from distfrag.runtime.scheduler import Progress
+from distfrag.runtime.types import Progress
 
 _SECONDS_BETWEEN_LINES = 10
 

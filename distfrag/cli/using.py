@@ -45,7 +45,7 @@ def predict(
 ) -> None:
     """Recognise images, and print a CSV row for each."""
     from distfrag.cli.printing import print_predictions
-    from distfrag.pipeline.predict import entries_in, predict
+    from distfrag.commands.predict import entries_in, predict
 
     recogniser = _load(model, crop)
     lines = (line.rstrip("\r\n") for line in sys.stdin)
@@ -74,7 +74,7 @@ def explain(
 ) -> None:
     """Show the fragments that decided an image's label."""
     from distfrag.cli.printing import print_explanation
-    from distfrag.pipeline.explain import write_explanation
+    from distfrag.commands.explain import write_explanation
 
     recogniser = _load(model, crop)
     _warn_if_boxed(recogniser, crop)
@@ -88,7 +88,7 @@ def export(
     top: Annotated[int, typer.Option(min=1, help="Fragments of each family, for each class.")] = 10,
 ) -> None:
     """Write the top fragments as PNG files, with a table of their worth."""
-    from distfrag.pipeline.export import TABLE, export
+    from distfrag.commands.export import TABLE, export
 
     print(f"{export(run, out, top):,} fragments, listed in {out / TABLE}")
 

@@ -17,9 +17,6 @@ from distfrag.settings import Settings
 
 #: Beyond this many classes, heats shrink in proportion.
 _HEAT_CLASSES = 64
-#: The heat where none is set. The paper preset is one contest up to 100 classes; at 1,000 that
-#: would take hours.
-_LARGEST_HEAT = 8000
 
 
 @dataclass(frozen=True)
@@ -81,9 +78,7 @@ def contests(
     for rows, share in ((~coloured, count - in_colour), (coloured, in_colour)):
         entrants = best(np.flatnonzero(rows), max(share, settings.pool))
         # Eq. 4 costs places x entrants x classes, so a large contest is dealt out into heats.
-        heats = max(
-            1, math.ceil(share * max(1, classes / _HEAT_CLASSES) / (settings.heat or _LARGEST_HEAT))
-        )
+        heats = max(1, math.ceil(share * max(1, classes / _HEAT_CLASSES) / settings.heat))
         field += [
             Contest(entrants[heat::heats], entries.labels, len(range(heat, share, heats)))
             for heat in range(heats)

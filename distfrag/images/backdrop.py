@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from distfrag.images.entries import Box
+from distfrag.images.sources.entries import Box
 
 #: The object is sought in a copy with about this many pixels on its longer side.
 _SEARCH_SIDE = 256

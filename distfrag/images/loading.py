@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 from PIL import ImageOps
 
 from distfrag.errors import InputError
-from distfrag.images import split
+from distfrag.images.batches import Map, attempt, batches, sort_out
 from distfrag.images.channels import COLOUR, has_colour, resized
-from distfrag.images.entries import TRAIN, Box, Entry
-from distfrag.images.reading import Map, attempt, batches, sort_out
-from distfrag.images.survey import Survey, check_classes, framing_for
+from distfrag.images.sources import split
+from distfrag.images.sources.entries import TRAIN, Box, Entry
+from distfrag.images.sources.survey import Survey, check_classes, framing_for
 from distfrag.images.working import COPIES, Framing, warped_copies
 from distfrag.settings import PAPER_PIXELS, Settings
 
@@ -42,6 +42,7 @@ class Images:
     group: NDArray[np.str_]
     box: NDArray[np.int32]  # (image, 4): what was cut from the upright file
     origin: NDArray[np.int32]  # the image that this one repeats or is warped from, or itself
+    split_group: NDArray[np.int32]  # the first image that must stay on its side of any split
     framing: Framing
     skipped: list[str]
 
@@ -98,6 +99,7 @@ def load(found: Survey, settings: Settings, run: Map = map) -> Images:
         group=np.array([entry.group for entry in entries])[rows],
         box=np.array([image.box for image in images], np.int32)[rows],
         origin=first_row[origins][rows],
+        split_group=first_row[split.split_groups(entries, origins)][rows],
         framing=replace(framing, boxed=found.boxed),
         skipped=found.skipped + skipped,
     )

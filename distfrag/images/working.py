@@ -12,8 +12,8 @@ from PIL import Image
 
 from distfrag.images.backdrop import find_object
 from distfrag.images.channels import Shrunk, channels, shrink
-from distfrag.images.decode import decode, from_memory
-from distfrag.images.entries import Box
+from distfrag.images.files.decode import decode, from_memory
+from distfrag.images.sources.entries import Box
 
 #: `(turn in degrees, zoom, shift down, shift right)` of the copies that stand in for other
 #: photographs of a class that has only one. A shift of one working pixel falls between steps.

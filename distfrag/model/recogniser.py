@@ -14,7 +14,7 @@ from distfrag.errors import InputError, about
 from distfrag.fragments.candidates import Columns
 from distfrag.fragments.thresholds import COMPACT
 from distfrag.images.channels import Shrunk
-from distfrag.images.decode import from_memory
+from distfrag.images.files.decode import from_memory
 from distfrag.images.working import Framing, ImageLike, is_one_image
 from distfrag.model.calibration import Calibration
 from distfrag.model.graded import GradedVotes

@@ -7,14 +7,14 @@ from typing import Any
 
 from distfrag.errors import InputError
 from distfrag.host import machine
+from distfrag.images.batches import on_threads
 from distfrag.images.loading import Images, load
-from distfrag.images.reading import on_threads
-from distfrag.images.survey import survey, survey_arrays
+from distfrag.images.sources.survey import survey, survey_arrays
 from distfrag.job import Place, inside, resolve
 from distfrag.model.recogniser import Recogniser
 from distfrag.pipeline.driver import completed, execute
-from distfrag.pipeline.order import fingerprints
-from distfrag.runtime.scheduler import Progress
+from distfrag.pipeline.fingerprints import fingerprints
+from distfrag.runtime.types import Progress
 from distfrag.settings import THREADS
 from distfrag.store.model_file import decode
 from distfrag.store.schema import MODEL

@@ -12,16 +12,18 @@ from typing import Any
 from distfrag.errors import InputError
 from distfrag.host import machine
 from distfrag.host.blas import at_most
+from distfrag.images.batches import on_threads
 from distfrag.images.loading import load
-from distfrag.images.reading import on_threads
-from distfrag.images.survey import Survey, survey
+from distfrag.images.sources.survey import Survey, survey
 from distfrag.job import Job
+from distfrag.pipeline.fingerprints import fingerprints
 from distfrag.pipeline.limits import refuse_if_too_large
-from distfrag.pipeline.order import BY_NAME, Stage, fingerprints, up_to
+from distfrag.pipeline.order import BY_NAME, Stage, up_to
 from distfrag.pipeline.plan import Plan, plan_for
 from distfrag.pipeline.resume import Ledger, protect
 from distfrag.pipeline.reuse import Lender
-from distfrag.runtime.scheduler import Needs, Progress, Scheduler, start
+from distfrag.runtime.create import start
+from distfrag.runtime.types import Needs, Progress, Scheduler
 from distfrag.settings import BATCH_SYSTEM, PROCESSES
 from distfrag.stages.context import Context
 from distfrag.stages.differences import check_pairs
@@ -79,11 +81,11 @@ def completed(
 
     with ExitStack() as stack:
         # A cluster is not kept waiting while the driver decodes, but local processes can help.
-        hire = cache(lambda: stack.enter_context(_workers(plan, progress)))
+        start_workers = cache(lambda: stack.enter_context(_workers(plan, progress)))
         run = on_threads(plan.threads, partial(progress, "ingest"))
         small = max(entry.pixels for entry in found.entries) <= _SMALL_IMAGE
         if plan.execution.scheduler == PROCESSES and small:
-            run = partial(hire().map, "ingest")
+            run = partial(start_workers().map, "ingest")
         load_images = cache(partial(load, found, job.settings, run))
         if not lender and not previous.holds("ingest", expected["ingest"]):
             began = time.perf_counter()
@@ -91,13 +93,13 @@ def completed(
             ingesting += time.perf_counter() - began
 
         if plan.execution.scheduler != BATCH_SYSTEM:  # no job is queued for a run that is taken
-            hire()
+            start_workers()
         store = stack.enter_context(folder.claim(job.out, wait=queue) if job.out else in_memory())
-        scheduler = hire()
-        scheduler.backend.require(store.probe)
+        scheduler = start_workers()
+        scheduler.executor.require(store.probe)
         matrix = lender.matrix if lender else Matrix(store, expected["score"])
         if lender and matrix.exists():
-            scheduler.backend.require(matrix.check)
+            scheduler.executor.require(matrix.check)
         context = Context(store, job.settings, scheduler, load_images, matrix, job.execution.tile)
         ledger = Ledger(store, expected, job)
         for stage in _needed(ledger, scheduler, job, lender):

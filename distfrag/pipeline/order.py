@@ -1,7 +1,5 @@
 """The stages in order, with the settings that each depends on and what each owns."""
 
-import hashlib
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -20,63 +18,46 @@ from distfrag.stages import (
 from distfrag.stages.context import Context
 from distfrag.store.schema import MODEL, PREDICTIONS, REPORT
 
+#: What a stage may need besides other stages: all that the source holds, or its training images
+#: alone, as the ingest stage stores them.
+SOURCE, TRAINING_IMAGES = "source", "training images"
+
 
 @dataclass(frozen=True)
 class Stage:
-    """One step of the pipeline. It also depends on all the steps before it."""
+    """One step of the pipeline, what its result depends on, and what it writes."""
 
     name: str
     run: Callable[[Context], None]
+    needs: tuple[str, ...]
     settings: tuple[str, ...] = ()
     group: str | None = None
     files: tuple[str, ...] = ()
 
 
-#: `group_by` is not among these: the groups that it makes are in the digest of the images.
-_INPUT = (
-    "exclude",
-    "skip_bad",
-    "min_per_class",
-    "max_per_class",
-    "train_per_class",
-    "split_seed",
-    "crop",
-    "width",
-    "height",
+_CANDIDATES = ("preset", "sizes", "candidates", "most_images", "seed")
+_SELECT = ("distinctive", "compact", "most_fragments", "shortlist", "pool", "heat", "literal_stop")
+
+_LATER_STAGES = (
+    Stage("candidates", candidates.run, (TRAINING_IMAGES,), _CANDIDATES, "candidates"),
+    Stage("score", score.run, ("candidates",), ("windows",), "scores"),
+    Stage("threshold", threshold.run, ("score",), group="thresholds"),
+    Stage("select", select.run, ("threshold",), _SELECT, "fragments"),
+    Stage("fit", fit.run, ("select",), group="validation", files=(MODEL,)),
+    Stage("differences", differences.run, ("fit",), ("pairs",), "differences"),
+    Stage("evaluate", evaluate.run, ("ingest", "fit"), group="evaluation", files=(PREDICTIONS,)),
+    Stage("report", report.run, ("differences", "evaluate"), files=(REPORT,)),
 )
-
-STAGES = (
-    Stage("ingest", ingest.run, ("preset", *_INPUT), group="images"),
-    Stage("candidates", candidates.run, ("sizes", "candidates", "seed"), group="candidates"),
-    Stage("score", score.run, ("windows",), group="scores"),
-    Stage("threshold", threshold.run, group="thresholds"),
-    Stage(
-        "select",
-        select.run,
-        ("distinctive", "compact", "most_fragments", "shortlist", "pool", "heat", "literal_stop"),
-        group="fragments",
-    ),
-    Stage("fit", fit.run, group="validation", files=(MODEL,)),
-    Stage("differences", differences.run, ("pairs",), group="differences"),
-    Stage("evaluate", evaluate.run, group="evaluation", files=(PREDICTIONS,)),
-    Stage("report", report.run, files=(REPORT,)),
+#: Every other setting says which images are read, and how.
+_INGEST = tuple(
+    name
+    for name in Settings.model_fields
+    if name == "preset" or not any(name in stage.settings for stage in _LATER_STAGES)
 )
-
-
+STAGES = (Stage("ingest", ingest.run, (SOURCE,), _INGEST, "images"), *_LATER_STAGES)
 BY_NAME = {stage.name: stage for stage in STAGES}
 
 
 def up_to(name: str) -> tuple[Stage, ...]:
     """Give a stage and those before it."""
     return STAGES[: STAGES.index(BY_NAME[name]) + 1]
-
-
-def fingerprints(images: str, settings: Settings) -> dict[str, str]:
-    """Hash, for each stage, the digest of the images and every setting up to that stage."""
-    chain, found = hashlib.sha256(images.encode()), {}
-    for stage in STAGES:
-        chain.update(
-            json.dumps([stage.name, settings.model_dump(include=set(stage.settings))]).encode()
-        )
-        found[stage.name] = chain.hexdigest()[:32]
-    return found

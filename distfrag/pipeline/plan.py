@@ -7,14 +7,14 @@ from typing import Any
 from distfrag.fragments.correlation import moved_windows
 from distfrag.fragments.lanes import LANES
 from distfrag.host import machine
-from distfrag.images.files import PIXELS_AT_ONCE
-from distfrag.images.survey import Survey
+from distfrag.images.files.formats import PIXELS_AT_ONCE
+from distfrag.images.sources.survey import Survey
 from distfrag.job import Job
 from distfrag.model.graded import TUNINGS
 from distfrag.model.training import batch_size
 from distfrag.pipeline.shape import Shape
 from distfrag.report.pictures import MOST_PICTURES
-from distfrag.runtime.scheduler import LOCAL, chosen
+from distfrag.runtime.create import LOCAL, chosen
 from distfrag.settings import BATCH_SYSTEM, PROCESSES, Execution
 from distfrag.stages.score import tile_shape
 

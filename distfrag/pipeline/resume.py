@@ -7,7 +7,7 @@ from distfrag import __version__
 from distfrag.errors import InputError
 from distfrag.job import Job
 from distfrag.pipeline.order import STAGES, Stage, up_to
-from distfrag.runtime.scheduler import Scheduler
+from distfrag.runtime.types import Scheduler
 from distfrag.settings import Settings
 from distfrag.store.chunks import Tile
 from distfrag.store.record import Record, StageRecord, read_record, write_record

@@ -45,7 +45,7 @@ class Lender:
             return cls(Matrix(store, fingerprints["score"]), held)
         if not record.finished("score"):
             raise InputError(f"{job.reuse} has no matrix yet. Repeat its command to finish it.")
-        names = ["group_by"] + [name for stage in up_to("score") for name in stage.settings]
+        names = [name for stage in up_to("score") for name in stage.settings]
         raise InputError(
             f"The matrix in {job.reuse} was made with {changed_settings(record, job, names)}, "
             "so this run cannot reuse it."

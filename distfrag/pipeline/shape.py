@@ -9,7 +9,7 @@ from typing import Self
 from distfrag.fragments.candidates import count_boxes
 from distfrag.fragments.families import places
 from distfrag.images.loading import detail_shape
-from distfrag.images.survey import Survey, framing_for
+from distfrag.images.sources.survey import Survey, framing_for
 from distfrag.images.working import COPIES
 from distfrag.model.validation import fold_counts
 from distfrag.settings import Settings

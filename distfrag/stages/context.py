@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import Candidates
-from distfrag.images.entries import TRAIN
 from distfrag.images.loading import Images
+from distfrag.images.sources.entries import TRAIN
 from distfrag.images.working import Framing
 from distfrag.model.training import Training
-from distfrag.runtime.scheduler import Scheduler
+from distfrag.runtime.types import Scheduler
 from distfrag.settings import Settings
 from distfrag.store.matrix import Matrix
 from distfrag.store.run_store import RunStore

@@ -12,7 +12,7 @@ from distfrag.evaluation.accuracy import accuracy, calibration_error
 from distfrag.evaluation.borders import border_features, check_borders
 from distfrag.evaluation.copies import near_copies
 from distfrag.evaluation.roc import FALSE_ALARM_RATES, Curves, class_curves
-from distfrag.images.entries import TEST
+from distfrag.images.sources.entries import TEST
 from distfrag.model.stream import BATCH
 from distfrag.stages.context import Context, read_labels, read_training
 from distfrag.stages.fit import saved_model

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from distfrag.fragments.thresholds import FAMILIES
-from distfrag.images.entries import DUPLICATE, TEST, TRAIN
+from distfrag.images.sources.entries import DUPLICATE, TEST, TRAIN
 from distfrag.store.record import Record
 from distfrag.store.run_store import RunStore
 

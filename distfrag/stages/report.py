@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.evaluation.detections import tally
-from distfrag.images.entries import DUPLICATE
+from distfrag.images.sources.entries import DUPLICATE
 from distfrag.report.content import Findings, Rates
 from distfrag.report.page import Album, render
 from distfrag.stages.context import Context, read_detections, read_labels, read_training

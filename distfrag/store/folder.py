@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from distfrag.errors import InputError, RunError, listed
@@ -66,13 +67,13 @@ def existing(name: Place) -> tuple[RunStore, Record]:
     folder = place(name)
     for where in (folder, place(str(folder).removesuffix(ARRAYS))):
         if record := _record(where):
-            return _handle(where, read_only=True), record
+            return replace(_handle(where, read_only=True), format=record.distfrag_format), record
     raise InputError(f"{folder} holds no distfrag run. Give the folder that has {ARRAYS}.")
 
 
 @contextmanager
 def claim(folder: Place, *, wait: bool = False) -> Iterator[RunStore]:
-    """Take an inspected folder for one driver, and leave a sign by which its workers know it."""
+    """Take an inspected folder for one driver, and write the fencing token that its tasks check."""
     with ExitStack() as held:
         while True:
             with suppress(BlockingIOError):
@@ -86,12 +87,12 @@ def claim(folder: Place, *, wait: bool = False) -> Iterator[RunStore]:
         store = _handle(folder, read_only=False)
         for name in filter(HALF_WRITTEN.fullmatch, gathered(store.files.list_dir(""))):
             store.files.delete_sync(name)
-        store.put_up_sign()
+        store.write_fencing_token()
         try:
             yield store
         finally:
-            with suppress(InputError, RunError, OSError):  # the next driver takes it down
-                store.files.delete_sync(store.sign)
+            with suppress(InputError, RunError, OSError):  # the next driver deletes it
+                store.files.delete_sync(store.fencing_token)
 
 
 def _handle(folder: Place, *, read_only: bool) -> RunStore:

@@ -27,6 +27,7 @@ class StageRecord:
 class Record:
     """A run's settings and progress."""
 
+    distfrag_format: int = RUN_FORMAT
     version: str = ""  # of distfrag
     source: str = ""
     reused: str = ""  # the run that lent its matrix
@@ -67,6 +68,6 @@ def write_record(arrays: Store, record: Record) -> None:
     root = {
         "zarr_format": 3,
         "node_type": "group",
-        "attributes": {"distfrag_format": RUN_FORMAT, **asdict(record)},
+        "attributes": asdict(record) | {"distfrag_format": RUN_FORMAT},
     }
     arrays.set_sync("zarr.json", cpu.Buffer.from_bytes(json.dumps(root, indent=1).encode()))

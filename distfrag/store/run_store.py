@@ -22,7 +22,7 @@ from distfrag.errors import RunError
 from distfrag.store.chunks import DamageError, Tiles, checksum, read_metadata, verified
 from distfrag.store.places import Store, location
 from distfrag.store.record import StageRecord
-from distfrag.store.schema import GROUPS
+from distfrag.store.schema import GROUPS, RUN_FORMAT
 
 #: The size of a chunk, for arrays that are written in one go.
 _CHUNK_BYTES = 2**20
@@ -35,20 +35,21 @@ class RunStore:
     attempt: str
     arrays: Store = field(compare=False)
     files: Store = field(compare=False)
+    format: int = RUN_FORMAT
 
     @property
-    def sign(self) -> str:
+    def fencing_token(self) -> str:
         """The file that stands while this attempt's driver is there. The next one sweeps it up."""
         return f".driver.{self.attempt}.partial"
 
-    def put_up_sign(self) -> None:
+    def write_fencing_token(self) -> None:
         """Mark the folder as this attempt's."""
-        self.files.set_sync(self.sign, cpu.Buffer.from_bytes(__version__.encode()))
+        self.files.set_sync(self.fencing_token, cpu.Buffer.from_bytes(__version__.encode()))
 
     def check(self) -> None:
         """Make sure that this process sees the run, and that its driver still has it."""
         try:
-            version = self.files.with_read_only(True).get_sync(self.sign)
+            version = self.files.with_read_only(True).get_sync(self.fencing_token)
         except FileNotFoundError:
             version = None
         if version is None:
@@ -130,7 +131,8 @@ class RunStore:
     def open_group(self, group: str) -> dict[str, Tiles]:
         """Open all of a group's arrays, by path."""
         self.attributes(group)
-        return {f"{group}/{name}": self.tiles(f"{group}/{name}") for name in GROUPS[group]}
+        paths = (f"{group}/{name}" for name, v in GROUPS[group].items() if v.since <= self.format)
+        return {path: self.tiles(path) for path in paths}
 
     def has(self, group: str) -> bool:
         """Say whether a group and all of its arrays are described."""
@@ -186,7 +188,7 @@ class RunStore:
 def in_memory() -> Iterator[RunStore]:
     """Lend a store that only this process's threads can see."""
     store = RunStore(uuid.uuid4().hex, MemoryStore(), MemoryStore())
-    store.put_up_sign()
+    store.write_fencing_token()
     try:
         yield store
     finally:

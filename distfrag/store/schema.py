@@ -7,7 +7,7 @@ from typing import Any
 from distfrag.fragments.templates import TOP_LEVEL
 
 #: Raised whenever a stored run would be misread by the code before or after a change.
-RUN_FORMAT = 2
+RUN_FORMAT = 3
 
 #: What a run's folder holds.
 ARRAYS, MODEL, REPORT = "run.zarr", "model.distfrag", "report.html"
@@ -23,6 +23,7 @@ class Variable:
     meaning: str
     attributes: Mapping[str, Any] = field(default_factory=dict)
     fill: Any = None
+    since: int = 1  # the first run format that has it
 
 
 #: Levels read as floats from 0 to 1.
@@ -63,6 +64,9 @@ GROUPS: Mapping[str, Mapping[str, Variable]] = {
             "image side", "int32", "left, top, right, bottom cut from the upright file"
         ),
         "origin": Variable("image", "int32", "the image this repeats or is warped from, or itself"),
+        "split_group": Variable(
+            "image", "int32", "the first image that shares its group or is a near-copy", since=3
+        ),
     },
     "candidates": _BOX,
     "scores": {

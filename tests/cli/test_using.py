@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 import distfrag
+from distfrag.commands.export import export
 from distfrag.fragments.templates import TOP_LEVEL
 from distfrag.model.explanation import explain
-from distfrag.pipeline.export import export
 from tests import naive
 from tests.sample import CROP, QUICK, QUICK_DEFAULT, command, save, texture, write_classes
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from distfrag.images import files
-from distfrag.images.decode import decode, header
-from distfrag.images.files import BadImageError
+from distfrag.images.files import formats
+from distfrag.images.files.decode import decode, header
+from distfrag.images.files.formats import BadImageError
 from tests.sample import save, texture
 
 PIXELS = texture(np.random.default_rng(0), (40, 30)).clip(0, 255).astype(np.uint8)
@@ -64,7 +64,7 @@ def test_any_colour_format_under_any_name_gives_the_same_colours(tmp_path, name,
     stored.save(tmp_path / name, **exact)
     for other in (name.upper(), "a.gif", "a"):
         file = (tmp_path / name).rename(tmp_path / (name := other))
-        assert files.is_image(file)
+        assert formats.is_image(file)
         assert np.abs(np.asarray(decode(file, (), 60)[0], int) - colours).mean() < 1
 
 
@@ -124,7 +124,7 @@ def test_threads_give_back_the_memory_of_photos_that_they_have_decoded(tmp_path)
     Image.linear_gradient("L").resize((6000, 5000)).convert("RGB").save(tmp_path / "a.tif")
     script = """
 import pathlib, sys, threading, psutil
-from distfrag.images.decode import decode
+from distfrag.images.files.decode import decode
 turn, all_done, before = threading.Lock(), threading.Barrier(7), psutil.Process().memory_info().rss
 def work():
     with turn:
@@ -164,7 +164,7 @@ def test_threads_decode_together_only_as_far_as_memory_allows():
     inside, peaks, pairs = [], [], threading.Barrier(2)
 
     def decoding(pixels):
-        with files.room_for(pixels):
+        with formats.room_for(pixels):
             inside.append(pixels)
             pairs.wait(10)
             peaks.append(sum(inside))

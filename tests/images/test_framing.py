@@ -4,7 +4,7 @@ from PIL import Image
 
 from distfrag.images import channels
 from distfrag.images.backdrop import find_object
-from distfrag.images.decode import to_uint8
+from distfrag.images.files.decode import to_uint8
 from tests import naive
 from tests.sample import texture
 

@@ -6,8 +6,8 @@ import pytest
 
 import distfrag
 from distfrag import InputError
-from distfrag.pipeline.diff import write_differences
-from distfrag.pipeline.export import export
+from distfrag.commands.diff import write_differences
+from distfrag.commands.export import export
 from tests.sample import QUICK, load_images, pictures, save, write_classes, write_manifest
 
 

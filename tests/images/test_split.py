@@ -7,8 +7,8 @@ import pytest
 from PIL import Image, ImageOps
 
 from distfrag import InputError
-from distfrag.images.entries import Entry
-from distfrag.images.split import assign
+from distfrag.images.sources.entries import Entry
+from distfrag.images.sources.split import assign
 from tests.sample import load_images, pictures, save, write_classes, write_manifest
 
 

@@ -4,7 +4,7 @@ import re
 import pytest
 
 import distfrag
-from distfrag.images.survey import survey
+from distfrag.images.sources.survey import survey
 from distfrag.job import resolve
 from distfrag.pipeline import limits, plan
 from tests.sample import command, files

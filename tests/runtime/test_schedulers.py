@@ -11,7 +11,8 @@ import pytest
 from distributed import Client, LocalCluster, get_task_stream
 
 import distfrag
-from distfrag.runtime.scheduler import Needs, start
+from distfrag.runtime.create import start
+from distfrag.runtime.types import Needs
 from distfrag.settings import Execution
 from jobs.outputs import assert_same_result
 from tests.sample import COMMAND, CROP, QUICK, QUICK_DEFAULT, command, flags, pictures

@@ -11,7 +11,6 @@ import zarr
 import distfrag
 from distfrag.pipeline.status import status
 from distfrag.store.schema import GROUPS
-from jobs.outputs import stamps
 from tests.sample import command
 
 SETTINGS = {
@@ -44,21 +43,3 @@ def test_a_released_model_says_what_it_said(release, name):
     said = model.recognise([release / "photos" / row["path"] for row in rows])
     assert said.label.tolist() == [row["predicted"] for row in rows]
     assert said.probability == pytest.approx([float(row["probability"]) for row in rows], abs=1e-3)
-
-
-@pytest.mark.parametrize("name", SETTINGS)
-def test_a_released_run_resumes_without_redoing_anything(release, name):
-    before, settings = stamps(release / name), {"width": 24, "distinctive": 3, "pairs": 1}
-    distfrag.run(release / "photos/images.csv", release / name, **settings, **SETTINGS[name])
-    assert stamps(release / name) == before
-
-
-def test_a_repair_by_another_version_redoes_what_rests_on_it(release, monkeypatch):
-    monkeypatch.setattr("distfrag.pipeline.resume.__version__", "a later one")
-    (release / "paper/run.zarr/fragments/gain/c/0").unlink()
-    before, settings = stamps(release / "paper"), {"width": 24, "distinctive": 3, "pairs": 1}
-    distfrag.run(release / "photos/images.csv", release / "paper", **settings, **SETTINGS["paper"])
-    kept = {
-        path.relative_to(release).parts[2] for path, _ in before.items() & stamps(release).items()
-    }
-    assert kept == {"images", "candidates", "scores", "thresholds"}

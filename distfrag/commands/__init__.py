@@ -1,0 +1,1 @@
+"""What each command does with a model or with images, for the command line and for Python."""

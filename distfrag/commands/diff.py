@@ -1,0 +1,146 @@
+"""Compare image files or arrays, and write what differs."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from distfrag.differences.compare import Differences, compare
+from distfrag.differences.inputs import to_planes, working_shape
+from distfrag.errors import InputError, listed
+from distfrag.images.files.decode import decode, from_memory
+from distfrag.images.sources.folders import images_under
+from distfrag.images.working import ImageLike, is_one_image
+from distfrag.job import resolve_diff
+from distfrag.settings import DiffSettings
+from distfrag.store.folder import require_empty
+
+Side = ImageLike | Iterable[ImageLike]
+
+FIGURE, SUMMARY = "differences.png", "differences.json"
+
+
+@dataclass(frozen=True)
+class _Input:
+    name: str
+    side: int
+    picture: Image.Image  # reduced, if it was large
+    shape: tuple[int, int]
+
+
+def find_differences(a: Side, b: Side, **options: Any) -> Differences:
+    """Find what tells the images `a` from the images `b`.
+
+    Each is a file, a folder, a Pillow image, an array, or a list of those. They may differ in
+    size, exposure and colour mode. `options` are the settings of `distfrag diff`.
+
+    >>> from sklearn.datasets import load_sample_image
+    >>> photo = load_sample_image("china.jpg")[:150, :200]
+    >>> marked = photo.copy()
+    >>> marked[50:56, 120:126] = 0
+    >>> x, y = find_differences(marked, photo).images[0].peak
+    >>> 120 <= x < 126 and 50 <= y < 56
+    True
+    """
+    settings = resolve_diff(options)
+    return _compare(_read(a, b, settings), settings)
+
+
+def write_differences(a: Side, b: Side, out: Path, options: dict[str, Any]) -> dict[str, Any]:
+    """Write the figure, each image's map and the JSON, and give the JSON's content."""
+    from distfrag.report.differences import draw
+
+    settings = resolve_diff(options)
+    require_empty(out)
+    inputs = _read(a, b, settings)
+    found = _compare(inputs, settings)
+    (out / "maps").mkdir(parents=True)
+    white = max(float(image.small_map.max()) for image in found.images)
+    summary: dict[str, Any] = {
+        "different": found.different,
+        "sigma": found.sigma,
+        "white": white,
+        "colour": found.colour,
+        "working_size": found.images[0].small_map.shape[::-1],
+        "settings": settings.model_dump(),
+        "images": [],
+    }
+    for index, (given, marks) in enumerate(zip(inputs, found.images, strict=True)):
+        file = f"maps/{index:03}.png"
+        levels = np.rint(marks.small_map * (255 / (white or 1))).astype(np.uint8)
+        Image.fromarray(levels).resize(given.shape[::-1], Image.Resampling.BILINEAR).save(
+            out / file
+        )
+        groups = [
+            {
+                "count": len(group.weights),
+                "representative": group.locations[0].round(1).tolist(),
+                "locations": group.locations.round(1).tolist(),
+                "weights": group.weights.astype(float).round(4).tolist(),
+            }
+            for group in marks.groups
+        ]
+        summary["images"].append(
+            {
+                "path": given.name,
+                "side": "AB"[given.side],
+                "map": file,
+                "peak": marks.peak,
+                "strength": float(marks.small_map.max()),
+                "groups": groups,
+            }
+        )
+    draw(found, [given.picture for given in inputs], [given.name for given in inputs], out / FIGURE)
+    (out / SUMMARY).write_text(json.dumps(summary, indent=1), encoding="utf-8")
+    return summary
+
+
+def _compare(inputs: list[_Input], settings: DiffSettings) -> Differences:
+    shapes, sides = [given.shape for given in inputs], [given.side for given in inputs]
+    shape = working_shape(shapes, sides, settings.pixels)
+    return compare(
+        to_planes([given.picture for given in inputs], shape, colour=settings.colour),
+        sides,
+        shapes,
+        settings,
+    )
+
+
+def _read(a: Side, b: Side, settings: DiffSettings) -> list[_Input]:
+    inputs, faults, enough = [], [], 2 * round(settings.pixels**0.5)
+    for side, given in enumerate((a, b)):
+        if not (images := list(_each(given))):
+            raise InputError(f"There are no images in {'AB'[side]}.")
+        for index, image in enumerate(images):
+            name = str(image) if isinstance(image, Path) else f"{'AB'[side]}[{index}]"
+            try:
+                inputs.append(_Input(name, side, *_reduced(enough, image)))
+            except InputError as error:
+                faults.append(f"{name}: {error}")
+    if faults:
+        raise InputError(listed("These images cannot be read:", faults))
+    return inputs
+
+
+def _reduced(enough: int, image: Any) -> tuple[Image.Image, tuple[int, int]]:
+    """Read an image, small enough for many to fit in memory, and give its own shape."""
+    picture, box = decode(image, (), enough) if isinstance(image, Path) else from_memory(image, ())
+    if (shorter := min(picture.size)) > 2 * enough:
+        width, height = (length * enough // shorter for length in picture.size)
+        picture = picture.resize((width, height), Image.Resampling.BOX)
+    return picture, (box[3], box[2])
+
+
+def _each(given: Any) -> Iterator[Any]:
+    if isinstance(given, str | PathLike):
+        yield from images_under(Path(given)) if Path(given).is_dir() else [Path(given)]
+    elif is_one_image(given) or not isinstance(given, Iterable):
+        yield given
+    else:
+        for item in given:
+            yield from _each(item)

@@ -1,0 +1,153 @@
+"""Write a run's top fragments as pictures, with a table of what each is worth."""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from distfrag.errors import InputError
+from distfrag.evaluation.detections import Tally, tally
+from distfrag.fragments.templates import TOP_LEVEL
+from distfrag.fragments.thresholds import COMPACT, FAMILIES
+from distfrag.images.channels import resized
+from distfrag.images.files.decode import decode
+from distfrag.images.sources.entries import TEST
+from distfrag.images.sources.manifest import locate_file
+from distfrag.job import Place
+from distfrag.model.recogniser import Recogniser
+from distfrag.model.stream import BATCH
+from distfrag.stages.context import read_detections, read_labels
+from distfrag.store.folder import existing, require_empty
+from distfrag.store.model_file import load_model
+from distfrag.store.run_store import RunStore
+from distfrag.store.tables import csv_file
+
+log = logging.getLogger(__name__)
+
+TABLE = "fragments.csv"
+#: An original is the one that was trained on if its grey levels are this close, on average.
+_SAME_IMAGE = 4
+
+
+def export(run: Place, out: Path, top: int) -> int:
+    """Export each class's first `top` distinctive fragments, and as many compact ones in all."""
+    store, record = existing(run)
+    if not record.finished("fit"):
+        raise InputError(f"The run in {run} has no model yet. Repeat its command to finish it.")
+    require_empty(out)
+    model = load_model(run)
+    owners, compact = model.owners, model.fragments.family == COMPACT
+    ranks = model.places + 1
+    rows = np.flatnonzero(ranks <= top * np.where(compact, len(model.classes), 1))
+
+    fragments, owners, compact = model.fragments[rows], owners[rows], compact[rows]
+    sources = model.sources[fragments.source]
+    boxes = np.array(
+        list(map(model.framing.locate, fragments.boxes().tolist(), sources.box.tolist()))
+    )
+    # Numbers name the files, since a label may hold anything.
+    files = [
+        f"compact/{rank:04}.png" if joint else f"distinctive/{owner:04}-{rank:03}.png"
+        for joint, owner, rank in zip(compact, owners, ranks[rows], strict=True)
+    ]
+    trained, tested = _tallies(store, model, rows, owners, compact)
+    table: dict[str, NDArray[Any]] = {
+        "file": np.array(files),
+        "class": model.classes[owners],
+        "family": np.array(FAMILIES)[fragments.family],
+        "rank": ranks[rows],
+        "source": sources.path,
+        **dict(zip(("left", "top", "right", "bottom"), boxes.T, strict=True)),
+        "channel": np.array(model.framing.channels)[fragments.channel],
+        "threshold": fragments.threshold / TOP_LEVEL,
+        "window": (fragments.window[:, 2] - fragments.window[:, 0]) // 2,
+        "window_down": (fragments.window[:, 2] + fragments.window[:, 0]) // 2,
+        "window_right": (fragments.window[:, 3] + fragments.window[:, 1]) // 2,
+        "weight": model.votes.weights[:, rows, owners].sum(axis=0, dtype=np.float64),
+        "hits": trained.hits,
+        "false_alarms": trained.false_alarms,
+        "gain": store.read("fragments/gain")[rows],
+        "train_information": trained.information,
+        "train_entropy": trained.entropy,
+        **{
+            f"test_{name}": getattr(tested, name, np.full(len(rows), ""))
+            for name in trained.columns()
+        },
+    }
+    root = source if (source := Path(record.source)).is_dir() else source.parent
+    _recut(store, model, root, rows, boxes, [out / file for file in files])
+    (out / TABLE).write_bytes(
+        csv_file({name: c.round(6) if c.dtype.kind == "f" else c for name, c in table.items()})
+    )
+    return len(rows)
+
+
+def _tallies(
+    store: RunStore,
+    model: Recogniser,
+    rows: NDArray[np.int64],
+    owners: NDArray[np.int64],
+    compact: NDArray[np.bool_],
+) -> tuple[Tally, Tally | None]:
+    """Measure fragments on the training images, as they were selected, and on the test images."""
+    labels = read_labels(store, model.classes)
+    fired, train = read_detections(store, rows)
+    trained = tally(fired, labels[train], owners, compact)
+    test = np.flatnonzero(store.read("images/split") == TEST)
+    if not len(test):
+        return trained, None
+    batches = (
+        store.tiles("images/pixels").take(test[start : start + BATCH])
+        for start in range(0, len(test), BATCH)
+    )
+    levels = np.concatenate([model.find(pixels)[0, rows] for pixels in batches], axis=1)
+    return trained, tally(
+        levels >= model.fragments.threshold[rows, np.newaxis], labels[test], owners, compact
+    )
+
+
+def _recut(
+    store: RunStore,
+    model: Recogniser,
+    root: Path,
+    rows: NDArray[np.int64],
+    boxes: NDArray[np.int64],
+    files: list[Path],
+) -> None:
+    """Cut the boxes from the original files or, where those are gone, from the run's copies."""
+    images = store.read("fragments/source")[rows]
+    paths = store.read("images/path")
+    frames = store.read("images/box")
+    gone = 0
+    for image in np.unique(images):
+        detail = Image.fromarray(store.tiles("images/detail").take(np.array([image]))[0])
+        frame = frames[image].tolist()
+        original = _original(locate_file(root, paths[image]), frame, detail)
+        gone += original is None
+        for row in np.flatnonzero(images == image):
+            files[row].parent.mkdir(parents=True, exist_ok=True)
+            if original is None:
+                box = model.fragments[rows[[row]]].boxes()[0] * detail.width / model.framing.width
+                detail.crop(box.tolist()).save(files[row])
+            else:
+                original.crop(boxes[row].tolist()).save(files[row])
+    if gone:
+        log.warning(
+            "%d originals are gone or changed; the run's grey copies are cut instead.", gone
+        )
+
+
+def _original(file: Path, frame: Any, detail: Image.Image) -> Image.Image | None:
+    """Read a file at full size, if it still shows what the run's copy does."""
+    with suppress(InputError):
+        picture, _ = decode(file, (), None)
+        inside = Image.new("L", picture.size, 1).crop(frame)  # an automatic crop may overhang
+        weights = np.asarray(inside.resize(detail.size, Image.Resampling.NEAREST))
+        now = resized(picture.crop(frame).convert("L"), detail.height, detail.width)
+        if np.average(np.abs(now - np.asarray(detail, np.int16)), weights=weights) < _SAME_IMAGE:
+            return picture
+    return None

@@ -1,0 +1,61 @@
+"""Recognise a stream of image files, in order, in bounded memory."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from distfrag.errors import InputError
+from distfrag.images.batches import attempt
+from distfrag.images.channels import Shrunk
+from distfrag.images.sources.entries import Entry, canonical
+from distfrag.images.sources.folders import images_under
+from distfrag.images.sources.manifest import read_manifest
+from distfrag.model.recogniser import Recogniser, Recognition
+from distfrag.model.stream import stream
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The outcome for some consecutive images."""
+
+    paths: list[str]  # of those that could be read
+    recognition: Recognition | None
+    problems: list[str]
+
+
+def entries_in(names: Iterable[str]) -> Iterator[Entry]:
+    """List image files, the images under folders, and the rows of manifests."""
+    for name in names:
+        path = Path(name)
+        if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+            yield from read_manifest(path, labelled=False)
+        elif path.is_dir():
+            yield from (
+                Entry("", canonical(str(file)), (), "", "", file) for file in images_under(path)
+            )
+        else:
+            yield Entry("", canonical(name), (), "", "", path)
+
+
+def predict(
+    model: Recogniser, entries: Iterable[Entry], reject: float | None, workers: int | None
+) -> Iterator[Batch]:
+    """Decode and recognise images, a little ahead of the caller."""
+    model.check_reject(reject)
+    framing = model.framing
+
+    def shrunk(entry: Entry) -> Shrunk:
+        return framing.shrink(framing.cut(entry.file, entry.box).picture)
+
+    def recognise(outcomes: list[tuple[str, Shrunk | InputError]]) -> Batch:
+        paths, pictures, problems = [], [], []
+        for path, outcome in outcomes:
+            if isinstance(outcome, InputError):
+                problems.append(f"{path}: {outcome}")
+            else:
+                paths.append(path)
+                pictures.append(outcome)
+        said = model.judge(framing.working(pictures), reject) if pictures else None
+        return Batch(paths, said, problems)
+
+    return stream(entries, lambda entry: (entry.path, attempt(shrunk, entry)), recognise, workers)

@@ -1,0 +1,68 @@
+"""Read many images, in parallel, and name all those that fail at once."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from distfrag.errors import InputError, listed
+from distfrag.host.threads import in_order
+from distfrag.images.files.formats import BadImageError
+from distfrag.images.sources.entries import Entry
+
+Result = TypeVar("Result")
+#: Does as `map` does, wherever it likes.
+Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+
+#: A batch has at most so many images, and ends once it has so many pixels.
+_BATCH_IMAGES, _BATCH_PIXELS = 32, 2**23
+
+
+def batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    """Group small images, whose arithmetic is quicker together. A large one stands alone."""
+    batch: list[Entry] = []
+    for entry in entries:
+        batch.append(entry)
+        if len(batch) == _BATCH_IMAGES or sum(each.pixels for each in batch) >= _BATCH_PIXELS:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def on_threads(threads: int, progress: Callable[[int, int], None] = lambda *_: None) -> Map:
+    """Give a `map` that runs on threads of its own."""
+
+    def run(function: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterator[Any]:
+        for done, result in enumerate(in_order(function, tasks, threads), 1):
+            progress(done, len(tasks))
+            yield result
+
+    return run
+
+
+def attempt(read: Callable[[Entry], Result], entry: Entry) -> Result | InputError:
+    """Give the result of reading an entry, or the reason why there is none."""
+    try:
+        return read(entry)
+    except InputError as error:
+        return error.with_traceback(None)
+
+
+def sort_out(
+    entries: Sequence[Entry], outcomes: Iterable[Result | InputError], *, skip_bad: bool
+) -> tuple[dict[int, Result], list[str]]:
+    """Give the results by index, and the files that are skipped, each with its reason."""
+    results = {}
+    bad: list[str] = []
+    misframed: list[str] = []
+    for index, (entry, outcome) in enumerate(zip(entries, outcomes, strict=True)):
+        if isinstance(outcome, InputError):
+            faults = bad if isinstance(outcome, BadImageError) else misframed
+            faults.append(f"{entry.path}: {outcome}")
+        else:
+            results[index] = outcome
+    if bad and not skip_bad:
+        heading = "These images cannot be read. Mend them, or go on with --skip-bad:"
+        raise BadImageError(listed(heading, bad, limit=None))
+    if misframed:
+        raise InputError(listed("The crop does not fit these images:", misframed))
+    return results, bad

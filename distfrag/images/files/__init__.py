@@ -1,0 +1,1 @@
+"""Read image files: their formats, orientation and depth."""

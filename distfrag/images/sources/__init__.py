@@ -1,0 +1,1 @@
+"""List the images in folders and manifests, take subsets, and split them."""

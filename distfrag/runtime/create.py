@@ -1,0 +1,49 @@
+"""Choose a job's scheduler, and start or join it."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from distfrag.errors import InputError
+from distfrag.runtime.types import Executor, Needs, Progress, Scheduler
+from distfrag.settings import ACTIVE_CLIENT, BATCH_SYSTEM, PROCESSES, THREADS, Execution
+
+LOCAL = (THREADS, PROCESSES)
+
+
+def chosen(execution: Execution) -> str:
+    """Name the scheduler: as set, or the cluster that Dask is configured for, or threads."""
+    from dask import config
+
+    if execution.scheduler:
+        return execution.scheduler
+    if config.get("scheduler", None) == "dask.distributed":
+        return ACTIVE_CLIENT
+    return str(config.get("scheduler-address", None) or THREADS)
+
+
+@contextmanager
+def start(
+    execution: Execution, workers: int, needs: Needs, progress: Progress
+) -> Iterator[Scheduler]:
+    """Start or join a scheduler. `workers` counts only on this machine."""
+    with _executor(execution, workers, needs) as executor:
+        yield Scheduler(executor, progress)
+
+
+def _executor(execution: Execution, workers: int, needs: Needs) -> AbstractContextManager[Executor]:
+    from distfrag.runtime.executors import local  # each executor is slow to import
+
+    if (name := chosen(execution)) in LOCAL:
+        if execution.performance_report:
+            raise InputError(
+                f"Dask's performance report describes a cluster, not {name}. Start "
+                "`dask scheduler` and `dask worker`, and give --scheduler their address."
+            )
+        return local.threads(workers) if name == THREADS else local.processes(workers, needs)
+    if name == BATCH_SYSTEM:
+        from distfrag.runtime.executors.batch import submitted
+
+        return submitted(execution, needs)
+    from distfrag.runtime.executors.cluster import joined
+
+    return joined(name, execution, needs)

@@ -1,0 +1,186 @@
+"""Find black dots on the 40 ORL people at the 2005 paper's size, beside peers, and time a pair.
+
+Usage: python -m jobs.benchmarks.differences FOLDER [SEED], where FOLDER has the ORL people.
+"""
+
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+from skimage.metrics import structural_similarity
+from skimage.transform import warp_polar
+from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
+
+from distfrag import find_differences
+from distfrag.differences.ranking import separate
+from distfrag.differences.registration import align
+from distfrag.differences.retina import Retina, scattered_centres
+from jobs.measuring import Report, describe_machine, fastest
+from tests import naive
+
+SHAPE = (310, 200)
+RADII = (4, 8)
+#: Dots fall in this ellipse, which covers the face: its centre and half-axes, as (y, x).
+FACE = np.array([[175, 100], [105, 65]])
+#: Trials for each person and radius.
+REPEATS = 2
+#: Each peer gets the best of these blurs of its map, picked on the trials themselves.
+BLURS = (1.5, 3)
+
+
+def photos_of(folder):
+    """Read one person's photographs at the paper's size."""
+    return [
+        np.asarray(Image.open(file).resize(SHAPE[::-1], Image.Resampling.BICUBIC))
+        for file in sorted(folder.glob("*.pgm"))
+    ]
+
+
+def dotted(photo, radius, random):
+    """Put a black dot at a random place on the face, and say where."""
+    angle = random.uniform(0, 2 * np.pi)
+    place = FACE[0] + FACE[1] * np.sqrt(random.random()) * (np.sin(angle), np.cos(angle))
+    return photo * (np.hypot(*(np.indices(SHAPE) - place[:, None, None])) > radius), place
+
+
+def noisy(photo, random):
+    """Add noise of 3 grey levels."""
+    return random.normal(photo, 3).clip(0, 255).round().astype(np.uint8)
+
+
+def hit(difference_map, place, radius):
+    """Say whether a map's peak is within radius + 4 pixels of the dot."""
+    return np.hypot(*(np.unravel_index(difference_map.argmax(), SHAPE) - place)) <= radius + 4
+
+
+def peer_maps(marked, others):
+    """Keep what differs from every registered photograph, or from their median."""
+    fixed = marked[None].astype(np.float32)
+    moved = np.concatenate(
+        [align(fixed, other[None].astype(np.float32)).planes for other in others]
+    )
+    unlike = [
+        1
+        - structural_similarity(fixed[0], one, data_range=255, gaussian_weights=True, full=True)[1]
+        for one in moved
+    ]
+    for blur in BLURS:
+        for name, maps in (
+            ("pixels", abs(moved - fixed)),
+            ("pixels", abs(np.median(moved, axis=0) - fixed)),
+            ("SSIM", unlike),
+        ):
+            yield (
+                (name, blur, len(maps)),
+                ndimage.gaussian_filter(maps, (0, blur, blur), mode="constant").min(axis=0),
+            )
+
+
+def dots(folder, seed, report):
+    """Count hits in the three settings."""
+    random, hits = np.random.default_rng(seed), defaultdict(list)
+    for person in sorted(folder.iterdir()):
+        photos = photos_of(person)
+        for radius in RADII * REPEATS if photos else ():
+            chosen = random.integers(len(photos))
+            photo, others = photos[chosen], photos[:chosen] + photos[chosen + 1 :]
+            marked, place = dotted(photo, radius, random)
+            hits["copy"].append(hit(find_differences(marked, photo).maps[0], place, radius))
+
+            shift = random.uniform(-8, 8, 2)
+            changed = noisy(
+                1.1 * ndimage.shift(marked.astype(float), shift, order=1, mode="nearest"), random
+            )
+            hits["changed"].append(
+                hit(find_differences(changed, noisy(photo, random)).maps[0], place + shift, radius)
+            )
+
+            hits["others"].append(hit(find_differences(marked, others).maps[0], place, radius))
+            for peer, difference_map in peer_maps(marked, others):
+                hits[peer].append(hit(difference_map, place, radius))
+
+    rates = {name: np.mean(outcomes) for name, outcomes in hits.items()}
+    pixels, ssim = (
+        max(rate for key, rate in rates.items() if key[0] == name) for name in ("pixels", "SSIM")
+    )
+    report.table(
+        f"The dot is compared with ({len(hits['copy'])} trials)", "Peak on the dot", "Target"
+    )
+    for name, key, target in (
+        ("The same photograph", "copy", 0.98),
+        ("That, shifted, brighter and noisy", "changed", 0.95),
+        ("The person's nine other photographs", "others", max(pixels, ssim)),
+    ):
+        report.row(name, f"{rates[key]:.1%}", f"{target:.1%}")
+        report.expect(name, rates[key] >= target)
+    report.row("Those nine, by registered pixel difference", f"{pixels:.1%}", "")
+    report.row("Those nine, by SSIM", f"{ssim:.1%}", "")
+
+
+def plain_pair(one, other, centres):
+    """Rank patches with `warp_polar` for each, and a plain SVC."""
+    patches = [
+        warp_polar(
+            image,
+            tuple(centre),
+            radius=29,
+            output_shape=(35, 23),
+            scaling="log",
+            preserve_range=True,
+        ).ravel()
+        for image in (one.astype(float), other.astype(float))
+        for centre in centres
+    ]
+    return (
+        SVC(C=10, gamma=1 / (2 * 400**2))
+        .fit(patches, np.repeat([1, -1], len(centres)))
+        .decision_function(patches)
+    )
+
+
+def speed(folder, report):
+    """Time a pair on one core, and check field values and decision values."""
+    random, retina = np.random.default_rng(0), Retina()
+    first, second = (photos_of(folder / person)[0] for person in ("s1", "s2"))
+    centres = scattered_centres(SHAPE, 1000, random)
+    patches = [
+        retina.sample(photo[None].astype(np.float32) - 128, centres)[:, 0]
+        for photo in (first, second)
+    ]
+    np.testing.assert_allclose(
+        patches[0][:2] + 128, [naive.patch(first, centre) for centre in centres[:2]], atol=0.5
+    )
+    both = np.concatenate(patches)
+    plain = (
+        SVC(C=10, gamma=1 / (2 * 400**2))
+        .fit(both, np.repeat([1, -1], 1000))
+        .decision_function(both)
+    )
+    np.testing.assert_allclose(separate(*patches, 400, 10)[0].decision(both), plain, atol=5e-3)
+
+    report.table("A pair, one core", "distfrag", "warp_polar + SVC", "Ratio", "Target")
+    for name, other in (
+        ("A face and its dotted copy", dotted(first, 8, random)[0]),
+        ("Two people", second),
+    ):
+        with threadpool_limits(1):
+            ours, _ = fastest(lambda other=other: find_differences(first, other).maps, repeats=5)
+            theirs, _ = fastest(plain_pair, first, other, centres, repeats=2)
+        report.ratio(name, f"{ours:.2f} s", f"{theirs:.2f} s", theirs / ours, 8)
+
+
+def main(folder, seed="0"):
+    """Run every comparison."""
+    report = Report()
+    print(describe_machine())
+    speed(Path(folder), report)
+    dots(Path(folder), int(seed), report)
+    report.close()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

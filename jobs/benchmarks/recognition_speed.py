@@ -1,0 +1,88 @@
+"""Time the default recogniser's training and prediction on lfw62, beside their peers.
+
+Usage: python -m jobs.benchmarks.recognition_speed FOLDER, where FOLDER has lfw62.csv.
+"""
+
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+from threadpoolctl import threadpool_limits
+
+import distfrag
+from distfrag.fragments.templates import TOP_LEVEL
+from distfrag.host import machine
+from jobs.benchmarks.accuracy import LFW_CROP, rows_of
+from jobs.benchmarks.matrix_peers import opencv_matrix
+from jobs.benchmarks.recognition_peers import hog_svm_search, resized
+from jobs.measuring import Report, describe_machine, distfrag_run, fastest
+
+#: OpenCV is timed on this many of the model's fragments, evenly spaced.
+OPENCV_FRAGMENTS = 500
+
+
+def hog_training(rows):
+    """Read the training images and search for the best HOG + SVM, on every core."""
+    images = []
+    for row in rows:
+        with Image.open(row["path"]) as picture:
+            images.append(picture.crop(LFW_CROP).convert("L"))
+    return hog_svm_search(
+        resized(np.stack(images), 64), [row["label"] for row in rows], machine.cores()
+    )
+
+
+def opencv_seconds(model, images):
+    """Time the model's matching alone with `matchTemplate`, and check that the scores agree."""
+    views = model.find.views(pixels := np.concatenate(model.map(np.asarray, images)))
+    rows = np.linspace(0, len(model.fragments) - 1, OPENCV_FRAGMENTS).astype(int)
+    radius = [int(model.fragments.window.max())]
+    seconds, scores = fastest(
+        opencv_matrix, model.sources.pixels, model.fragments[rows], views, radius, True
+    )
+    ours = np.concatenate(model.find(pixels)[:, rows], axis=1) / TOP_LEVEL
+    assert np.quantile(abs(ours - scores[:, 0]), 0.95) < 1e-3
+    return seconds * len(model.fragments) / len(rows)
+
+
+def main(folder):
+    """Run every comparison."""
+    report, manifest = Report(), Path(folder) / "lfw62.csv"
+    train, test = (
+        [row for row in rows_of(manifest) if row["split"] == split] for split in ("train", "test")
+    )
+    print(describe_machine())
+    report.table("lfw62", "distfrag", "Peer", "Ratio", "Target")
+    with tempfile.TemporaryDirectory() as scratch:
+        crop = f"--crop={','.join(map(str, LFW_CROP))}"
+        ours = min(
+            distfrag_run(manifest, Path(scratch) / str(n), crop, "--until=fit").seconds
+            for n in range(2)
+        )
+        model = distfrag.load_model(Path(scratch) / "0")
+    theirs, _ = fastest(hog_training, train, repeats=2)
+    report.ratio(
+        "Training, all cores",
+        f"{ours:.1f} s",
+        f"HOG + SVM search: {theirs:.1f} s",
+        theirs / ours,
+        1,
+    )
+
+    cv2.setNumThreads(1)
+    with threadpool_limits(1):
+        for name, count, target in (("Batch", 256, 100), ("One image", 1, 20)):
+            images = [np.asarray(Image.open(row["path"]).copy()) for row in test[:count]]
+            ours = fastest(partial(model.predict, workers=1), images, repeats=5)[0]
+            theirs = opencv_seconds(model, images)
+            each = f"{ours / count * 1e3:.2f} ms an image", f"OpenCV: {theirs / count * 1e3:.0f} ms"
+            report.ratio(f"{name}, one core", *each, theirs / ours, target)
+    report.close()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,1 @@
+"""The experiments of the 2008 paper."""

@@ -1,0 +1,1 @@
+"""Large jobs and injected faults."""
