@@ -53,6 +53,11 @@ def resolve(source: str | Path, options: Mapping[str, Any]) -> Job:
     settings = _validate(Settings, given, PRESETS)
     if not (settings.distinctive or (settings.graded and settings.compact)):
         raise InputError("With distinctive = 0, no fragment would be left to recognise images by.")
+    if isinstance(crop := settings.crop, tuple) and (size := settings.crop_size):
+        if crop[2] > size[0] or crop[3] > size[1]:
+            raise InputError(f"The crop reaches outside a crop_size of {size[0]} x {size[1]}.")
+    elif settings.crop_size:
+        raise InputError("crop_size is the size of image that a crop is for. Give a crop too.")
     out, reuse = (None if given.get(n) is None else place(given[n]) for n in ("out", "reuse"))
     return Job(_local(given["source"]), out, reuse, settings, _validate(Execution, given, {}))
 

@@ -64,6 +64,17 @@ def _is_folder(path: Path) -> Path:
     return path
 
 
+def _sides(value: Any) -> Any:
+    """Read `250x250` as a width and a height."""
+    return _items(value.lower().replace("x", " ") if isinstance(value, str) else value)
+
+
+def _one_to_three(numbers: tuple[int, ...]) -> tuple[int, ...]:
+    if len(numbers) > 3:
+        raise ValueError("expected one channel, or up to three for red, green and blue")
+    return numbers
+
+
 def _has_area(box: tuple[int, ...]) -> tuple[int, ...]:
     if len(box) != 4 or box[2] <= box[0] or box[3] <= box[1]:
         raise ValueError(
@@ -78,6 +89,7 @@ Count = Annotated[int, Field(ge=1)]
 Whole = Annotated[int, Field(ge=0)]
 Side = Annotated[int, Field(ge=2, le=LARGEST_SIDE)]
 Box = Annotated[tuple[Whole, ...], BeforeValidator(_items), AfterValidator(_has_area)]
+Channel = Annotated[tuple[Count, ...], BeforeValidator(_items), AfterValidator(_one_to_three)]
 EvenLengths = Annotated[
     tuple[Annotated[int, Field(ge=2, le=LARGEST_FRAGMENT, multiple_of=2)], ...],
     BeforeValidator(_items),
@@ -125,7 +137,9 @@ class Settings(BaseModel):
     group_by: Annotated[str, AfterValidator(_regular)] | None = None
     train_per_class: Count | None = None
     split_seed: Whole = 0
+    channel: Channel = ()
     crop: Annotated[Literal["auto"], AnyCase] | Box | None = None
+    crop_size: Annotated[tuple[Count, Count], BeforeValidator(_sides)] | None = None
     width: Side = 64
     height: Side | None = None
 
@@ -174,6 +188,7 @@ class DiffSettings(BaseModel):
 
     preset: Preset = "default"
     pixels: Annotated[int, Field(ge=64, le=LARGEST_SIDE**2)] = PAPER_PIXELS
+    channel: Channel = ()
     colour: bool = True
     align: bool = True
     shared_centres: bool = True

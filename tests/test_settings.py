@@ -1,12 +1,11 @@
 from pathlib import Path
-from typing import get_args
 
 import pytest
 
 from distfrag import InputError
 from distfrag.job import resolve
 from distfrag.pipeline.order import STAGES
-from distfrag.settings import DiffSettings, Execution, Settings, StageName
+from distfrag.settings import DiffSettings, Execution, Settings
 
 
 def test_the_paper_preset_has_the_papers_values():

@@ -41,6 +41,10 @@ _OPTIONS = [
         _IMAGES,
         "Pixels to keep of each image; auto finds an object on a plain backdrop.",
     ),
+    _option(
+        "crop_size", str, "WxH", _IMAGES, "Images that the crop is for. Default: the commonest."
+    ),
+    _option("channel", str, "N|R,G,B", _IMAGES, "Of TIFFs with several channels or pages, from 1."),
     _option("width", str, "N", _IMAGES, "Width of the working images."),
     _option(
         "train_per_class", str, "N", _IMAGES, "Training images a class. Default: half, or as given."

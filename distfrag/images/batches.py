@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from distfrag.errors import InputError, listed
 from distfrag.host.threads import in_order
-from distfrag.images.files.formats import BadImageError
+from distfrag.images.files.stored import BadImageError
 from distfrag.images.sources.entries import Entry
 
 Result = TypeVar("Result")
@@ -64,5 +64,5 @@ def sort_out(
         heading = "These images cannot be read. Mend them, or go on with --skip-bad:"
         raise BadImageError(listed(heading, bad, limit=None))
     if misframed:
-        raise InputError(listed("The crop does not fit these images:", misframed))
+        raise InputError(listed("The settings do not suit these images:", misframed))
     return results, bad

@@ -12,7 +12,11 @@ from PIL import Image
 
 from distfrag.images.backdrop import find_object
 from distfrag.images.channels import Shrunk, channels, shrink
+from distfrag.images.files.crop import Crop
 from distfrag.images.files.decode import decode, from_memory
+from distfrag.images.files.depth import Samples
+from distfrag.images.files.intensity import IntensityRange
+from distfrag.images.files.stored import Channel
 from distfrag.images.sources.entries import Box
 
 #: `(turn in degrees, zoom, shift down, shift right)` of the copies that stand in for other
@@ -44,6 +48,10 @@ class Framing:
     width: int
     channels: tuple[str, ...]
     boxed: bool = False  # whether training images had boxes of their own
+    # The defaults below are what a saved model without these fields was trained with.
+    crop_size: tuple[int, int] | None = None  # of the images that `crop` is for; None for any
+    intensity_range: IntensityRange = "depth"  # of images with more than 8 bits
+    channel: Channel = (1,)  # of images with several
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
@@ -58,15 +66,28 @@ class Framing:
         """The `(channel, y, x)` sizes of a working image."""
         return len(self.channels), self.height, self.width
 
-    def cut(self, image: ImageLike, box: Box = ()) -> Cut:
-        """Take an image's box, or else the crop. `auto` then looks for the object in that."""
-        box, auto = box or fixed_box(self.crop), self.crop == "auto"
+    def cut(self, image: ImageLike | Samples, box: Box = ()) -> Cut:
+        """Take the part of an image that is recognised, in 8 bits.
+
+        Parameters
+        ----------
+        image
+            A file, a Pillow image, or an array of shape (y, x) or (y, x, channel).
+        box
+            The image's own box, which replaces the crop. `auto` looks for the object inside it.
+
+        Returns
+        -------
+        Cut
+            The picture, and where it lies in the upright image.
+        """
+        part, auto = box or fixed_crop(self.crop, self.crop_size), self.crop == "auto"
+        reading: Any = {"intensity_range": self.intensity_range, "channel": self.channel}
         if isinstance(image, str | PathLike):
-            picture, box = decode(
-                Path(image), box, _SIDE_TO_SEARCH if auto else 2 * max(self.shape)
-            )
+            side = _SIDE_TO_SEARCH if auto else 2 * max(self.shape)
+            picture, box = decode(Path(image), part, side, **reading)
         else:
-            picture, box = from_memory(image, box)
+            picture, box = from_memory(image, part, **reading)
         if not auto:
             return Cut(picture, box)
         square, found = find_object(picture)
@@ -100,9 +121,11 @@ def is_one_image(given: object) -> bool:
     return isinstance(given, str | PathLike | Image.Image)
 
 
-def fixed_box(crop: Box | str | None) -> Box:
-    """Give the box that a crop setting names, which is empty unless it is four numbers."""
-    return crop if isinstance(crop, tuple) else ()
+def fixed_crop(crop: Box | str | None, size: tuple[int, int] | None) -> Box | Crop:
+    """Give what a crop setting cuts from images, which is everything unless it is four numbers."""
+    if not isinstance(crop, tuple):
+        return ()
+    return Crop(crop, size) if crop and size else crop
 
 
 def warped_copies(picture: Image.Image, framing: Framing) -> list[Image.Image]:

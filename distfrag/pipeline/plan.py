@@ -7,7 +7,7 @@ from typing import Any
 from distfrag.fragments.correlation import moved_windows
 from distfrag.fragments.lanes import LANES
 from distfrag.host import machine
-from distfrag.images.files.formats import PIXELS_AT_ONCE
+from distfrag.images.files.limits import PIXELS_AT_ONCE
 from distfrag.images.sources.survey import Survey
 from distfrag.job import Job
 from distfrag.model.graded import TUNINGS

@@ -7,12 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image, ImageOps
+from pillow_heif import register_heif_opener
 
-from distfrag.images.files import formats
+from distfrag.images.files import formats, limits
 from distfrag.images.files.decode import decode, header
-from distfrag.images.files.formats import BadImageError
+from distfrag.images.files.stored import BadImageError
 from tests.sample import save, texture
+
+register_heif_opener()  # to write the samples
 
 PIXELS = texture(np.random.default_rng(0), (40, 30)).clip(0, 255).astype(np.uint8)
 
@@ -49,7 +53,7 @@ def test_a_box_is_cut_from_the_upright_image(tmp_path, orientation, suffix):
     viewer = Image.fromarray(PIXELS)
     viewer.getexif()[274] = orientation
     upright = np.asarray(ImageOps.exif_transpose(viewer), int)
-    assert header(file, ())[0] == (0, 0, *upright.shape[::-1])
+    assert header(file).size == upright.shape[::-1]
     assert np.abs(grey(file, (2, 5, 22, 28)) - upright[5:28, 2:22]).max() <= 4
 
 
@@ -111,13 +115,12 @@ def test_shallow_data_in_sixteen_bit_colour_keeps_its_levels(tmp_path, kind, bit
     np.testing.assert_array_equal(decode(tmp_path / "a", (), 60)[0], colours)
 
 
-def test_unusual_deep_tiffs_are_read_rightly_or_refused(tmp_path):
+def test_unusual_deep_tiffs_are_read_rightly(tmp_path):
     deep = PIXELS.astype(np.uint16) * 257
     (tmp_path / "a").write_bytes(tiff(~deep, 1, {262: 0, 277: 1}))  # 0 is white
     np.testing.assert_array_equal(grey(tmp_path / "a"), PIXELS)
-    (tmp_path / "a").write_bytes(tiff(np.dstack([deep] * 3), 1, {284: 2}))
-    with pytest.raises(BadImageError, match="separate planes"):
-        grey(tmp_path / "a")
+    tifffile.imwrite(tmp_path / "a", np.stack([deep] * 3), photometric="rgb", planarconfig=2)
+    np.testing.assert_array_equal(grey(tmp_path / "a"), PIXELS)
 
 
 def test_threads_give_back_the_memory_of_photos_that_they_have_decoded(tmp_path):
@@ -164,7 +167,7 @@ def test_threads_decode_together_only_as_far_as_memory_allows():
     inside, peaks, pairs = [], [], threading.Barrier(2)
 
     def decoding(pixels):
-        with formats.room_for(pixels):
+        with limits.room_for(pixels):
             inside.append(pixels)
             pairs.wait(10)
             peaks.append(sum(inside))

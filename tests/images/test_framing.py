@@ -4,7 +4,7 @@ from PIL import Image
 
 from distfrag.images import channels
 from distfrag.images.backdrop import find_object
-from distfrag.images.files.decode import to_uint8
+from distfrag.images.files.depth import to_uint8
 from tests import naive
 from tests.sample import texture
 
@@ -66,4 +66,4 @@ def test_a_blank_picture_is_its_own_object():
     ],
 )
 def test_floats_are_clipped_to_a_usual_range_or_else_stretched(values, levels):
-    assert to_uint8(np.array(values, float)).tolist() == levels
+    assert to_uint8(np.array(values, float), "depth").tolist() == levels

@@ -1,107 +1,151 @@
-"""Turn an image file into upright, cropped, 8-bit pixels."""
+"""Turn an image file, or an image in memory, into upright, cropped, 8-bit pixels."""
 
 import math
-import re
-import sys
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import repeat
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import ArrayLike
-from PIL import ExifTags, Image, ImageOps
+from PIL import Image
 
 from distfrag.errors import InputError
-from distfrag.images.files.depth import add_low_bytes, eight_bit, to_uint8
-from distfrag.images.files.formats import explained, opened, room_for
+from distfrag.images.files.arrays import pixels_of
+from distfrag.images.files.crop import Crop, box_in
+from distfrag.images.files.depth import Pixels, Samples, opaque
+from distfrag.images.files.formats import opened
+from distfrag.images.files.intensity import IntensityRange, Range, joint_range, robust_range
+from distfrag.images.files.limits import LARGE, allowing, room_for
+from distfrag.images.files.stored import Channel
 from distfrag.images.sources.entries import Box
 
 #: A large picture is reduced by a whole factor that keeps this many pixels on each side.
 _ENOUGH = 320
-#: A JPEG's decoder does that at any size. Other pictures are reduced if they have more pixels.
-_LARGE = 2**22
-_GREY_MODES = ("1", "L", "I", "F")
 #: The modes in which to average those that Pillow cannot.
-_AVERAGED = {"1": "L", "P": "RGB", "I;16": "I", "I;16B": "I", "I;16L": "I"}
-#: Pillow's names for 16-bit colour, of which it keeps the high bytes.
-_DEEP_COLOUR = re.compile(r"(RGB[AX]?;16)([BLN])")
-_OTHER_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
-#: High bytes under this mean at most 14 bits of data, so the low bytes matter.
-_DIM = 64
-
-_Turn = Image.Transpose
-_UPRIGHT = {
-    2: _Turn.FLIP_LEFT_RIGHT,
-    3: _Turn.ROTATE_180,
-    4: _Turn.FLIP_TOP_BOTTOM,
-    5: _Turn.TRANSPOSE,
-    6: _Turn.ROTATE_270,
-    7: _Turn.TRANSVERSE,
-    8: _Turn.ROTATE_90,
-}
-_SIDEWAYS = (_Turn.TRANSPOSE, _Turn.ROTATE_270, _Turn.TRANSVERSE, _Turn.ROTATE_90)
+_AVERAGED = {"1": "L", "P": "RGB", "LAB": "RGB"}
 
 
 class Header(NamedTuple):
     """What a file tells before it is decoded."""
 
-    box: Box  # to cut from the upright image
-    pixels: int  # in the whole image
+    size: tuple[int, int]  # the upright image's width and height
     coloured: bool  # False if it is stored in grey
+    deep: bool  # whether its values need scaling to 8 bits
+    planes: int  # channels or pages to choose from
     held: int  # pixels in memory while it is decoded
 
 
-def header(file: Path, box: Box) -> Header:
-    """Read a file's header, and check that `box` fits it."""
-    with opened(file) as image:
-        box, pixels = _checked(box, _upright_size(image)), image.width * image.height
-        coloured = not image.mode.startswith(_GREY_MODES)
-        _, held = _draft(image, _spare(box, _ENOUGH))
-        return Header(box, pixels, coloured, held)
+def header(file: Path, box: Box = (), *, channel: Channel = ()) -> Header:
+    """Read a file's header, to learn what `decode` would do with `box`."""
+    with opened(file, channel, lambda size: _spare(box or (0, 0, *size), _ENOUGH)) as image:
+        return Header(image.size, image.coloured, image.deep, image.planes, image.held)
 
 
-def decode(file: Path, box: Box, side: int | None) -> tuple[Image.Image, Box]:
-    """Read `box` of the upright image as `L` or `RGB`, and give the box.
+def decode(
+    file: Path,
+    box: Box | Crop,
+    side: int | None,
+    *,
+    intensity_range: IntensityRange = "image",
+    channel: Channel = (),
+) -> tuple[Image.Image, Box]:
+    """Read a part of an image file.
 
-    A large picture comes reduced, to at least `side` pixels a side, unless that is None.
+    Parameters
+    ----------
+    file
+        An image of any format that is read.
+    box
+        What to cut from the upright image; empty for all of it.
+    side
+        A large picture comes reduced, to at least so many pixels a side. None keeps them all.
+    intensity_range
+        The values of a deep image that become black and white, such as `common_range` gives.
+        8-bit images stay as they are.
+    channel
+        Which of several channels or pages to read, from 1: one as grey, or up to three as RGB.
+
+    Returns
+    -------
+    picture : Image
+        In mode `L` or `RGB`.
+    box : Box
+        What was cut, in the upright image's pixels.
     """
-    with opened(file) as image:
-        box, turn = _checked(box, _upright_size(image)), _turn(image)
-        spare = 1 if side is None else _spare(box, max(side, _ENOUGH))
-        scale, held = _draft(image, spare)
-        edges: Any = tuple(round(edge * scale) for edge in box)
-        large = (edges[2] - edges[0]) * (edges[3] - edges[1]) > _LARGE
-        with room_for(held):
-            _load(image, file)
-            picture = image if turn is None else image.transpose(turn)
-            if large and spare * scale >= 2:
-                picture = eight_bit(_reduced(picture, edges, int(spare * scale)))
-            else:
-                picture = eight_bit(picture.crop(edges))
-            return ImageOps.invert(picture) if _is_negative(image) else picture, box
+
+    def spare(size: tuple[int, int]) -> float:
+        return 1 if side is None else _spare(box_in(size, box), max(side, _ENOUGH))
+
+    with opened(file, channel, spare) as image:
+        cut = box_in(image.size, box)
+        edges = tuple(round(edge * image.scale) for edge in cut)
+        with room_for(image.held):
+            factor = int(spare(image.size) * image.scale)
+            return _converted(image.read(), edges, factor, intensity_range), cut
 
 
-def from_memory(image: Image.Image | ArrayLike, box: Box) -> tuple[Image.Image, Box]:
-    """Do as `decode` for a Pillow image, or an array of shape (y, x) or (y, x, colour)."""
-    if isinstance(image, Image.Image):
-        with explained():
-            turn = _turn(image)
-            image.load()
-        picture = image if turn is None else image.transpose(turn)
-    else:
-        values = np.asarray(image)
-        values = values[..., 0] if values.shape[2:] == (1,) else values
-        if values.ndim < 2 or values.shape[2:] not in ((), (3,), (4,)) or not values.size:
-            raise InputError(
-                f"An image has the shape (height, width) or (height, width, 3), not {values.shape}."
-            )
-        if values.dtype.kind not in "buif" or not np.isfinite(values).all():
-            raise InputError("An image must hold real numbers, without NaN or infinity.")
-        picture = Image.fromarray(to_uint8(values))
-    left, top, right, bottom = box = _checked(box, picture.size)
-    picture = eight_bit(picture.crop((left, top, right, bottom)))
-    picture.info = {}  # or its EXIF would turn it again
-    return picture, box
+def from_memory(
+    image: Pixels | ArrayLike,
+    box: Box | Crop,
+    *,
+    intensity_range: IntensityRange = "image",
+    channel: Channel = (),
+) -> tuple[Image.Image, Box]:
+    """Do as `decode` for a Pillow image, or an array of shape (y, x) or (y, x, channel)."""
+    pixels = pixels_of(image, channel)
+    cut = box_in(pixels.size, box)
+    with allowing(math.prod(pixels.size)):
+        return _converted(pixels, cut, 1, intensity_range), cut
+
+
+def common_range(
+    images: Iterable[Any], boxes: Iterable[Box] | None = None, *, channel: Channel = ()
+) -> IntensityRange:
+    """Measure one intensity range for several images, so that their grey levels are comparable.
+
+    Parameters
+    ----------
+    images
+        Files, Pillow images or arrays. Those of 8 bits are passed over without being decoded. So
+        are those that cannot be read, which `decode` or `from_memory` will explain.
+    boxes
+        The part of each that counts. By default, all of it.
+    channel
+        As for `decode`.
+
+    Returns
+    -------
+    IntensityRange
+        For `decode` and `from_memory`: the values that become black and white or, if no image is
+        deep, "image".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> cool = np.arange(30000, 30100).reshape(10, 10)
+    >>> common_range([cool, cool + 400])
+    (29995.05, 30503.95)
+    """
+    parts = boxes or repeat(())
+    return joint_range(
+        _range(image, box, channel) for image, box in zip(images, parts, strict=False)
+    )
+
+
+def _range(image: Any, box: Box, channel: Channel) -> Range | None:
+    def measured(pixels: Pixels) -> Range | None:
+        if isinstance(pixels, Samples) and pixels.deep:
+            return robust_range(pixels.crop(box_in(pixels.size, box)).values)
+        return None
+
+    with suppress(InputError):
+        if not isinstance(image, str | PathLike):
+            return measured(pixels_of(image, channel))
+        with opened(Path(image), channel) as file, room_for(file.held * file.deep):
+            return measured(file.read()) if file.deep else None
+    return None
 
 
 def _spare(box: Box, side: int) -> float:
@@ -109,38 +153,13 @@ def _spare(box: Box, side: int) -> float:
     return min(box[2] - box[0], box[3] - box[1]) / side
 
 
-def _draft(image: Image.Image, spare: float) -> tuple[float, int]:
-    """Ask the decoder for a smaller picture. Give its scale, and the pixels that it will hold."""
-    width, height = image.size
-    wanted = math.ceil(width / spare), math.ceil(height / spare)
-    draft = image.draft(None, wanted) if spare >= 2 else None
-    # A progressive JPEG's decoder holds all of it, whatever size it gives.
-    held = width * height if "progressive" in image.info else image.width * image.height
-    return draft[1][2] / width if draft else 1, held
-
-
-def _load(image: Any, file: Path) -> None:
-    """Decode an image. Shallow data in 16-bit colour is decoded again, for its low bytes."""
-    tiles = list(image.tile)
-    if image.format == "PPM" and image.mode == "RGB" and tiles[0][::3] == ("ppm", ("RGB", 65535)):
-        image.tile = tiles = [tiles[0]._replace(codec_name="raw", args="RGB;16B")]
-    image.load()
-    deep = tiles and _DEEP_COLOUR.search(str(tiles[0].args))
-    if not deep or (brightest := max(high for _, high in image.getextrema()[:3])) >= _DIM:
-        return
-    low_bytes = deep[1] + _OTHER_ORDER[deep[2]]
-    with opened(file) as again:
-        again.tile = [  # type: ignore[attr-defined]
-            tile._replace(args=low_bytes if tile.args == deep[0] else (low_bytes, *tile.args[1:]))
-            for tile in tiles
-        ]
-        add_low_bytes(image, again, brightest)
-
-
-def _is_negative(image: Image.Image) -> bool:
-    """Recognise a TIFF in which 0 is white. Pillow allows for that only up to 8 bits."""
-    tags = getattr(image, "tag_v2", {})
-    return image.mode[0] in "IF" and tags.get(ExifTags.Base.PhotometricInterpretation) == 0
+def _converted(pixels: Pixels, box: Any, factor: int, scale: IntensityRange) -> Image.Image:
+    """Cut a box, bring it to 8 bits and, if it is large, reduce it by a factor."""
+    if isinstance(pixels, Samples):  # scaled first, so that outliers are not averaged in
+        pixels = pixels.crop(box).scaled(scale)
+        box = 0, 0, *pixels.size
+    large = (box[2] - box[0]) * (box[3] - box[1]) > LARGE
+    return opaque(_reduced(pixels, box, factor) if large and factor >= 2 else pixels.crop(box))
 
 
 def _reduced(picture: Image.Image, box: Any, factor: int) -> Image.Image:
@@ -150,31 +169,8 @@ def _reduced(picture: Image.Image, box: Any, factor: int) -> Image.Image:
     small = Image.new(
         mode, (math.ceil((right - left) / factor), math.ceil((bottom - top) / factor))
     )
-    rows = factor * math.ceil(_LARGE / factor / (right - left))
+    rows = factor * math.ceil(LARGE / factor / (right - left))
     for y in range(top, bottom, rows):
         band = picture.crop((left, y, right, min(y + rows, bottom)))
         small.paste(band.convert(mode).reduce(factor), (0, (y - top) // factor))
     return small
-
-
-def _turn(image: Image.Image) -> Image.Transpose | None:
-    """Say what makes the image upright, once loaded. Broken EXIF counts as none, as in viewers."""
-    if image.format == "TIFF":  # Pillow has already turned it
-        return None
-    with suppress(Exception):
-        # A PNG's own method would decode it, to look behind the pixels, where browsers do not.
-        exif = Image.Image.getexif(image) if image.format == "PNG" else image.getexif()
-        return _UPRIGHT.get(exif[ExifTags.Base.Orientation])
-    return None
-
-
-def _upright_size(image: Image.Image) -> tuple[int, int]:
-    return (image.height, image.width) if _turn(image) in _SIDEWAYS else image.size
-
-
-def _checked(box: Box, size: tuple[int, int]) -> Box:
-    if box and (min(box) < 0 or box[2] > size[0] or box[3] > size[1]):
-        raise InputError(
-            f"the crop {','.join(map(str, box))} reaches outside its {size[0]} x {size[1]} pixels"
-        )
-    return box or (0, 0, *size)

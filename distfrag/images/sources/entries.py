@@ -4,8 +4,10 @@ import hashlib
 import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from PIL.Image import Image
+if TYPE_CHECKING:
+    from distfrag.images.files.depth import Pixels
 
 Box = tuple[int, ...]  # left, top, right, bottom
 
@@ -26,10 +28,12 @@ class Entry:
     split: str  # empty where the source gives none
     group: str
     file: Path
-    picture: Image | None = field(default=None, compare=False)  # in memory, instead of a file
+    picture: "Pixels | None" = field(default=None, compare=False)  # in memory, instead of a file
     pixels: int = field(default=0, compare=False)  # in the whole file, once its header is read
     coloured: bool = field(default=True, compare=False)  # False if it is stored in grey
     held: int = field(default=0, compare=False)  # pixels in memory while it is decoded
+    deep: bool = field(default=False, compare=False)  # whether its values need scaling to 8 bits
+    crop_size: tuple[int, int] | None = field(default=None, compare=False)  # that --crop is for
 
     @property
     def area(self) -> int:

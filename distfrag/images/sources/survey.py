@@ -16,13 +16,17 @@ from distfrag.errors import InputError, listed
 from distfrag.host.threads import in_order
 from distfrag.images import channels
 from distfrag.images.batches import attempt, batches, sort_out
-from distfrag.images.files.decode import decode, from_memory, header
-from distfrag.images.files.formats import BadImageError, is_image
+from distfrag.images.files.arrays import pixels_of
+from distfrag.images.files.crop import box_in
+from distfrag.images.files.decode import common_range, decode, header
+from distfrag.images.files.depth import Samples
+from distfrag.images.files.formats import is_image
+from distfrag.images.files.stored import BadImageError
 from distfrag.images.sources import split
 from distfrag.images.sources.entries import TEST, TRAIN, Entry
 from distfrag.images.sources.folders import read_folder
 from distfrag.images.sources.manifest import read_manifest
-from distfrag.images.working import Framing, fixed_box
+from distfrag.images.working import Framing, fixed_crop
 from distfrag.settings import LARGEST_SIDE, Settings
 
 log = logging.getLogger(__name__)
@@ -87,14 +91,17 @@ def survey(source: Path, settings: Settings, threads: int = 1) -> Survey:
     boxed = any(entry.box for entry in entries if entry.split != TEST)
 
     def framed(entry: Entry) -> Entry:
-        return replace(entry, **header(entry.file, entry.box or fixed_box(settings.crop))._asdict())
+        part: Any = entry.box or fixed_crop(settings.crop, None)
+        size, coloured, deep, _, held = header(entry.file, part, channel=settings.channel)
+        box, pixels = box_in(size, part), size[0] * size[1]
+        return replace(entry, box=box, pixels=pixels, coloured=coloured, held=held, deep=deep)
 
     try:
         outcomes = (attempt(framed, entry) for entry in entries)
         found, skipped = sort_out(entries, outcomes, skip_bad=settings.skip_bad)
     except BadImageError:
         # The job stops anyway, so look past the headers too, and name every damaged file at once.
-        decoded = partial(attempt, lambda entry: decode(entry.file, (), 0)[1])
+        decoded = partial(attempt, lambda entry: decode(entry.file, (), 0, channel=(1,))[1])
         sort_out(entries, in_order(decoded, entries, threads), skip_bad=False)
         raise
     entries = sorted(found.values())
@@ -126,11 +133,13 @@ def survey_arrays(images: Sequence[Any], labels: Sequence[str], settings: Settin
     """Take images in memory, all for training. Each one's position stands in for its path."""
     entries = []
     for index, (image, label) in enumerate(zip(images, labels, strict=True)):
-        picture, _ = from_memory(image, ())
-        _, box = from_memory(picture, fixed_box(settings.crop))
-        entries.append(
-            Entry(label, f"{index:0{len(str(len(images)))}}", box, TRAIN, "", Path(), picture)
+        picture = pixels_of(image, settings.channel)
+        box = box_in(picture.size, fixed_crop(settings.crop, None))
+        name, deep = (
+            f"{index:0{len(str(len(images)))}}",
+            isinstance(picture, Samples) and picture.deep,
         )
+        entries.append(Entry(label, name, box, TRAIN, "", Path(), picture, deep=deep))
     entries.sort()
     check_classes(entries)
     return Survey(entries, entries, [], boxed=False)
@@ -169,4 +178,14 @@ def framing_for(training: Sequence[Entry], settings: Settings) -> Framing:
             f"{size}, too small for a fragment of {min(settings.sizes)}. Use a larger --width."
         )
     names = channels.CHANNELS if settings.graded else (channels.GREY,)
-    return Framing(settings.crop or (), height, settings.width, names)
+    deep = [entry for entry in training if entry.deep][:64]
+    return Framing(
+        settings.crop or (),
+        height,
+        settings.width,
+        names,
+        intensity_range=common_range(
+            [e.picture or e.file for e in deep], [e.box for e in deep], channel=settings.channel
+        ),
+        channel=settings.channel,
+    )

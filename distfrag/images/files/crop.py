@@ -1,0 +1,66 @@
+"""Fit a crop to an image."""
+
+from typing import NamedTuple
+
+from distfrag.errors import InputError
+from distfrag.images.sources.entries import Box
+
+#: Two sizes have one shape if they differ from it by no more than a pixel, or this share.
+_SAME_SHAPE = 0.005
+
+
+class Crop(NamedTuple):
+    """A box that was chosen on images of one size, and is scaled for others of their shape."""
+
+    box: Box
+    size: tuple[int, int]  # width and height
+
+
+def box_in(size: tuple[int, int], part: Box | Crop) -> Box:
+    """Give the pixels to cut from an image of some width and height.
+
+    Parameters
+    ----------
+    size
+        The upright image's width and height.
+    part
+        A crop, or a box in the image's own pixels. An empty box is the whole image.
+
+    Returns
+    -------
+    Box
+        Left, top, right and bottom, inside the image.
+
+    Examples
+    --------
+    >>> box_in((300, 300), Crop((50, 100, 150, 200), (250, 250)))
+    (60, 120, 180, 240)
+    """
+    if isinstance(part, Crop):
+        return _scaled(part, size)
+    if part and (min(part) < 0 or part[2] > size[0] or part[3] > size[1]):
+        raise InputError(f"the crop {_typed(part)} reaches outside its {_sides(size)} pixels")
+    return part or (0, 0, *size)
+
+
+def _scaled(crop: Crop, size: tuple[int, int]) -> Box:
+    if size == crop.size:
+        return box_in(size, crop.box)
+    left, top, right, bottom = crop.box
+    meant = f"the crop {_typed(crop.box)} is for images of {_sides(crop.size)} pixels"
+    if size == (right - left, bottom - top):
+        raise InputError(f"{meant}, and this one has the size of the crop itself")
+    across, down = size[0] / crop.size[0], size[1] / crop.size[1]
+    if abs(across / down - 1) > max(_SAME_SHAPE, 1 / min(*size, *crop.size)):
+        raise InputError(f"{meant}, and this one has another shape, {_sides(size)}")
+    left, top = min(round(left * across), size[0] - 1), min(round(top * down), size[1] - 1)
+    right, bottom = max(round(right * across), left + 1), max(round(bottom * down), top + 1)
+    return box_in(size, (left, top, right, bottom))
+
+
+def _typed(box: Box) -> str:
+    return ",".join(map(str, box))
+
+
+def _sides(size: tuple[int, int]) -> str:
+    return f"{size[0]} x {size[1]}"
