@@ -42,6 +42,8 @@ def progress_on_stderr() -> Iterator[Progress]:
         if new := title not in tasks:
             display.add_task(title, total=total)
             tasks[title] = display.tasks[-1]
+        if not done and not new:  # another round under the same title
+            display.reset(tasks[title].id)
         display.update(tasks[title].id, completed=done, total=total)
         if not console.is_terminal and (
             new or time.monotonic() - last_line > _SECONDS_BETWEEN_LINES

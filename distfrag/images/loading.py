@@ -1,38 +1,42 @@
-"""Decode a surveyed source into working images, and settle its split."""
+"""Decode a surveyed source, settle its split, and put its images in the order of a run."""
 
 import hashlib
 import logging
-import math
-import statistics
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ImageOps
 
-from distfrag.errors import InputError
-from distfrag.images.batches import Map, attempt, batches, sort_out
-from distfrag.images.channels import COLOUR, has_colour, resized
+from distfrag.images.batches import sort_out
+from distfrag.images.channels import COLOUR
+from distfrag.images.decoding import (
+    Bands,
+    Decoded,
+    Facts,
+    Workspace,
+    decode_all,
+    detail_shape,
+    warp_all,
+)
 from distfrag.images.sources import split
-from distfrag.images.sources.entries import TRAIN, Box, Entry
+from distfrag.images.sources.entries import TEST, TRAIN, Entry
 from distfrag.images.sources.survey import Survey, check_classes, framing_for
-from distfrag.images.working import COPIES, Framing, warped_copies
-from distfrag.settings import PAPER_PIXELS, Settings
+from distfrag.images.working import COPIES, Framing
+from distfrag.settings import Settings
 
 log = logging.getLogger(__name__)
-
-#: Detail copies are at most as large as the 2005 paper's faces, and this many bytes in all.
-_DETAIL_PIXELS, _DETAIL_BYTES = PAPER_PIXELS, 2**26
 
 
 @dataclass(frozen=True)
 class Images:
-    """Working images with their labels and split, in the order of label and path."""
+    """Working images with their labels and split.
+
+    The training images come first, and then all others, each in the order of label and path.
+    Warped copies follow their original.
+    """
 
     pixels: NDArray[np.uint8]  # (image, channel, y, x)
     detail: NDArray[np.uint8]  # (image, y, x): larger, in grey
@@ -47,106 +51,102 @@ class Images:
     skipped: list[str]
 
 
-def detail_shape(entries: Sequence[Entry], framing: Framing) -> tuple[int, int]:
-    """Size the detail copies: no larger than a typical source, no smaller than a working image."""
-    typical = statistics.median(entry.area for entry in entries)
-    pixels = min(typical, _DETAIL_PIXELS, _DETAIL_BYTES / len(entries))
-    scale = max(1, math.sqrt(pixels / (framing.height * framing.width)))
-    return round(framing.height * scale), round(framing.width * scale)
+@dataclass(frozen=True)
+class Loaded:
+    """A run's images, whose pixels still lie in a workspace."""
+
+    columns: dict[str, NDArray[Any]]  # the arrays of `Images`, but for `pixels` and `detail`
+    framing: Framing
+    skipped: list[str]
+    training_digest: str  # of all that is stored of the training images, and of nothing else
+    decoded: Decoded
+    decoded_row: NDArray[np.int64]  # (image,): of it, or of its original
+    warped: Bands
+    warped_row: NDArray[np.int64]  # (image,): -1 unless it is a warped copy
 
 
-def load(found: Survey, settings: Settings, run: Map = map) -> Images:
-    """Decode the images, in batches that `run` maps over, and split them."""
+def load(found: Survey, settings: Settings, space: Workspace) -> Loaded:
+    """Decode a source's images, split them, and put them in order.
 
-    def read(entries: Sequence[Entry], framing: Framing) -> tuple[dict[int, _Decoded], list[str]]:
-        decode = partial(_decode, framing, detail_shape(entries, framing))
-        outcomes = chain.from_iterable(run(decode, list(batches(entries))))
-        return sort_out(entries, outcomes, skip_bad=settings.skip_bad)
+    Parameters
+    ----------
+    found
+        The images, as their headers describe them.
+    settings
+        Say how they are framed and split.
+    space
+        Runs the tasks, and holds the pixels.
 
-    framing = framing_for(found.training, settings)
-    decoded, skipped = read(found.entries, framing)
-    entries = [found.entries[index] for index in decoded]
-    check_classes(entries)
-    contents = _contents(entries, list(decoded.values()), settings)
-    splits, origins = split.assign(entries, contents, settings.train_per_class, settings.split_seed)
-
-    # Test images must decide neither the working images' height nor their channels.
-    trained = [index for index, side in enumerate(splits) if side == TRAIN]
-    if (settled := framing_for([entries[index] for index in trained], settings)) != framing:
-        framing = settled
-        decoded, _ = read(entries, framing)
-    images = list(decoded.values())
-    if not any(images[index].tinted for index in trained):
-        framing = replace(framing, channels=tuple(c for c in framing.channels if c != COLOUR))
-    if not settings.graded and any(image.coloured for image in images):
-        log.info("The paper preset sees these images in grey. The default one uses their colour.")
-
-    # A candidate is judged without its own source, so a class's only image is followed by copies.
-    sizes = Counter(entries[index].label for index in trained)
-    alone = [index for index in trained if sizes[entries[index].label] == 1]
-    rows = np.sort(np.append(np.arange(len(entries)), np.repeat(alone, COPIES))).astype(np.int64)
-    first_row = np.searchsorted(rows, np.arange(len(entries))).astype(np.int32)
-    pixels = np.stack([images[row].pixels[: len(framing.channels)] for row in rows])
-    copies = run(partial(_copies, framing), [entries[index] for index in alone])
-    for index, warped in zip(alone, copies, strict=True):
-        pixels[first_row[index] + 1 :][:COPIES] = warped
-    return Images(
-        pixels=pixels,
-        detail=np.stack([images[row].detail for row in rows]),
-        label=np.array([entry.label for entry in entries])[rows],
-        split=np.array(splits)[rows],
-        path=np.array([entry.path for entry in entries])[rows],
-        group=np.array([entry.group for entry in entries])[rows],
-        box=np.array([image.box for image in images], np.int32)[rows],
-        origin=first_row[origins][rows],
-        split_group=first_row[split.split_groups(entries, origins)][rows],
-        framing=replace(framing, boxed=found.boxed),
-        skipped=found.skipped + skipped,
+    Raises
+    ------
+    InputError
+        If images cannot be read, or their labels cannot be learnt.
+    """
+    read = _Readable.of(found.entries, found.training, settings, space)
+    skipped = found.skipped + read.skipped
+    check_classes(read.entries)
+    contents = _contents(read.entries, read.facts, settings)
+    splits, origins = split.assign(
+        read.entries, contents, settings.train_per_class, settings.split_seed
     )
+    # Test images must decide nothing of the working images.
+    training = [entry for entry, side in zip(read.entries, splits, strict=True) if side == TRAIN]
+    if training != found.training:
+        read = read.framed_for(training, settings, space)
+    loaded = _in_order(read, np.array(splits), np.array(origins), space, boxed=found.boxed)
+    if not settings.graded and any(facts.coloured for facts in read.facts):
+        log.info("The paper preset sees these images in grey. The default one uses their colour.")
+    return replace(loaded, skipped=skipped)
 
 
-class _Decoded(NamedTuple):
-    detail: NDArray[np.uint8]
-    box: Box
-    either_way: bytes  # a digest that the picture shares with its mirror image
-    coloured: bool  # the picture, at all
-    pixels: NDArray[np.uint8] = np.empty(0, np.uint8)
-    digest: bytes = b""  # of `pixels`
-    tinted: bool = False  # the colour channel, visibly
+@dataclass(frozen=True)
+class _Readable:
+    """The images that could be decoded."""
+
+    entries: list[Entry]
+    facts: list[Facts]
+    rows: NDArray[np.int64]  # in `decoded`
+    decoded: Decoded
+    skipped: list[str]
+
+    @classmethod
+    def of(
+        cls, entries: list[Entry], training: list[Entry], settings: Settings, space: Workspace
+    ) -> "_Readable":
+        framing = _framing(entries, training, settings)
+        decoded, outcomes = decode_all(entries, framing, detail_shape(training, framing), space)
+        facts, skipped = sort_out(entries, outcomes, skip_bad=settings.skip_bad)
+        rows = np.fromiter(facts, np.int64)
+        return cls([entries[row] for row in facts], list(facts.values()), rows, decoded, skipped)
+
+    def framed_for(
+        self, training: list[Entry], settings: Settings, space: Workspace
+    ) -> "_Readable":
+        """Decode again if other training images call for another framing."""
+        framing = _framing(self.entries, training, settings)
+        before = self.decoded.framing, self.decoded.detail_shape
+        if (framing, detail_shape(training, framing)) == before:
+            return self
+        return self.of(
+            self.entries, training, settings.model_copy(update={"skip_bad": False}), space
+        )
 
 
-def _decode(
-    framing: Framing, detail: tuple[int, int], entries: Sequence[Entry]
-) -> list[_Decoded | InputError]:
-    small = []
+def _framing(entries: Sequence[Entry], training: Sequence[Entry], settings: Settings) -> Framing:
+    """Frame the images for decoding, with colour if any that may be trained on can have it."""
+    framing = framing_for(training, settings)
+    return framing if any(e.coloured for e in entries if e.split != TEST) else _in_grey(framing)
 
-    def read(entry: Entry) -> _Decoded:
-        picture, box = framing.cut(entry.picture or entry.file, entry.box)
-        small.append(framing.shrink(picture))
-        grey = picture.convert("L")
-        coloured = picture.mode == "RGB" and picture != grey.convert("RGB")
-        ways = (picture, ImageOps.mirror(picture)) if coloured else (grey, ImageOps.mirror(grey))
-        either_way = min(hashlib.sha256(way.tobytes()).digest() for way in ways)
-        return _Decoded(resized(grey, *detail), box, either_way, coloured)
 
-    outcomes = [attempt(read, entry) for entry in entries]
-    working: Iterator[NDArray[np.uint8]] = iter(framing.working(small) if small else ())
-    for index, outcome in enumerate(outcomes):
-        if isinstance(outcome, _Decoded):
-            pixels = next(working)
-            tinted = (
-                COLOUR in framing.channels and entries[index].coloured and has_colour(pixels[-1])
-            )
-            digest = hashlib.sha256(pixels.tobytes()).digest()
-            outcomes[index] = outcome._replace(pixels=pixels, digest=digest, tinted=tinted)
-    return outcomes
+def _in_grey(framing: Framing) -> Framing:
+    return replace(framing, channels=tuple(name for name in framing.channels if name != COLOUR))
 
 
 def _contents(
-    entries: Sequence[Entry], images: Sequence[_Decoded], settings: Settings
+    entries: Sequence[Entry], facts: Sequence[Facts], settings: Settings
 ) -> Sequence[Hashable]:
     """Give values that are equal for identical images, and refuse one under two labels."""
-    contents: list[Hashable] = [image.digest for image in images]
+    contents: list[Hashable] = [each.digest for each in facts]
     if entries[0].picture is None:
         split.check_labels(entries, contents)
     else:  # scikit-learn's estimators take conflicting labels as noise
@@ -154,13 +154,57 @@ def _contents(
     if not settings.graded:
         return contents
     # The default recogniser sees mirror images alike, so within a class they are repeats too.
+    # A given test image must not decide what a training image repeats, so it comes last.
     first: dict[Hashable, Hashable] = {}
-    return [
-        first.setdefault((entry.label, image.either_way), content)
-        for entry, image, content in zip(entries, images, contents, strict=True)
-    ]
+    for index in sorted(range(len(entries)), key=lambda index: entries[index].split == TEST):
+        key = entries[index].label, facts[index].either_way
+        contents[index] = first.setdefault(key, contents[index])
+    return contents
 
 
-def _copies(framing: Framing, entry: Entry) -> NDArray[np.uint8]:
-    picture, _ = framing.cut(entry.picture or entry.file, entry.box)
-    return framing.working([framing.shrink(copy) for copy in warped_copies(picture, framing)])
+def _in_order(
+    read: _Readable,
+    splits: NDArray[np.str_],
+    origins: NDArray[np.int64],
+    space: Workspace,
+    *,
+    boxed: bool,
+) -> Loaded:
+    """Put the training images first, so that no other image can move them."""
+    entries, trained = read.entries, np.flatnonzero(splits == TRAIN)
+    tinted = any(read.facts[index].tinted for index in trained)
+    framing = replace(read.decoded.framing, boxed=boxed)
+    framing = framing if tinted else _in_grey(framing)
+
+    # A candidate is judged without its own source, so a class's only image is followed by copies.
+    sizes = Counter(entries[index].label for index in trained)
+    alone = np.array([sizes[entries[index].label] == 1 for index in trained])
+    training = np.repeat(trained, 1 + COPIES * alone)
+    order = np.append(training, np.flatnonzero(splits != TRAIN))  # the entry in each row
+    first_row = np.unique(order, return_index=True)[1].astype(np.int32)
+    is_copy = first_row[order] != np.arange(len(order))
+
+    columns = {
+        "label": np.array([entry.label for entry in entries]),
+        "split": splits,
+        "path": np.array([entry.path for entry in entries]),
+        "group": np.array([entry.group for entry in entries]),
+        "box": np.array([facts.box for facts in read.facts], np.int32),
+        "origin": first_row[origins],
+        "split_group": first_row[split.split_groups(entries, splits, origins.tolist())],
+    }
+    digest = hashlib.sha256(repr((framing, read.decoded.detail_shape)).encode())
+    for name in sorted(columns):
+        digest.update(repr(columns[name][trained].tolist()).encode())
+    for facts in (read.facts[index] for index in trained):
+        digest.update((facts.digest if tinted else facts.grey_digest) + facts.either_way)
+    return Loaded(
+        columns={name: column[order] for name, column in columns.items()},
+        framing=framing,
+        skipped=read.skipped,
+        training_digest=digest.hexdigest(),
+        decoded=read.decoded,
+        decoded_row=read.rows[order],
+        warped=warp_all([entries[index] for index in trained[alone]], framing, space),
+        warped_row=np.where(is_copy, np.cumsum(is_copy) - 1, -1),
+    )

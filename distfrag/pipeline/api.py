@@ -7,17 +7,21 @@ from typing import Any
 
 from distfrag.errors import InputError
 from distfrag.host import machine
-from distfrag.images.batches import on_threads
+from distfrag.images.decoding import Workspace
 from distfrag.images.loading import Images, load
 from distfrag.images.sources.survey import survey, survey_arrays
 from distfrag.job import Place, inside, resolve
 from distfrag.model.recogniser import Recogniser
 from distfrag.pipeline.driver import completed, execute
 from distfrag.pipeline.fingerprints import fingerprints
+from distfrag.runtime.create import on_threads
 from distfrag.runtime.types import Progress
 from distfrag.settings import THREADS
+from distfrag.stages.ingest import read_images, write_images
 from distfrag.store.model_file import decode
+from distfrag.store.run_store import in_memory
 from distfrag.store.schema import MODEL
+from distfrag.store.scratch import scratch
 
 
 def run(
@@ -52,7 +56,7 @@ def train(
     job = resolve("", {**defaults, **options})
     found = survey_arrays(images, labels, job.settings)
     if shared:
-        name = fingerprints(found.digest(), job.settings)["evaluate"]
+        name = fingerprints(found.digest(), "", job.settings)["report"]
         job = replace(job, out=inside(shared, name))
     elif job.execution.scheduler != THREADS:
         raise InputError("Only threads share memory. Give store= a folder that the workers see.")
@@ -65,7 +69,25 @@ def _quietly(title: str, done: int, total: int) -> None:
 
 
 def load_images(source: str | Path, **options: Any) -> Images:
-    """Find, decode, resize and split images as a run with these options would."""
+    """Find, decode, resize and split images as a run with these options would.
+
+    Parameters
+    ----------
+    source
+        A folder of classes, a CSV manifest or a TOML job file.
+    **options
+        Any setting, such as `width=32` or `train_per_class=5`.
+
+    Returns
+    -------
+    Images
+        The arrays of a run's `images` group, in memory, with the training images first.
+    """
     job = resolve(source, options)
     threads = job.execution.workers or machine.cores()
-    return load(survey(job.source, job.settings, threads), job.settings, on_threads(threads))
+    found = survey(job.source, job.settings, threads)
+    with on_threads(threads, _quietly) as scheduler, in_memory() as store:
+        with scratch(store) as allocate:
+            space = Workspace(allocate, scheduler.map, scheduler.map)
+            write_images(store, load(found, job.settings, space), scheduler)
+        return read_images(store)

@@ -5,41 +5,39 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from distfrag.errors import InputError
 from distfrag.host import machine
-from distfrag.host.blas import at_most
-from distfrag.images.batches import on_threads
-from distfrag.images.loading import load
+from distfrag.images.decoding import Workspace
+from distfrag.images.loading import Loaded, load
 from distfrag.images.sources.survey import Survey, survey
 from distfrag.job import Job
 from distfrag.pipeline.fingerprints import fingerprints
 from distfrag.pipeline.limits import refuse_if_too_large
 from distfrag.pipeline.order import BY_NAME, Stage, up_to
 from distfrag.pipeline.plan import Plan, plan_for
-from distfrag.pipeline.resume import Ledger, protect
-from distfrag.pipeline.reuse import Lender
-from distfrag.runtime.create import start
-from distfrag.runtime.types import Needs, Progress, Scheduler
-from distfrag.settings import BATCH_SYSTEM, PROCESSES
+from distfrag.pipeline.protection import protect
+from distfrag.pipeline.resume import Ledger
+from distfrag.pipeline.reuse import ReusedRun
+from distfrag.pipeline.workers import map_files, started
+from distfrag.runtime.types import Progress, Scheduler
+from distfrag.settings import BATCH_SYSTEM
 from distfrag.stages.context import Context
 from distfrag.stages.differences import check_pairs
 from distfrag.stages.metrics import summarise
-from distfrag.stages.warm_up import cool_down, warm_up
 from distfrag.store import folder
 from distfrag.store.matrix import Matrix
 from distfrag.store.record import Record
 from distfrag.store.run_store import RunStore, in_memory
-from distfrag.store.schema import METRICS
+from distfrag.store.scratch import scratch
 
 log = logging.getLogger(__name__)
 
-_SCORE = BY_NAME["score"]
-#: Up to so many pixels, decoding is mostly Python, which only processes can share out.
-_SMALL_IMAGE = 2**20
+_INGEST, _SCORE = BY_NAME["ingest"], BY_NAME["score"]
 
 
 def execute(job: Job, progress: Progress) -> dict[str, Any]:
@@ -63,94 +61,116 @@ def execute(job: Job, progress: Progress) -> dict[str, Any]:
 def completed(
     job: Job, find: Callable[[], Survey], progress: Progress, *, queue: bool = False
 ) -> Iterator[tuple[RunStore, dict[str, Any]]]:
-    """Run a job, in memory if it has no folder, and lend its store and metrics.
+    """Run a job, in memory if it has no folder, and give its store and metrics for a block.
 
     The run changes only once every check has passed. If another driver has it, `queue` says to
     wait rather than refuse.
     """
+    checked = _check(job, find)
+    with ExitStack() as stack:
+        start_workers = cache(lambda: stack.enter_context(started(checked.plan, progress)))
+        if checked.plan.execution.scheduler != BATCH_SYSTEM:  # queue no job for a run that is taken
+            start_workers()
+        store = stack.enter_context(folder.claim(job.out, wait=queue) if job.out else in_memory())
+        scheduler = start_workers()
+        scheduler.executor.require(store.probe)
+        ledger = Ledger(store, job)
+        context = _ingest(checked, store, scheduler, ledger)
+        for stage in _needed(checked, ledger, scheduler):
+            if not ledger.intact(stage, scheduler):
+                _run(stage, context, ledger)
+        metrics = summarise(store, ledger.record)
+        ledger.close(json.dumps(metrics, indent=2).encode())
+        if job.out:
+            store.consolidate()
+        yield store, metrics
+
+
+@dataclass(frozen=True)
+class _CheckedJob:
+    """A job that has passed every check that needs no pixels."""
+
+    job: Job
+    found: Survey
+    source_digest: str
+    plan: Plan
+    reused: ReusedRun | None
+    seconds: float  # that this took
+
+    def fingerprints(self, training_images: str) -> dict[str, str]:
+        return fingerprints(self.source_digest, training_images, self.job.settings)
+
+
+def _check(job: Job, find: Callable[[], Survey]) -> _CheckedJob:
     began = time.perf_counter()
     previous = folder.inspect(job.out) if job.out else Record()
     found = find()
     check_pairs(job.settings, (entry.label for entry in found.entries))
     plan = plan_for(found, job)
     refuse_if_too_large(plan, job.out)
-    expected = fingerprints(found.digest(plan.threads), job.settings)
+    # Only decoding tells whether the training images are another run's. Until then, suppose so.
+    digest = found.digest(plan.threads)
+    expected = fingerprints(digest, previous.training_images, job.settings)
     protect(previous, expected, job)
-    lender = Lender.find(job, expected, previous)
-    ingesting = time.perf_counter() - began
+    if reused := ReusedRun.open(job, expected, previous):
+        reused.require(fingerprints(digest, reused.record.training_images, job.settings))
+    return _CheckedJob(job, found, digest, plan, reused, time.perf_counter() - began)
 
-    with ExitStack() as stack:
-        # A cluster is not kept waiting while the driver decodes, but local processes can help.
-        start_workers = cache(lambda: stack.enter_context(_workers(plan, progress)))
-        run = on_threads(plan.threads, partial(progress, "ingest"))
-        small = max(entry.pixels for entry in found.entries) <= _SMALL_IMAGE
-        if plan.execution.scheduler == PROCESSES and small:
-            run = partial(start_workers().map, "ingest")
-        load_images = cache(partial(load, found, job.settings, run))
-        if not lender and not previous.holds("ingest", expected["ingest"]):
-            began = time.perf_counter()
-            load_images()  # damaged images stop the run here
-            ingesting += time.perf_counter() - began
 
-        if plan.execution.scheduler != BATCH_SYSTEM:  # no job is queued for a run that is taken
-            start_workers()
-        store = stack.enter_context(folder.claim(job.out, wait=queue) if job.out else in_memory())
-        scheduler = start_workers()
-        scheduler.executor.require(store.probe)
-        matrix = lender.matrix if lender else Matrix(store, expected["score"])
-        if lender and matrix.exists():
-            scheduler.executor.require(matrix.check)
+def _ingest(checked: _CheckedJob, store: RunStore, scheduler: Scheduler, ledger: Ledger) -> Context:
+    """Bring the run's images up to date, which settles the other stages' fingerprints."""
+    job, reused, began = checked.job, checked.reused, time.perf_counter()
+    fingerprint = checked.fingerprints("")[_INGEST.name]
+    intact = ledger.record.holds(_INGEST.name, fingerprint) and ledger.intact(_INGEST, scheduler)
+    with scratch(store) as allocate:
+        space = Workspace(allocate, scheduler.map, partial(map_files, checked.plan, scheduler))
+        load_images: Callable[[], Loaded] = cache(partial(load, checked.found, job.settings, space))
+        if intact:
+            training_images = ledger.record.training_images
+        elif reused and reused.record.holds(_INGEST.name, fingerprint):
+            training_images = reused.record.training_images
+        else:
+            training_images = load_images().training_digest  # damaged images stop the run here
+
+        expected = checked.fingerprints(training_images)
+        matrix = Matrix(reused.store if reused else store, expected[_SCORE.name])
+        if reused:
+            reused.require(expected)
+            if matrix.exists():
+                scheduler.executor.require(matrix.check)
+        ledger.adopt(expected, training_images)
         context = Context(store, job.settings, scheduler, load_images, matrix, job.execution.tile)
-        ledger = Ledger(store, expected, job)
-        for stage in _needed(ledger, scheduler, job, lender):
-            _ensure(stage, context, ledger, ingesting if stage.name == "ingest" else 0)
-            load_images.cache_clear()  # they are in the store now
-        metrics = summarise(store, ledger.record)
-        store.save(METRICS, json.dumps(metrics, indent=2).encode())
-        if job.out:
-            store.consolidate()
-        yield store, metrics
+        if not intact:
+            stage = reused.instead_of(_INGEST, fingerprint) if reused else _INGEST
+            _run(stage, context, ledger, checked.seconds + time.perf_counter() - began)
+    return context
 
 
-@contextmanager
-def _workers(plan: Plan, progress: Progress) -> Iterator[Scheduler]:
-    prepare = partial(warm_up, plan.shape.settings.windows)
-    prepare()  # here first, so that workers find the kernels compiled
-    needs = Needs(prepare, cool_down, plan.process_memory, plan.task_memory)
-    try:
-        with at_most(plan.threads), start(plan.execution, plan.workers, needs, progress) as workers:
-            yield workers
-    finally:
-        cool_down()
-
-
-def _needed(
-    ledger: Ledger, scheduler: Scheduler, job: Job, lender: Lender | None
-) -> Iterator[Stage]:
-    """Yield the stages in turn, and give up the matrix where it is neither needed nor wanted."""
+def _needed(checked: _CheckedJob, ledger: Ledger, scheduler: Scheduler) -> Iterator[Stage]:
+    """Yield the later stages, and give up the matrix where it is neither needed nor wanted."""
+    job, reused = checked.job, checked.reused
 
     def needless() -> bool:
-        if lender:
+        if reused:
             return not ledger.record.holds(_SCORE.name, ledger.fingerprints[_SCORE.name])
         unwanted = job.reuse or job.execution.discard_scores
         return bool(unwanted) and ledger.intact(BY_NAME["threshold"], scheduler)
 
-    for stage in up_to(job.execution.until):
+    for stage in up_to(job.execution.until)[1:]:
         if stage is _SCORE and needless():
             ledger.give_up(stage)
         else:
-            yield lender.instead_of(stage) if lender else stage
+            yield reused.instead_of(stage, ledger.fingerprints[stage.name]) if reused else stage
         if stage.name == "fit" and job.execution.discard_scores:
             ledger.give_up(_SCORE)
 
 
-def _ensure(stage: Stage, context: Context, ledger: Ledger, spent: float) -> None:
-    """Run a stage, or what is missing of it."""
-    if ledger.intact(stage, context.scheduler):
-        return
-    if ledger.record.finished(stage.name) and ledger.record.stages[stage.name].group == stage.group:
-        log.warning("Part of the %s stage's output is missing or damaged; redoing it.", stage.name)
-    began = time.perf_counter()
+def _run(stage: Stage, context: Context, ledger: Ledger, spent: float = 0) -> None:
+    """Run a stage, or what is missing of it. `spent` seconds of its work are already done."""
+    record, began = ledger.record, time.perf_counter()
+    repair = record.finished(stage.name) and record.stages[stage.name].group == stage.group
     ledger.begin(stage)
+    if repair:
+        log.warning("Part of the %s stage's output is missing or changed; redoing it.", stage.name)
     stage.run(context)
     ledger.end(stage, spent + time.perf_counter() - began)

@@ -8,7 +8,7 @@ from typing import Self
 
 from distfrag.fragments.candidates import count_boxes
 from distfrag.fragments.families import places
-from distfrag.images.loading import detail_shape
+from distfrag.images.decoding import detail_shape
 from distfrag.images.sources.survey import Survey, framing_for
 from distfrag.images.working import COPIES
 from distfrag.model.validation import fold_counts
@@ -46,7 +46,7 @@ class Shape:
             aspect=framing.height / framing.width,
             channels=max(1, len(framing.channels) - (not found.coloured)),
             source_pixels=round(statistics.mean(entry.area for entry in found.entries)),
-            detail_pixels=math.prod(detail_shape(found.entries, framing)),
+            detail_pixels=math.prod(detail_shape(found.training, framing)),
             held_pixels=max(entry.held for entry in found.entries),
         )
 

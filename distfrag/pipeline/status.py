@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 
 from distfrag.job import Place
+from distfrag.pipeline.fingerprints import dependants
 from distfrag.pipeline.order import STAGES
 from distfrag.store.folder import existing
+from distfrag.store.record import Record
+from distfrag.store.schema import RUN_FORMAT
 
 
 @dataclass(frozen=True)
@@ -24,17 +27,23 @@ def status(folder: Place) -> list[StageStatus]:
     stages = []
     for stage in STAGES:
         if (recorded := record.stages.get(stage.name)) is None:
-            stages.append(StageStatus(stage.name, "not started"))
+            if record.distfrag_format == RUN_FORMAT or not _passed(record, stage.name):
+                stages.append(StageStatus(stage.name, "not started"))
             continue
         group = recorded.group
         arrays = store.open_group(group).values() if group and store.has(group) else ()
         chunks = sum(len(list(tiles)) for tiles in arrays)
         written = chunks - sum(len(tiles.missing()) for tiles in arrays)
-        if group != stage.group:
+        if stage.group and not group:
             state = "not kept"
         elif recorded.seconds is None:
             state = "unfinished"
         else:
-            state = "done" if written == chunks and store.unaltered(recorded) else "damaged"
+            state = "done" if written == chunks and store.undamaged(recorded) else "damaged"
         stages.append(StageStatus(stage.name, state, recorded.seconds, written, chunks))
     return stages
+
+
+def _passed(record: Record, name: str) -> bool:
+    """Say whether a run went on without a stage, as it does if its version had no such stage."""
+    return any(later in record.stages for later in dependants(name))

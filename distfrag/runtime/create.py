@@ -30,6 +30,15 @@ def start(
         yield Scheduler(executor, progress)
 
 
+@contextmanager
+def on_threads(workers: int, progress: Progress) -> Iterator[Scheduler]:
+    """Start threads in this process, whatever Dask is configured for."""
+    from distfrag.runtime.executors import local
+
+    with local.threads(workers) as executor:
+        yield Scheduler(executor, progress)
+
+
 def _executor(execution: Execution, workers: int, needs: Needs) -> AbstractContextManager[Executor]:
     from distfrag.runtime.executors import local  # each executor is slow to import
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import Candidates
-from distfrag.images.loading import Images
+from distfrag.images.loading import Loaded
 from distfrag.images.sources.entries import TRAIN
 from distfrag.images.working import Framing
 from distfrag.model.training import Training
@@ -25,7 +25,7 @@ class Context:
     store: RunStore
     settings: Settings
     scheduler: Scheduler
-    load_images: Callable[[], Images]
+    load_images: Callable[[], Loaded]
     matrix: Matrix
     tile: tuple[int, int] | None  # candidates and images in a chunk of the matrix
 

@@ -1,5 +1,6 @@
 """The run's folder: whose it is, and who is using it."""
 
+import json
 import re
 import time
 import uuid
@@ -7,16 +8,20 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
+
+from zarr.core.buffer import Buffer
 
 from distfrag.errors import InputError, RunError, listed
 from distfrag.job import Place, inside, place
 from distfrag.store.chunks import gathered
-from distfrag.store.places import HALF_WRITTEN, LOCK, lock, store_at
-from distfrag.store.record import Record, read_record
+from distfrag.store.places import HALF_WRITTEN, LOCK, Store, delete, lock, store_at
+from distfrag.store.record import Record, StageRecord, read_record
 from distfrag.store.run_store import RunStore
-from distfrag.store.schema import ARRAYS, METRICS, MODEL, PREDICTIONS, REPORT
+from distfrag.store.schema import ARRAYS, GROUPS, METRICS, MODEL, PREDICTIONS, REPORT
 
-_OURS = (ARRAYS, MODEL, PREDICTIONS, METRICS, REPORT)
+_RESULTS = (MODEL, PREDICTIONS, REPORT)
+_OURS = (ARRAYS, METRICS, *_RESULTS)
 #: What desktops and file servers drop into any folder.
 _LITTER = re.compile(r"|\.DS_Store|\._.*|Thumbs\.db|desktop\.ini|\.nfs.*|lost\+found")
 #: Seconds between tries for a folder that another driver has.
@@ -27,23 +32,47 @@ def inspect(folder: Place) -> Record:
     """Give the record of the run in an output folder, or a blank one. Refuse any other content."""
     if _is_file(folder):
         raise InputError(f"{folder} is a file. Give --out a new or empty folder.")
-    names, record = _names(folder), _record(folder)
+    record = _record(folder) or _stand_in(_handle(folder, read_only=True))
     # A driver that is killed before its first record leaves an empty store.
     begun = (
         not record and not _is_file(inside(folder, ARRAYS)) and not _names(inside(folder, ARRAYS))
     )
     ours = _OURS if record else [ARRAYS] * begun
-    if others := [name for name in names if name not in ours]:
-        unless = f" (unless {ARRAYS}/zarr.json is damaged)" if ARRAYS in others else ""
+    if others := [name for name in _names(folder) if name not in ours]:
         raise InputError(
             listed(
-                f"{folder} holds files that are no part of a run{unless}. "
+                f"{folder} holds files that are no part of a run. "
                 "Move them, or give --out a new or empty folder:",
                 others,
                 5,
             )
         )
     return record or Record()
+
+
+def record_of(store: RunStore) -> Record:
+    """Give the record of a claimed run, or a blank one."""
+    return read_record(store.arrays) or _stand_in(store) or Record()
+
+
+def _stand_in(store: RunStore) -> Record | None:
+    """Describe a store that has only a run's groups, but whose record is cut short or gone.
+
+    Nothing is known of what made them, so they count as one stage each that no job matches.
+    """
+    names = set(_listing(store.arrays))
+    if not names or not names <= {"zarr.json", *GROUPS}:
+        return None
+    if "zarr.json" in names:
+        root = cast(Buffer, store.arrays.get_sync("zarr.json")).to_bytes()
+        with suppress(ValueError):
+            if json.loads(root) and b"distfrag_format" not in root:
+                return None  # another program's
+    elif not store.has("images"):
+        return None
+    files = store.checksums(name for name in _listing(store.files) if name in _RESULTS)
+    stages = {group: StageRecord("", group, {}) for group in names & GROUPS.keys()}
+    return Record(stages=stages | {"files": StageRecord("", None, files)})
 
 
 def require_empty(folder: Path) -> None:
@@ -68,6 +97,10 @@ def existing(name: Place) -> tuple[RunStore, Record]:
     for where in (folder, place(str(folder).removesuffix(ARRAYS))):
         if record := _record(where):
             return replace(_handle(where, read_only=True), format=record.distfrag_format), record
+    if not _is_file(folder) and _stand_in(_handle(folder, read_only=True)):
+        raise InputError(
+            f"{inside(folder, ARRAYS)}/zarr.json is missing or damaged. Repeat that run's command."
+        )
     raise InputError(f"{folder} holds no distfrag run. Give the folder that has {ARRAYS}.")
 
 
@@ -86,7 +119,7 @@ def claim(folder: Place, *, wait: bool = False) -> Iterator[RunStore]:
             time.sleep(_QUEUE_EVERY)
         store = _handle(folder, read_only=False)
         for name in filter(HALF_WRITTEN.fullmatch, gathered(store.files.list_dir(""))):
-            store.files.delete_sync(name)
+            delete(store.files, name)
         store.write_fencing_token()
         try:
             yield store
@@ -109,9 +142,13 @@ def _is_file(where: Place) -> bool:
 
 
 def _names(folder: Place) -> list[str]:
+    return _listing(store_at(folder))
+
+
+def _listing(store: Store) -> list[str]:
     """List a folder, without litter and what a killed driver leaves."""
     return sorted(
         name
-        for name in gathered(store_at(folder).list_dir(""))
+        for name in gathered(store.list_dir(""))
         if not (name == LOCK or HALF_WRITTEN.fullmatch(name) or _LITTER.fullmatch(name))
     )

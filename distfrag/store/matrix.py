@@ -1,4 +1,4 @@
-"""The NCC matrix that a run reads: its own, or one that another run lends."""
+"""The NCC matrix that a run reads: its own, or that of a run which it reuses."""
 
 from dataclasses import dataclass
 
@@ -33,5 +33,5 @@ class Matrix:
     def take(self, rows: NDArray[np.integer] | slice) -> NDArray[np.uint16]:
         """Read `levels[candidate, window, image]`."""
         levels = self.store.tiles("scores/ncc").take(rows)
-        self.check()  # afterwards, since nothing stops a lender's owner from replacing it
+        self.check()  # afterwards, since a reused run may be replaced at any time
         return levels

@@ -4,6 +4,7 @@ import math
 import os
 import re
 import shutil
+import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from importlib import import_module
@@ -12,6 +13,8 @@ from types import ModuleType
 from typing import TYPE_CHECKING, TypeAlias
 
 from filelock import FileLock, Timeout
+from zarr.core.buffer import cpu
+from zarr.core.sync import sync
 from zarr.storage import LocalStore, MemoryStore
 
 from distfrag.errors import needs_extra
@@ -49,6 +52,36 @@ def read_file(file: Place) -> bytes | None:
     return stored.to_bytes() if stored else None
 
 
+def write_durably(store: Store, name: str, content: bytes) -> None:
+    """Replace a file at the top of a store, so that a power cut leaves the old or the new one."""
+    if not isinstance(store, LocalStore):
+        store.set_sync(name, cpu.Buffer.from_bytes(content))
+        return
+    store.root.mkdir(exist_ok=True)
+    partial = store.root / f".{name}.{uuid.uuid4().hex}.partial"
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(store.root / name)
+    finally:
+        partial.unlink(missing_ok=True)
+    with suppress(OSError):  # Windows and some file servers cannot sync a folder
+        folder = os.open(store.root, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def delete(store: Store, name: str) -> None:
+    """Delete a file or a folder, if it is there."""
+    store.delete_sync(name)
+    if not isinstance(store, LocalStore):
+        sync(store.delete_dir(name))
+
+
 def lock(folder: Place) -> AbstractContextManager[None]:
     """Keep other drivers out of a folder, or raise `BlockingIOError` if one is there."""
     if isinstance(folder, Path):
@@ -60,16 +93,24 @@ def lock(folder: Place) -> AbstractContextManager[None]:
 @contextmanager
 def _file_lock(folder: Path) -> Iterator[None]:
     """Take a lock that ends with the process, however it ends, and clear up after the last one."""
+    made = [path for path in (folder, *folder.parents) if not path.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     try:
         held = FileLock(folder / LOCK).acquire(blocking=False)
     except Timeout:
         raise BlockingIOError from None
-    with held:
-        for path in folder.rglob("*.partial"):
-            if HALF_WRITTEN.fullmatch(path.name):
-                path.unlink(missing_ok=True)
-        yield
+    try:
+        with held:
+            for path in folder.rglob("*.partial"):
+                if HALF_WRITTEN.fullmatch(path.name) and not path.is_dir():
+                    path.unlink(missing_ok=True)
+            yield
+    finally:
+        with suppress(OSError):  # a job that is refused leaves no folder behind
+            if made and {path.name for path in folder.iterdir()} <= {LOCK}:
+                (folder / LOCK).unlink(missing_ok=True)
+                for path in made:
+                    path.rmdir()
 
 
 def room_for(folder: Place) -> float:

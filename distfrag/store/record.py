@@ -4,10 +4,8 @@ import json
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
-from zarr.core.buffer import cpu
-
 from distfrag.errors import InputError
-from distfrag.store.places import Store
+from distfrag.store.places import Store, write_durably
 from distfrag.store.schema import RUN_FORMAT
 
 
@@ -16,7 +14,7 @@ class StageRecord:
     """A stage that has begun, and what it owns."""
 
     fingerprint: str  # of its inputs and settings
-    group: str | None  # None too for a matrix that was discarded or borrowed
+    group: str | None  # None too for a matrix that was discarded, or is another run's
     files: dict[str, str]  # name to checksum, which is empty until the stage ends
     seconds: float | None = None  # set when it ends
     version: str = ""  # of the distfrag that began it
@@ -30,10 +28,17 @@ class Record:
     distfrag_format: int = RUN_FORMAT
     version: str = ""  # of distfrag
     source: str = ""
-    reused: str = ""  # the run that lent its matrix
+    reused: str = ""  # the run whose matrix it reads
     complete: bool = False  # whether every stage has ended with these settings
+    training_images: str = ""  # their digest, for the source that the ingest stage is for
+    metrics: str = ""  # the checksum of that file, once it is written
     settings: dict[str, Any] = field(default_factory=dict)
     stages: dict[str, StageRecord] = field(default_factory=dict)
+
+    @property
+    def lost(self) -> bool:
+        """Whether this stands in for a record that is damaged, and so names no version."""
+        return bool(self.stages) and not self.version
 
     def finished(self, stage: str) -> bool:
         """Say whether a stage has ended."""
@@ -70,4 +75,4 @@ def write_record(arrays: Store, record: Record) -> None:
         "node_type": "group",
         "attributes": asdict(record) | {"distfrag_format": RUN_FORMAT},
     }
-    arrays.set_sync("zarr.json", cpu.Buffer.from_bytes(json.dumps(root, indent=1).encode()))
+    write_durably(arrays, "zarr.json", json.dumps(root, indent=1).encode())

@@ -1,8 +1,10 @@
 """A run's arrays and files, as the driver and the workers use them."""
 
+import io
+import json
 import math
 import uuid
-import warnings
+import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -14,18 +16,17 @@ from numpy.typing import NDArray
 from zarr.codecs import Crc32cCodec
 from zarr.core.buffer import Buffer, cpu
 from zarr.core.sync import sync
-from zarr.errors import ZarrUserWarning
 from zarr.storage import MemoryStore
 
 from distfrag import __version__
 from distfrag.errors import RunError
 from distfrag.store.chunks import DamageError, Tiles, checksum, read_metadata, verified
-from distfrag.store.places import Store, location
+from distfrag.store.places import Store, location, write_durably
 from distfrag.store.record import StageRecord
-from distfrag.store.schema import GROUPS, RUN_FORMAT
+from distfrag.store.schema import GROUPS, MODEL, RUN_FORMAT
 
 #: The size of a chunk, for arrays that are written in one go.
-_CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class RunStore:
     def write(self, group: str, arrays: Mapping[str, NDArray[Any]]) -> None:
         """Store whole arrays in a group."""
         for name, values in arrays.items():
-            rows = math.ceil(len(values) / max(1, math.ceil(values.nbytes / _CHUNK_BYTES)))
+            rows = math.ceil(len(values) / max(1, math.ceil(values.nbytes / CHUNK_BYTES)))
             self.allocate(f"{group}/{name}", values.shape, (rows, *values.shape[1:]))[...] = values
 
     def tiles(self, path: str) -> Tiles:
@@ -141,18 +142,26 @@ class RunStore:
         return False
 
     def save(self, name: str, content: bytes) -> None:
-        """Write one of the run's files, atomically."""
+        """Write one of the run's files, atomically and durably."""
         self.check()
-        self.files.set_sync(name, cpu.Buffer.from_bytes(content))
+        write_durably(self.files, name, content)
 
     def load(self, name: str) -> bytes:
         """Read one of the run's files. One that is absent is empty."""
         stored = self.files.get_sync(name)
         return stored.to_bytes() if stored else b""
 
-    def checksums(self, stage: StageRecord) -> dict[str, str]:
-        """Hash a stage's files as they are now."""
-        return {name: checksum(self.load(name)).hex() for name in stage.files}
+    def checksums(self, names: Iterable[str]) -> dict[str, str]:
+        """Hash some of the run's files as they are now."""
+        return {name: checksum(self.load(name)).hex() for name in names}
+
+    def edited(self, checksums: Mapping[str, str]) -> list[str]:
+        """Name the files that differ from their checksums, but may be someone's work."""
+        return [name for name in self._changed(checksums) if _is_usable(name, self.load(name))]
+
+    def _changed(self, checksums: Mapping[str, str]) -> list[str]:
+        now = self.checksums(name for name in checksums if checksums[name])
+        return [name for name in now if now[name] != checksums[name]]
 
     def described(self, group: str | None) -> str:
         """Hash the metadata of a group and its arrays."""
@@ -164,10 +173,11 @@ class RunStore:
         """Say whether a stage's metadata have changed since it ended."""
         return stage.described not in ("", self.described(stage.group))
 
-    def unaltered(self, stage: StageRecord) -> bool:
-        """Say whether a stage's metadata and files are as it left them."""
+    def undamaged(self, stage: StageRecord) -> bool:
+        """Say whether a stage's metadata are as it left them, and its files so or edited."""
         lacking = self.misdescribed(stage) or (stage.group and not self.has(stage.group))
-        return not lacking and self.checksums(stage) == stage.files
+        changed = self._changed(stage.files)
+        return not lacking and all(_is_usable(name, self.load(name)) for name in changed)
 
     def discard(self, group: str | None, files: Iterable[str]) -> None:
         """Delete what a stage wrote."""
@@ -179,20 +189,37 @@ class RunStore:
 
     def consolidate(self) -> None:
         """Gather the metadata at the root, where xarray looks first."""
-        # zarr warns that this is not in its specification.
-        with warnings.catch_warnings(action="ignore", category=ZarrUserWarning):
-            zarr.consolidate_metadata(self.arrays, zarr_format=3)
+        root = json.loads(cast(Buffer, self.arrays.get_sync("zarr.json")).to_bytes())
+        nodes: dict[str, Any] = {}
+        for group in filter(self.has, GROUPS):
+            nodes |= {path: read_metadata(self.arrays, path) for path in self.open_group(group)}
+            nodes[group] = read_metadata(self.arrays, group)
+        root["consolidated_metadata"] = {
+            "kind": "inline",
+            "must_understand": False,
+            "metadata": nodes,
+        }
+        write_durably(self.arrays, "zarr.json", json.dumps(root).encode())
 
 
 @contextmanager
 def in_memory() -> Iterator[RunStore]:
-    """Lend a store that only this process's threads can see."""
+    """Give a store that only this process's threads can see."""
     store = RunStore(uuid.uuid4().hex, MemoryStore(), MemoryStore())
     store.write_fencing_token()
     try:
         yield store
     finally:
         sync(store.arrays.clear())  # caches may hold the handle for longer
+
+
+def _is_usable(name: str, content: bytes) -> bool:
+    """Tell a file from what a fault leaves: nothing, zeros, or a model that fails its checksums."""
+    if name != MODEL:
+        return bool(content.strip(b"\0"))
+    with suppress(Exception), zipfile.ZipFile(io.BytesIO(content)) as archive:  # of many kinds
+        return archive.testzip() is None
+    return False
 
 
 @lru_cache(maxsize=64)

@@ -79,7 +79,7 @@ def test_accented_names_are_one_in_either_unicode_form(tmp_path):
     for label, index, pixels in pictures(classes=2):
         save(tmp_path / (forms[index % 2] if label == "class0" else "Bo") / f"é{index}.png", pixels)
     images = load_images(tmp_path)
-    assert images.label.tolist() == ["Bo"] * 6 + [forms[0]] * 6
+    assert sorted(images.label) == ["Bo"] * 6 + [forms[0]] * 6
     rows = [f"{path},{label}" for path, label in zip(images.path, images.label, strict=True)]
     for form in ("NFC", "NFD"):
         text = unicodedata.normalize(form, "\n".join(["path,label", *rows]))
@@ -91,7 +91,7 @@ def test_train_and_test_folders_give_the_split(tmp_path, caplog):
     for label, index, pixels in pictures(each=4):
         save(tmp_path / ["Train", "Train", "test", "val"][index] / label / f"{index}.png", pixels)
     images = load_images(tmp_path)
-    assert images.split.tolist() == ["train", "train", "test"] * 4
+    assert images.split.tolist() == ["train"] * 8 + ["test"] * 4
     assert "val" in caplog.text
 
 
@@ -204,9 +204,8 @@ def test_a_rows_box_wins_over_the_crop_for_all(tmp_path):
         rows.append(f"{label}{index}.png,{label}," + ("20,3.0,50,39" if index % 2 else ",,,"))
         expected.append(pixels)
     (tmp_path / "m.csv").write_text("\n".join(rows))
-    np.testing.assert_array_equal(
-        load_images(tmp_path / "m.csv", crop="5,9,35,45").pixels[:, 0], expected
-    )
+    images = load_images(tmp_path / "m.csv", crop="5,9,35,45")
+    np.testing.assert_array_equal(images.pixels[np.argsort(images.path), 0], expected)
 
 
 def test_width_keeps_the_shape_unless_height_is_set(manifest):

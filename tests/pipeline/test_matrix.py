@@ -1,4 +1,4 @@
-"""Runs that borrow their matrix, or do not keep it."""
+"""Runs that reuse another's matrix, or do not keep it."""
 
 import shutil
 
@@ -7,7 +7,7 @@ import pytest
 import distfrag
 from distfrag.pipeline.status import status
 from jobs.outputs import assert_same_result, stamps
-from tests.sample import CROP, QUICK, QUICK_DEFAULT, files
+from tests.sample import CROP, QUICK, QUICK_DEFAULT, files, pictures, save
 
 
 def titles(source, out, **options):
@@ -46,24 +46,37 @@ def test_a_discarded_matrix_is_computed_again_only_if_thresholds_need_it(
     assert_same_result(tmp_path, graded, but=["scores"])
 
 
-@pytest.mark.parametrize("lender", [{"until": "score"}, {}, {"discard_scores": True}])
+@pytest.mark.parametrize("options", [{"until": "score"}, {}, {"discard_scores": True}])
 def test_a_sweep_reads_another_runs_matrix_and_leaves_it_alone(
-    manifest, reference, tmp_path, lender
+    manifest, reference, tmp_path, options
 ):
     base, out = tmp_path / "base", tmp_path / "run"
-    distfrag.run(manifest, base, **QUICK | {"distinctive": 2} | lender)
+    distfrag.run(manifest, base, **QUICK | {"distinctive": 2} | options)
     content = files(base)
-    assert not titles(manifest, out, **QUICK, reuse=base) & {"ingest", "score"}
+    assert not titles(manifest, out, **QUICK, reuse=base) & {"decode", "score"}
     assert files(base) == content
     assert not (out / "run.zarr/scores").exists()
     assert_same_result(out, reference, but=["scores"])
-    if "discard_scores" not in lender:
+    if "discard_scores" not in options:
         assert distfrag.open_run(out)["scores"].equals(distfrag.open_run(reference)["scores"])
 
     distfrag.run(manifest, base, **QUICK, seed=1, overwrite=True, until="score")
     assert "scores" not in distfrag.open_run(out)
     shutil.rmtree(base)
     assert "fragments" in distfrag.open_run(out)
+
+
+def test_a_matrix_is_reused_for_other_test_images_but_not_other_training_images(
+    manifest, reference, tmp_path
+):
+    source = shutil.copytree(manifest.parent, tmp_path / "in") / manifest.name
+    save(source.parent / "class0/7.png", next(pictures(seed=7))[2])
+    assert "score" not in titles(source, tmp_path / "run", **QUICK, reuse=reference)
+    assert files(tmp_path / "run")["model.distfrag"] == files(reference)["model.distfrag"]
+    save(source.parent / "class0/0.png", next(pictures(seed=8))[2])
+    with pytest.raises(distfrag.InputError, match="other images"):
+        distfrag.run(source, tmp_path / "new/run", **QUICK, reuse=reference)
+    assert not (tmp_path / "new").exists()
 
 
 def test_a_matrix_that_does_not_suit_is_refused(manifest, reference, tmp_path):
@@ -79,7 +92,7 @@ def test_a_matrix_that_does_not_suit_is_refused(manifest, reference, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-def test_a_lent_matrix_that_is_replaced_meanwhile_is_not_used(manifest, reference, tmp_path):
+def test_a_reused_matrix_that_is_replaced_meanwhile_is_not_used(manifest, reference, tmp_path):
     def replace(title, done, total):
         if (title, done) == ("threshold", 0):
             distfrag.run(manifest, tmp_path / "base", **QUICK, seed=1, until="score")
@@ -91,13 +104,15 @@ def test_a_lent_matrix_that_is_replaced_meanwhile_is_not_used(manifest, referenc
     assert_same_result(tmp_path / "run", reference)
 
 
-def test_a_lenders_damaged_chunk_is_named_and_not_copied(manifest, finished, tmp_path):
+def test_a_reused_runs_damaged_chunk_is_named_and_not_copied(manifest, finished, tmp_path):
     (finished / "run.zarr/candidates/top/c/0").write_bytes(b"damaged")
     with pytest.raises(distfrag.RunError, match=r"finished/run\.zarr/candidates/top/c/0"):
         distfrag.run(manifest, tmp_path / "run", **QUICK, reuse=finished)
 
 
-def test_a_run_goes_on_without_a_lender_that_has_served(manifest, reference, finished, tmp_path):
+def test_a_run_goes_on_without_a_reused_run_that_it_no_longer_needs(
+    manifest, reference, finished, tmp_path
+):
     distfrag.run(manifest, tmp_path / "new", **QUICK, reuse=finished, until="select")
     shutil.rmtree(finished)
     distfrag.run(manifest, tmp_path / "new", **QUICK, reuse=finished)
@@ -105,14 +120,14 @@ def test_a_run_goes_on_without_a_lender_that_has_served(manifest, reference, fin
     assert files(tmp_path / "new")["model.distfrag"] == files(reference)["model.distfrag"]
 
 
-def test_a_lender_is_not_written_to_under_any_name(manifest, finished, tmp_path):
+def test_a_reused_run_is_not_written_to_under_any_name(manifest, finished, tmp_path):
     (tmp_path / "link").symlink_to(finished)
     before = files(finished)
-    for out, lender in (
+    for out, reused in (
         ("finished", "finished/run.zarr"),
         ("link", "finished"),
         ("link/a", "link"),
     ):
         with pytest.raises(distfrag.InputError, match=r"the run itself|inside the run"):
-            distfrag.run(manifest, tmp_path / out, **QUICK, reuse=tmp_path / lender)
+            distfrag.run(manifest, tmp_path / out, **QUICK, reuse=tmp_path / reused)
     assert files(finished) == before

@@ -1,8 +1,11 @@
+import os
 import shutil
 import signal
 import subprocess
 import sys
+import tarfile
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +16,7 @@ from distfrag.pipeline.order import STAGES
 from distfrag.pipeline.status import status
 from distfrag.store import folder
 from jobs.outputs import assert_same_result, stamps
-from tests.sample import COMMAND, QUICK, files, flags, pictures, save
+from tests.sample import COMMAND, QUICK, QUICK_DEFAULT, files, flags, pictures, save, write_classes
 
 DAMAGE = {
     "deleted": lambda file: file.unlink(),
@@ -99,7 +102,6 @@ def test_plain_xarray_reads_a_missing_tile_as_nan(finished):
         "run.zarr/thresholds/detections/c/1/0/0",
         "run.zarr/fragments/zarr.json",
         "model.distfrag",
-        "predictions.csv",
     ],
 )
 def test_damage_anywhere_is_repaired(manifest, reference, finished, file, damage):
@@ -160,6 +162,112 @@ def test_moved_images_resume_and_changed_ones_are_noticed(manifest, finished, tm
         distfrag.run(moved, finished, **QUICK)
 
 
+@pytest.mark.parametrize("options", [QUICK, pytest.param(QUICK_DEFAULT, marks=pytest.mark.slow)])
+def test_other_test_images_redo_no_training_stage(manifest, tmp_path, options):
+    source, out = (
+        shutil.copytree(manifest.parent, tmp_path / "in") / manifest.name,
+        tmp_path / "run",
+    )
+    distfrag.run(source, out, **options)
+    before, model = stamps(out), (out / "model.distfrag").stat().st_mtime_ns
+
+    # One is changed, and those that are added are large and coloured, and sort first.
+    save(source.parent / "class3/7.png", next(pictures(seed=7))[2])
+    with source.open("a") as rows:
+        for label, index, pixels in pictures(shape=(150, 90), seed=8):
+            save(source.parent / f"added/{label}{index}.png", np.dstack([pixels, pixels, ~pixels]))
+            rows.write(f"added/{label}{index}.png,{label},test\n")
+    with pytest.raises(distfrag.InputError, match=r"other images.*--overwrite.*model is kept"):
+        distfrag.run(source, out, **options)
+    assert distfrag.run(source, out, **options, overwrite=True)["test_images"] == 12 + 24
+    assert {path.split("/")[0] for path in rewritten(out, before)} == {"images", "evaluation"}
+    assert (out / "model.distfrag").stat().st_mtime_ns == model
+    distfrag.run(source, tmp_path / "fresh", **options)
+    assert_same_result(out, tmp_path / "fresh")
+
+
+def test_a_model_is_replaced_only_on_request(manifest, tmp_path):
+    other, out = write_classes(tmp_path / "other", seed=3), tmp_path / "run"
+    distfrag.run(manifest, out, **QUICK, until="fit")
+    content = files(out)
+    for source, options in [(other, {}), (manifest, {"seed": 1}), (manifest, {"width": 24})]:
+        with pytest.raises(distfrag.InputError, match=r"holds a trained model.*--overwrite"):
+            distfrag.run(source, out, **QUICK, **options, until="ingest")
+        assert files(out) == content
+    distfrag.run(other, out, **QUICK, until="ingest", overwrite=True)
+    assert not (out / "model.distfrag").exists()
+
+
+@pytest.mark.parametrize("name", ["predictions.csv", "metrics.json", "report.html"])
+def test_notes_in_an_output_are_erased_only_on_request(manifest, finished, caplog, name):
+    noted = (finished / name).read_bytes() + b"check this one\n"
+    (finished / name).write_bytes(noted)
+    distfrag.run(manifest, finished, **QUICK)
+    assert f"{name} has been edited, and is kept" in caplog.text
+    assert {stage.state for stage in status(finished)} == {"done"}
+    if name != "report.html":
+        (finished / "run.zarr/evaluation/score/c/0/0/0").unlink()
+        with pytest.raises(distfrag.InputError, match=f"{name} has been edited"):
+            distfrag.run(manifest, finished, **QUICK)
+    assert (finished / name).read_bytes() == noted
+    distfrag.run(manifest, finished, **QUICK, overwrite=True)
+    assert b"check this one" not in (finished / name).read_bytes()
+
+
+def test_another_model_in_the_run_is_neither_used_nor_erased(manifest, graded, finished):
+    shutil.copy(graded / "model.distfrag", finished)
+    with pytest.raises(distfrag.InputError, match=r"model\.distfrag has been edited"):
+        distfrag.run(manifest, finished, **QUICK)
+    assert files(finished)["model.distfrag"] == files(graded)["model.distfrag"]
+
+
+@pytest.mark.parametrize("damage", ["deleted", "emptied"])
+def test_lost_outputs_are_written_again(manifest, reference, finished, damage):
+    for name in ("predictions.csv", "metrics.json", "report.html"):
+        DAMAGE[damage](finished / name)
+    distfrag.run(manifest, finished, **QUICK)
+    assert_same_result(finished, reference)
+    assert all(files(finished)[name] for name in ("metrics.json", "report.html"))
+
+
+@pytest.mark.parametrize("damage", ["deleted", "emptied", "truncated"])
+def test_a_damaged_record_does_not_block_the_run(manifest, reference, tmp_path, damage):
+    distfrag.run(manifest, tmp_path, **QUICK, seed=1, until="threshold")
+    DAMAGE[damage](tmp_path / "run.zarr/zarr.json")
+    distfrag.run(manifest, tmp_path, **QUICK)
+    assert_same_result(tmp_path, reference)
+
+    DAMAGE[damage](tmp_path / "run.zarr/zarr.json")
+    with pytest.raises(distfrag.InputError, match=r"zarr\.json is missing or damaged"):
+        status(tmp_path)
+    with pytest.raises(distfrag.InputError, match=r"damaged.*model\.distfrag.*--overwrite"):
+        distfrag.run(manifest, tmp_path, **QUICK)
+    distfrag.run(manifest, tmp_path, **QUICK, overwrite=True)
+    assert_same_result(tmp_path, reference)
+
+
+def test_the_record_and_outputs_are_synced_and_chunks_are_not(manifest, tmp_path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda file: synced.append(os.fstat(file).st_ino))
+    distfrag.run(manifest, tmp_path, **QUICK, tile=(10, 20))
+    lasting = [tmp_path, *tmp_path.glob("[!.]*"), tmp_path / "run.zarr/zarr.json"]
+    assert len(lasting) == 7
+    assert {path.stat().st_ino for path in lasting} <= set(synced)
+    assert len(synced) < len(stamps(tmp_path / "run.zarr/scores"))
+
+
+def test_a_released_run_is_computed_again_only_on_request(tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "store/released/format-2.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    source, out = tmp_path / "photos", tmp_path / "paper"
+    options = {"preset": "paper", "candidates": 90, "compact": 3}
+    with pytest.raises(distfrag.InputError, match=r"distfrag 0\.2\.0, whose stages.*--overwrite"):
+        distfrag.run(source, out, **options)
+    distfrag.run(source, out, **options, overwrite=True)
+    distfrag.run(source, tmp_path / "fresh", **options)
+    assert_same_result(out, tmp_path / "fresh")
+
+
 def test_bad_input_costs_nothing_even_with_overwrite(manifest, finished, tmp_path):
     broken, content = shutil.copytree(manifest.parent, tmp_path / "broken"), files(finished)
     (broken / "class0/0.png").write_bytes((broken / "class0/0.png").read_bytes()[:200])
@@ -170,6 +278,9 @@ def test_bad_input_costs_nothing_even_with_overwrite(manifest, finished, tmp_pat
         with pytest.raises(distfrag.InputError):
             distfrag.run(source, finished, **QUICK, **options, overwrite=True)
         assert files(finished) == content
+        with pytest.raises(distfrag.InputError):
+            distfrag.run(source, tmp_path / "new", **QUICK, **options)
+        assert not (tmp_path / "new").exists()
 
 
 @pytest.mark.parametrize("name", ["thesis.txt", "metrics.json", "run.zarr/zarr.json", "run.zarr"])

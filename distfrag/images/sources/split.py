@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -124,9 +124,20 @@ def _divide(
     return splits
 
 
-def split_groups(entries: Sequence[Entry], contents: Sequence[Hashable]) -> list[int]:
-    """Give each entry the first of those that must stay on its side of any split."""
-    firsts = {index: unit[0] for unit in _units(entries, contents) for index in unit}
+def split_groups(
+    entries: Sequence[Entry], splits: Iterable[str], contents: Sequence[Hashable]
+) -> list[int]:
+    """Give each entry the first of those that must stay on its side of any split.
+
+    Training images count as first, and only their own ties join them.
+    """
+    trained = [index for index, side in enumerate(splits) if side == TRAIN]
+    firsts: dict[int, int] = {}
+    for unit in _units([entries[i] for i in trained], [contents[i] for i in trained]):
+        firsts |= dict.fromkeys((trained[member] for member in unit), trained[unit[0]])
+    for unit in _units(entries, contents):
+        first = next((firsts[index] for index in unit if index in firsts), unit[0])
+        firsts |= {index: first for index in unit if index not in firsts}
     return [firsts[index] for index in range(len(entries))]
 
 

@@ -1,0 +1,178 @@
+"""Decode files into working images, a band at a time, and keep only small facts in memory."""
+
+import hashlib
+import math
+import statistics
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image
+
+from distfrag.errors import InputError
+from distfrag.images.batches import attempt
+from distfrag.images.channels import COLOUR, Shrunk, has_colour, resized
+from distfrag.images.sources.entries import Box, Entry
+from distfrag.images.working import COPIES, Framing, warped_copies
+from distfrag.settings import PAPER_PIXELS
+
+#: Detail copies are at most as large as the 2005 paper's faces, and the training images' take at
+#: most this many bytes in all.
+_DETAIL_PIXELS, _DETAIL_BYTES = PAPER_PIXELS, 2**26
+#: A task decodes about so many pixels, or as many images as give so many bytes.
+_TASK_PIXELS, _TASK_BYTES = 2**23, 2**21
+
+
+class Bands(Protocol):
+    """An array of bytes outside memory, cut into bands along its first axis. Tasks can carry it."""
+
+    def write_band(self, index: int, values: ArrayLike) -> None:
+        """Store one band."""
+
+    def take(self, rows: NDArray[np.integer] | slice) -> NDArray[Any]:
+        """Read some rows."""
+
+
+class Batch(NamedTuple):
+    """The images of one band."""
+
+    band: int
+    entries: Sequence[Entry]
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Where images are worked on. Each map takes a title, a function and its tasks."""
+
+    allocate: Callable[[tuple[int, ...], int], Bands]  # given a shape, and the rows in a band
+    map: Callable[[str, Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+    map_files: Callable[[str, Callable[[Any], Any], Sequence[Batch]], Iterable[Any]]
+
+
+class Facts(NamedTuple):
+    """What decoding tells of an image."""
+
+    box: Box
+    coloured: bool  # the picture, at all
+    tinted: bool  # the colour channel, visibly
+    digest: bytes  # of the working image
+    grey_digest: bytes  # of that, without its colour channel
+    either_way: bytes  # a digest that the picture shares with its mirror image
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """Images in the order of their entries. The row of one that cannot be read is blank."""
+
+    framing: Framing
+    detail_shape: tuple[int, int]
+    pixels: Bands  # (image, channel, y, x)
+    detail: Bands  # (image, y, x)
+
+
+def detail_shape(training: Sequence[Entry], framing: Framing) -> tuple[int, int]:
+    """Size the detail copies: no larger than a typical source, no smaller than a working image."""
+    typical = statistics.median(entry.area for entry in training)
+    # In powers of two, so that a few images more or fewer seldom change the size.
+    pixels = min(typical, _DETAIL_PIXELS, _DETAIL_BYTES >> (len(training) - 1).bit_length())
+    scale = max(1, math.sqrt(pixels / (framing.height * framing.width)))
+    return round(framing.height * scale), round(framing.width * scale)
+
+
+def decode_all(
+    entries: Sequence[Entry], framing: Framing, detail: tuple[int, int], space: Workspace
+) -> tuple[Decoded, list[Facts | InputError]]:
+    """Decode images into a workspace.
+
+    Parameters
+    ----------
+    entries
+        The images, with their headers read.
+    framing
+        How each becomes a working image.
+    detail
+        The height and width of the larger grey copies.
+    space
+        Runs the tasks, and holds what they write.
+
+    Returns
+    -------
+    decoded
+        The arrays.
+    outcomes
+        For each entry, its facts or the reason why it cannot be read.
+    """
+    size = _band_size(entries, math.prod(framing.shape) + math.prod(detail))
+    arrays = (space.allocate((len(entries), *shape), size) for shape in (framing.shape, detail))
+    decoded = Decoded(framing, detail, *arrays)
+    outcomes = space.map_files("decode", partial(_decode, decoded), _batches(entries, size))
+    return decoded, list(chain.from_iterable(outcomes))
+
+
+def warp_all(entries: Sequence[Entry], framing: Framing, space: Workspace) -> Bands:
+    """Make the working images of `COPIES` warped copies of each entry, in consecutive rows."""
+    size = _band_size(entries, COPIES * math.prod(framing.shape))
+    warped = space.allocate((COPIES * len(entries), *framing.shape), COPIES * size)
+    list(space.map_files("warp", partial(_warp, framing, warped), _batches(entries, size)))
+    return warped
+
+
+def _band_size(entries: Sequence[Entry], image_bytes: int) -> int:
+    pixels = sum(entry.pixels for entry in entries) + 1
+    return max(1, min(_TASK_BYTES // image_bytes, _TASK_PIXELS * len(entries) // pixels))
+
+
+def _batches(entries: Sequence[Entry], size: int) -> list[Batch]:
+    return [Batch(at // size, entries[at : at + size]) for at in range(0, len(entries), size)]
+
+
+class _Read(NamedTuple):
+    small: Shrunk
+    detail: NDArray[np.uint8]
+    box: Box
+    coloured: bool
+    either_way: bytes
+
+
+def _decode(decoded: Decoded, batch: Batch) -> list[Facts | InputError]:
+    framing, count = decoded.framing, len(batch.entries)
+    outcomes: list[Any] = [attempt(partial(_read, decoded), entry) for entry in batch.entries]
+    good = {row: read for row, read in enumerate(outcomes) if isinstance(read, _Read)}
+    pixels = np.zeros((count, *framing.shape), np.uint8)
+    detail = np.zeros((count, *decoded.detail_shape), np.uint8)
+    if good:
+        pixels[list(good)] = framing.working([read.small for read in good.values()])
+    greys = len(framing.channels) - (COLOUR in framing.channels)
+    for row, read in good.items():
+        detail[row] = read.detail
+        digest = hashlib.sha256(pixels[row, :greys].data)
+        grey_digest = digest.digest()
+        digest.update(pixels[row, greys:].data)
+        tinted = read.coloured and COLOUR in framing.channels and has_colour(pixels[row, -1])
+        outcomes[row] = Facts(
+            read.box, read.coloured, tinted, digest.digest(), grey_digest, read.either_way
+        )
+    decoded.pixels.write_band(batch.band, pixels)
+    decoded.detail.write_band(batch.band, detail)
+    return outcomes
+
+
+def _read(decoded: Decoded, entry: Entry) -> _Read:
+    picture, box = decoded.framing.cut(entry.picture or entry.file, entry.box)
+    grey = picture.convert("L")
+    coloured = picture.mode == "RGB" and picture != grey.convert("RGB")
+    seen = picture if coloured else grey
+    ways = (seen, seen.transpose(Image.Transpose.FLIP_LEFT_RIGHT))
+    either_way = min(hashlib.sha256(way.tobytes()).digest() for way in ways)
+    small = decoded.framing.shrink(picture)
+    return _Read(small, resized(grey, *decoded.detail_shape), box, coloured, either_way)
+
+
+def _warp(framing: Framing, warped: Bands, batch: Batch) -> None:
+    pictures = (framing.cut(entry.picture or entry.file, entry.box)[0] for entry in batch.entries)
+    copies = [framing.shrink(copy) for each in pictures for copy in warped_copies(each, framing)]
+    warped.write_band(batch.band, framing.working(copies))
