@@ -47,8 +47,9 @@ class _FragmentEstimator(BaseEstimator):
     """Learns fragments from images.
 
     `X` is an array of shape (n, height, width) or (n, height, width, 3), a list of such images
-    (of any sizes) or of Pillow images, or flat rows. Values are uint8, or floats from 0 to 1
-    or to 255.
+    (of any sizes) or of Pillow images, or flat rows. Values are uint8, or of any real type: those
+    are scaled by one range, which `fit` measures and the model keeps. To choose among other
+    numbers of channels, give `settings={"channel": 2}`, counting from 1.
 
     Parameters
     ----------

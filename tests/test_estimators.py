@@ -118,3 +118,10 @@ TINY = {
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
+
+
+def test_arrays_in_a_narrow_band_share_the_range_of_the_training_images():
+    kelvin, train = 300 + X / 51, INDEX < 3
+    model = FragmentClassifier(**QUICK_DEFAULT).fit(kelvin[train], y[train])
+    assert model.model_.framing.intensity_range == pytest.approx((300, 305), abs=0.5)
+    assert model.score(kelvin[~train], y[~train]) == 1

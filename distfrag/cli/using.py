@@ -23,6 +23,8 @@ Crop = Annotated[
     typer.Option(metavar="BOX|auto|none", help="Crop otherwise than the training images were."),
 ]
 
+_CROP_ADVICE = "If they are framed otherwise, give their own --crop, or --crop none."
+
 
 @app.command()
 def predict(
@@ -58,7 +60,7 @@ def predict(
         _warn_if_boxed(recogniser, crop)
     if failures := print_predictions(predict(recogniser, chain([first], entries), reject, workers)):
         cropped = recogniser.framing.crop not in ((), "auto")
-        advice = " If they are cropped already, add --crop none." if cropped else ""
+        advice = f" {_CROP_ADVICE}" if cropped and crop is None else ""
         raise InputError(f"{failures:,} of the images could not be used, and have no row.{advice}")
 
 
@@ -100,9 +102,9 @@ def _load(path: str, crop: str | None) -> "Recogniser":
     model = load_model(path)
     if crop is None:
         return model
-    return replace(
-        model, framing=replace(model.framing, crop=resolve("", {"crop": crop}).settings.crop or ())
-    )
+    # This crop is in the pixels of the images at hand, whatever their size.
+    box = resolve("", {"crop": crop}).settings.crop or ()
+    return replace(model, framing=replace(model.framing, crop=box, crop_size=None))
 
 
 def _warn_if_boxed(model: "Recogniser", crop: str | None) -> None:

@@ -1,5 +1,6 @@
 """Write the picture and the JSON that explain one image's label."""
 
+import io
 import json
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.errors import InputError, about
+from distfrag.images.files.signed import write_signed
 from distfrag.job import Place
 from distfrag.model.explanation import Explanation, explain
 from distfrag.model.recogniser import Recogniser
@@ -44,6 +46,8 @@ def write_explanation(
         return np.asarray(store.tiles("images/detail").take(rows)[0]) if len(rows) else None
 
     out.parent.mkdir(parents=True, exist_ok=True)
-    draw(explanation, picture, picture.suffix.lower()[1:], training_image)
+    drawing, kind = io.BytesIO(), picture.suffix.lower()[1:]
+    draw(explanation, drawing, kind if kind in ("svg", "pdf") else "png", training_image)
+    write_signed(drawing.getvalue(), picture)
     text.write_text(json.dumps({"image": str(image), **explanation.to_json()}), encoding="utf-8")
     return explanation, picture, text

@@ -1,6 +1,7 @@
 """Write a run's top fragments as pictures, with a table of what each is worth."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,12 @@ from distfrag.fragments.templates import TOP_LEVEL
 from distfrag.fragments.thresholds import COMPACT, FAMILIES
 from distfrag.images.channels import resized
 from distfrag.images.files.decode import decode
+from distfrag.images.files.limits import allowing
+from distfrag.images.files.signed import save_signed
 from distfrag.images.sources.entries import TEST
+from distfrag.images.sources.listing import read_source
 from distfrag.images.sources.manifest import locate_file
+from distfrag.images.working import Framing
 from distfrag.job import Place
 from distfrag.model.recogniser import Recogniser
 from distfrag.model.stream import BATCH
@@ -78,8 +83,7 @@ def export(run: Place, out: Path, top: int) -> int:
             for name in trained.columns()
         },
     }
-    root = source if (source := Path(record.source)).is_dir() else source.parent
-    _recut(store, model, root, rows, boxes, [out / file for file in files])
+    _recut(store, model, _locator(Path(record.source)), rows, boxes, [out / file for file in files])
     (out / TABLE).write_bytes(
         csv_file({name: c.round(6) if c.dtype.kind == "f" else c for name, c in table.items()})
     )
@@ -110,10 +114,19 @@ def _tallies(
     )
 
 
+def _locator(source: Path) -> Callable[[str], Path]:
+    """Give a function that finds an image's file by its path in the run."""
+    root, outside = source if source.is_dir() else source.parent, {}
+    if source.is_file():  # only a manifest knows where the images outside its folder are
+        with suppress(InputError):
+            outside = {entry.path: entry.file for entry in read_source(source) if entry.typed}
+    return lambda path: outside.get(path) or locate_file(root, path)
+
+
 def _recut(
     store: RunStore,
     model: Recogniser,
-    root: Path,
+    locate: Callable[[str], Path],
     rows: NDArray[np.int64],
     boxes: NDArray[np.int64],
     files: list[Path],
@@ -126,28 +139,31 @@ def _recut(
     for image in np.unique(images):
         detail = Image.fromarray(store.tiles("images/detail").take(np.array([image]))[0])
         frame = frames[image].tolist()
-        original = _original(locate_file(root, paths[image]), frame, detail)
+        original = _original(locate(paths[image]), model.framing, frame, detail)
         gone += original is None
         for row in np.flatnonzero(images == image):
             files[row].parent.mkdir(parents=True, exist_ok=True)
             if original is None:
                 box = model.fragments[rows[[row]]].boxes()[0] * detail.width / model.framing.width
-                detail.crop(box.tolist()).save(files[row])
+                save_signed(detail.crop(box.tolist()), files[row])
             else:
-                original.crop(boxes[row].tolist()).save(files[row])
+                save_signed(original.crop(boxes[row].tolist()), files[row])
     if gone:
         log.warning(
             "%d originals are gone or changed; the run's grey copies are cut instead.", gone
         )
 
 
-def _original(file: Path, frame: Any, detail: Image.Image) -> Image.Image | None:
+def _original(file: Path, framing: Framing, frame: Any, detail: Image.Image) -> Image.Image | None:
     """Read a file at full size, if it still shows what the run's copy does."""
     with suppress(InputError):
-        picture, _ = decode(file, (), None)
-        inside = Image.new("L", picture.size, 1).crop(frame)  # an automatic crop may overhang
+        picture, _ = decode(
+            file, (), None, intensity_range=framing.intensity_range, channel=framing.channel
+        )
+        with allowing((frame[2] - frame[0]) * (frame[3] - frame[1])):
+            inside = Image.new("L", picture.size, 1).crop(frame)  # an automatic crop may overhang
+            now = resized(picture.crop(frame).convert("L"), detail.height, detail.width)
         weights = np.asarray(inside.resize(detail.size, Image.Resampling.NEAREST))
-        now = resized(picture.crop(frame).convert("L"), detail.height, detail.width)
         if np.average(np.abs(now - np.asarray(detail, np.int16)), weights=weights) < _SAME_IMAGE:
             return picture
     return None

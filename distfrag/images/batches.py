@@ -8,6 +8,7 @@ from distfrag.host.threads import in_order
 from distfrag.images.files.stored import BadImageError
 from distfrag.images.sources.entries import Entry
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 #: Does as `map` does, wherever it likes.
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
@@ -39,10 +40,10 @@ def on_threads(threads: int, progress: Callable[[int, int], None] = lambda *_: N
     return run
 
 
-def attempt(read: Callable[[Entry], Result], entry: Entry) -> Result | InputError:
-    """Give the result of reading an entry, or the reason why there is none."""
+def attempt(read: Callable[[Item], Result], item: Item) -> Result | InputError:
+    """Give the result of reading an image, or the reason why there is none."""
     try:
-        return read(entry)
+        return read(item)
     except InputError as error:
         return error.with_traceback(None)
 
@@ -53,16 +54,18 @@ def sort_out(
     """Give the results by index, and the files that are skipped, each with its reason."""
     results = {}
     bad: list[str] = []
-    misframed: list[str] = []
+    unsuited: list[str] = []
+    skipped = []  # these reach the report, so without the paths as typed
     for index, (entry, outcome) in enumerate(zip(entries, outcomes, strict=True)):
         if isinstance(outcome, InputError):
-            faults = bad if isinstance(outcome, BadImageError) else misframed
-            faults.append(f"{entry.path}: {outcome}")
+            faults = bad if isinstance(outcome, BadImageError) else unsuited
+            faults.append(f"{entry.typed or entry.path}: {outcome}")
+            skipped.append(f"{entry.path}: {outcome}")
         else:
             results[index] = outcome
     if bad and not skip_bad:
         heading = "These images cannot be read. Mend them, or go on with --skip-bad:"
         raise BadImageError(listed(heading, bad, limit=None))
-    if misframed:
-        raise InputError(listed("The settings do not suit these images:", misframed))
-    return results, bad
+    if unsuited:
+        raise InputError(listed("The crop or the channel does not suit these images:", unsuited))
+    return results, skipped

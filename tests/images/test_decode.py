@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from pillow_heif import register_heif_opener
 
 from distfrag.images.files import formats, limits
-from distfrag.images.files.decode import decode, header
+from distfrag.images.files.decode import decode, header, plain_png_header
 from distfrag.images.files.stored import BadImageError
 from tests.sample import save, texture
 
@@ -208,3 +208,13 @@ def test_public_samples_agree_however_they_are_stored(data):
         grey(file).astype(int) for file in sorted((data / "formats/exif-orientation").glob("*.jpg"))
     )
     assert [np.median(np.abs(photo - upright)) < 3 for photo in turned] == [True] * 3
+
+
+@pytest.mark.parametrize("mode", ["L", "LA", "RGB", "RGBA", "P", "1", "I;16"])
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_pngs_quick_header_is_the_full_one_or_none(tmp_path, mode, turned):
+    exif = Image.Exif()
+    exif[274] = 6
+    Image.fromarray(PIXELS).convert(mode).save(file := tmp_path / "a.png", exif=turned and exif)
+    plain = not turned and mode[0] in "LR"
+    assert plain_png_header(file.read_bytes()) == (header(file) if plain else None)

@@ -41,18 +41,40 @@ def test_images_are_found_by_content_and_in_nested_folders(tmp_path):
     assert images.label[images.path == "class0/deep/no-extension"].tolist() == ["class0"]
 
 
-def test_pictures_that_are_not_read_are_named(tmp_path, caplog):
+def test_raw_twins_and_sidecars_are_passed_over_and_what_may_hide_images_is_named(tmp_path, caplog):
     clean = load_images(write_classes(tmp_path))
     save(tmp_path / "class0/0.tif", clean.detail[0]).rename(tmp_path / "class0/0.NEF")
+    (tmp_path / "class0/1.png.features").write_bytes(bytes(99))
+    (tmp_path / "class0/Thumbs.db").write_bytes(bytes(99))
     (tmp_path / "class1/unmounted").symlink_to(tmp_path / "nowhere")
-    (tmp_path / "class1/.9.png.icloud").write_bytes(b"bplist")
+    (tmp_path / "class1/more.zip").write_bytes(b"PK\3\4")
     (tmp_path / "class1/log.txt").write_text("P1 was dropped")
     assert summary(load_images(tmp_path)) == summary(clean)
-    assert caplog.messages[-1].splitlines()[1:] == [
-        "  class0/0.NEF",
-        "  class1/.9.png.icloud",
-        "  class1/unmounted",
+    assert [m.splitlines()[1:] for m in caplog.messages] == [
+        ["  class1/more.zip", "  class1/unmounted"]
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("9.NEF", b"II*\0", r"\.NEF files are not read.*--exclude '\*\.NEF'"),
+        ("9.npy", b"\x93NUMPY\1\0", r"\.npy files are not read"),
+        ("9.czi", b"ZISRAWFILE\0\0", r"\.czi files are not read"),
+        ("9.svg", b"<svg/>", r"\.svg files are not read"),
+        ("IM0009", bytes(128) + b"DICM", "is no JPEG"),
+        (".9.png.icloud", b"bplist", "still in iCloud"),
+    ],
+)
+def test_a_picture_of_any_other_kind_stops_a_run_until_it_is_left_out(
+    tmp_path, name, content, message
+):
+    clean = summary(load_images(write_classes(tmp_path)))
+    (tmp_path / "class1" / name).write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        load_images(tmp_path)
+    assert summary(load_images(tmp_path, exclude=name)) == clean
+    assert summary(load_images(tmp_path, skip_bad=True)) == clean
 
 
 def test_a_damaged_image_without_an_extension_is_not_passed_over(tmp_path):
@@ -120,10 +142,11 @@ def test_unread_columns_and_labels_that_look_alike_are_named(tmp_path, caplog):
     assert "'Class0' and 'class0'" in caplog.text
 
 
-def test_classes_may_be_called_train_and_test(tmp_path):
-    for label, index, pixels in pictures(classes=2):
-        save(tmp_path / {"class0": "train", "class1": "test"}[label] / f"{index}.png", pixels)
-    assert set(load_images(tmp_path).label) == {"train", "test"}
+def test_classes_may_be_called_train_and_test_among_others(tmp_path):
+    write_classes(tmp_path)
+    (tmp_path / "class0").rename(tmp_path / "train")
+    (tmp_path / "class1").rename(tmp_path / "test")
+    assert set(load_images(tmp_path).label) == {"train", "test", "class2", "class3"}
 
 
 RETYPINGS = {

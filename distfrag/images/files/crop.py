@@ -7,6 +7,7 @@ from distfrag.images.sources.entries import Box
 
 #: Two sizes have one shape if they differ from it by no more than a pixel, or this share.
 _SAME_SHAPE = 0.005
+_WAY_OUT = "give it a box of its own in a manifest"
 
 
 class Crop(NamedTuple):
@@ -49,10 +50,10 @@ def _scaled(crop: Crop, size: tuple[int, int]) -> Box:
     left, top, right, bottom = crop.box
     meant = f"the crop {_typed(crop.box)} is for images of {_sides(crop.size)} pixels"
     if size == (right - left, bottom - top):
-        raise InputError(f"{meant}, and this one has the size of the crop itself")
+        raise InputError(f"{meant}, and this one has the crop's own size: {_WAY_OUT}")
     across, down = size[0] / crop.size[0], size[1] / crop.size[1]
     if abs(across / down - 1) > max(_SAME_SHAPE, 1 / min(*size, *crop.size)):
-        raise InputError(f"{meant}, and this one has another shape, {_sides(size)}")
+        raise InputError(f"{meant}, and this one has another shape, {_sides(size)}: {_WAY_OUT}")
     left, top = min(round(left * across), size[0] - 1), min(round(top * down), size[1] - 1)
     right, bottom = max(round(right * across), left + 1), max(round(bottom * down), top + 1)
     return box_in(size, (left, top, right, bottom))

@@ -1,6 +1,7 @@
 """Turn an image file, or an image in memory, into upright, cropped, 8-bit pixels."""
 
 import math
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import repeat
@@ -17,7 +18,8 @@ from distfrag.images.files.crop import Crop, box_in
 from distfrag.images.files.depth import Pixels, Samples, opaque
 from distfrag.images.files.formats import opened
 from distfrag.images.files.intensity import IntensityRange, Range, joint_range, robust_range
-from distfrag.images.files.limits import LARGE, allowing, room_for
+from distfrag.images.files.limits import BAND_PIXELS, LARGE, allowing, room_for
+from distfrag.images.files.pillow import is_coloured
 from distfrag.images.files.stored import Channel
 from distfrag.images.sources.entries import Box
 
@@ -25,6 +27,9 @@ from distfrag.images.sources.entries import Box
 _ENOUGH = 320
 #: The modes in which to average those that Pillow cannot.
 _AVERAGED = {"1": "L", "P": "RGB", "LAB": "RGB"}
+
+#: The signature, and a header chunk (width, height, depth, colour type) that the pixels follow.
+_PLAIN_PNG = re.compile(rb"\x89PNG\r\n\x1a\n.{4}IHDR(.{4})(.{4})\x08([\0\2\4\6]).{11}IDAT", re.S)
 
 
 class Header(NamedTuple):
@@ -37,10 +42,30 @@ class Header(NamedTuple):
     held: int  # pixels in memory while it is decoded
 
 
-def header(file: Path, box: Box = (), *, channel: Channel = ()) -> Header:
+def header(file: str | Path, box: Box = (), *, channel: Channel = ()) -> Header:
     """Read a file's header, to learn what `decode` would do with `box`."""
     with opened(file, channel, lambda size: _spare(box or (0, 0, *size), _ENOUGH)) as image:
         return Header(image.size, image.coloured, image.deep, image.planes, image.held)
+
+
+def plain_png_header(start: bytes) -> Header | None:
+    """Do as `header`, ten times as fast, for the start of an 8-bit PNG that has no metadata.
+
+    Data sets of very many tiny images are mostly such files.
+    """
+    if not (found := _PLAIN_PNG.match(start)):
+        return None
+    width, height = int.from_bytes(found[1]), int.from_bytes(found[2])
+    if not 0 < width * height <= LARGE:
+        return None
+    return Header((width, height), found[3] in b"\2\6", False, 1, width * height)
+
+
+def header_of(pixels: Pixels) -> Header:
+    """Describe an image in memory as `header` describes a file."""
+    if isinstance(pixels, Samples):
+        return Header(pixels.size, pixels.values.ndim > 2, pixels.deep, 1, 0)
+    return Header(pixels.size, is_coloured(pixels), False, 1, 0)
 
 
 def decode(
@@ -169,7 +194,7 @@ def _reduced(picture: Image.Image, box: Any, factor: int) -> Image.Image:
     small = Image.new(
         mode, (math.ceil((right - left) / factor), math.ceil((bottom - top) / factor))
     )
-    rows = factor * math.ceil(LARGE / factor / (right - left))
+    rows = factor * math.ceil(BAND_PIXELS / factor / (right - left))
     for y in range(top, bottom, rows):
         band = picture.crop((left, y, right, min(y + rows, bottom)))
         small.paste(band.convert(mode).reduce(factor), (0, (y - top) // factor))

@@ -1,5 +1,6 @@
 """Bring any pixels to 8 bits of grey or RGB."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,11 +9,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from distfrag.images.files.intensity import IntensityRange, Range, depth_range, range_for
+from distfrag.images.files.limits import BAND_PIXELS
 from distfrag.images.sources.entries import Box
 
 #: From this level up, a picture would be all but invisible on white.
 _WHITE = 240
-_BAND_PIXELS = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +55,12 @@ class Samples:
         alpha = None if self.alpha is None else turned(self.alpha)
         return replace(self, values=turned(self.values), alpha=alpha)
 
-    def tobytes(self) -> bytes:
-        """Give the content, for hashing."""
-        return self.values.tobytes() + (b"" if self.alpha is None else self.alpha.tobytes())
+    def digest(self) -> bytes:
+        """Hash the content."""
+        digest = hashlib.sha256(repr((self.values.shape, self.values.dtype)).encode())
+        for values in (self.values, self.alpha):
+            digest.update(b"" if values is None else values.tobytes())
+        return digest.digest()
 
     def scaled(self, intensity_range: IntensityRange) -> Image.Image:
         """Convert to 8 bits, keeping any transparency."""
@@ -108,7 +112,7 @@ def to_uint8(values: NDArray[Any], intensity_range: IntensityRange = "image") ->
     if not is_deep(values.dtype):
         return values if values.dtype == np.uint8 else values * np.uint8(255)
     black_and_white, levels = range_for(values, intensity_range), np.empty(values.shape, np.uint8)
-    rows = max(1, _BAND_PIXELS * len(values) // values.size)
+    rows = max(1, BAND_PIXELS * len(values) // values.size)
     for top in range(0, len(values), rows):
         levels[top : top + rows] = _scaled(values[top : top + rows], black_and_white)
     return levels

@@ -1,6 +1,10 @@
 """Which files are images, and which library opens them."""
 
+# A `Path` takes as long to make as a small file takes to read.
+# ruff: noqa: PTH116, PTH122, PTH123
+
 import math
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -43,17 +47,23 @@ def is_image(file: Path) -> bool:
 
 
 @contextmanager
-def opened(file: Path, channel: Channel, spare: pillow.Spare = lambda _: 1) -> Iterator[Stored]:
+def opened(
+    file: str | Path, channel: Channel, spare: pillow.Spare = lambda _: 1
+) -> Iterator[Stored]:
     """Lend an image of which only the header is read. A failure becomes a `BadImageError`."""
-    with explained():
-        if not S_ISREG(file.stat().st_mode):
-            raise BadImageError("it is not a file")
-        with file.open("rb") as stream:
-            image = _identified(stream, file.suffix, channel, spare)
-            if (pixels := math.prod(image.size)) > MOST_PIXELS:
-                raise BadImageError(TOO_LARGE)
-            with allowing(pixels):
-                yield image
+    with explained(), open_file(file) as stream:
+        image = _identified(stream, os.path.splitext(file)[1], channel, spare)
+        if (pixels := math.prod(image.size)) > MOST_PIXELS:
+            raise BadImageError(TOO_LARGE)
+        with allowing(pixels):
+            yield image
+
+
+def open_file(file: str | Path, buffering: int = -1) -> IO[bytes]:
+    """Open a file, but not a pipe or a device, which might never end."""
+    if not S_ISREG(os.stat(file).st_mode):
+        raise BadImageError("it is not a file")
+    return open(file, "rb", buffering)
 
 
 def _identified(stream: IO[bytes], suffix: str, channel: Channel, spare: pillow.Spare) -> Stored:

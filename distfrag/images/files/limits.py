@@ -12,8 +12,10 @@ from PIL import Image
 MOST_PIXELS = 400_000_000
 #: The pixels that a process's threads may be decoding at once, unless one image has more.
 PIXELS_AT_ONCE = 2**28
-#: A picture with more pixels is worked on in bands, and reduced before it is used.
+#: A picture with more pixels is reduced before it is used.
 LARGE = 2**22
+#: Pictures are converted so many pixels at a time, so that no second whole copy is made.
+BAND_PIXELS = 2**20
 
 
 class _Override:
@@ -73,7 +75,7 @@ def room_for(pixels: int) -> Iterator[None]:
         _room.wait_for(lambda: not _decoding or sum(_decoding) + pixels <= PIXELS_AT_ONCE)
         _decoding.append(pixels)
     try:
-        with _larger_blocks if pixels > LARGE // 4 else nullcontext():
+        with _larger_blocks if pixels > BAND_PIXELS else nullcontext():
             yield
     finally:
         with _room:

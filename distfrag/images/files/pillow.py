@@ -43,7 +43,7 @@ def stored(image: Any, stream: IO[bytes], spare: Spare) -> Stored:
     """Describe an image that `identify` has opened, and ask a JPEG's decoder to reduce it."""
     turn, (width, height) = _turn(image), image.size
     size, scale, held = upright_size(image.size, turn), 1.0, width * height
-    coloured = image.mode.partition(";")[0] not in _GREY_MODES
+    coloured = is_coloured(image)
     if deep_bands := _deep_bands(image, stream):
 
         def read() -> Samples:
@@ -66,6 +66,11 @@ def upright(image: Image.Image) -> Pixels:
     image.load()
     picture = image if turn is None else image.transpose(turn)
     return Samples(np.asarray(picture)) if _is_deep(picture) else picture
+
+
+def is_coloured(image: Image.Image) -> bool:
+    """Say whether an image's mode can hold colour."""
+    return image.mode.partition(";")[0] not in _GREY_MODES
 
 
 def _is_deep(image: Image.Image) -> bool:

@@ -27,7 +27,7 @@ SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 #: Values of the tag PhotometricInterpretation.
 _MIN_IS_WHITE, _MIN_IS_BLACK, _RGB, _PALETTE = range(4)
 #: Values of the tag ExtraSamples that stand for transparency.
-_ALPHAS = (1, 2)
+_PREMULTIPLIED, _STRAIGHT = _ALPHAS = (1, 2)
 _GDAL_NODATA = 42113
 
 
@@ -56,12 +56,12 @@ def stored(stream: IO[bytes], channel: Channel) -> Stored:
         for index in chosen_planes(channel, count, "channels or pages")
     ]
     coloured = len(chosen) > 1 or first.photometric == _PALETTE or (each == 1 and bands > 1)
-    if len(chosen) > 1 and each < bands:
-        raise InputError("its pages are in colour, so --channel can choose only one")
-
     # ImageJ's palettes only tint the channels for display.
-    plain = first.photometric <= _RGB or (first.photometric == _PALETTE and count > 1)
-    if not plain or (first.bitspersample < 8 and count == 1) or first.bitspersample in (2, 4):
+    tinted = first.photometric == _PALETTE and file.is_imagej and count > 1
+    for_pillow = _needs_pillow(first) and not tinted
+    if len(chosen) > 1 and (each < bands or for_pillow):
+        raise InputError("its pages are whole pictures, so --channel can choose only one")
+    if for_pillow:
         read = partial(_with_pillow, stream, chosen[0][0].index)
         return Stored(size, coloured, False, read, pixels, count)
 
@@ -75,6 +75,13 @@ def stored(stream: IO[bytes], channel: Channel) -> Stored:
     # The values, a copy of them, and their grey levels.
     held = math.ceil(len(chosen) * first.size * (first.dtype.itemsize + 1) / 2)
     return Stored(size, coloured, deep, samples, held, count)
+
+
+def _needs_pillow(page: Any) -> bool:
+    """Recognise palettes, CMYK, YCbCr and Lab, packed pixels, and 8-bit premultiplied colours."""
+    premultiplied = page.extrasamples[:1] == (_PREMULTIPLIED,) and page.photometric == _RGB
+    bits = page.bitspersample
+    return bool(page.photometric > _RGB or bits in (1, 2, 4) or (premultiplied and bits == 8))
 
 
 def _bands(page: Any) -> int:

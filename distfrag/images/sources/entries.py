@@ -23,7 +23,7 @@ class Entry:
     """One labelled image. Entries sort by class, then path."""
 
     label: str
-    path: str  # as listed, with forward slashes
+    path: str  # with forward slashes
     box: Box  # empty for the whole image
     split: str  # empty where the source gives none
     group: str
@@ -34,6 +34,10 @@ class Entry:
     held: int = field(default=0, compare=False)  # pixels in memory while it is decoded
     deep: bool = field(default=False, compare=False)  # whether its values need scaling to 8 bits
     crop_size: tuple[int, int] | None = field(default=None, compare=False)  # that --crop is for
+    typed: str = field(default="", compare=False)  # the manifest's path, where `path` is shorter
+    digest: bytes = field(
+        default=b"", compare=False
+    )  # of the file, if it was hashed with its header
 
     @property
     def area(self) -> int:

@@ -19,13 +19,28 @@ log = logging.getLogger(__name__)
 
 _SIDES = ("left", "top", "right", "bottom")
 _COLUMNS = ("path", "label", "split", "group", *_SIDES)
+#: Other names for the column `path`.
+_PATH_COLUMNS = ("file_name", "filename")
 _SEPARATORS = ",;\t|"
 #: Rows of titles and notes that may stand above the header.
 _HEADER_WITHIN = 20
 
 
 def read_manifest(manifest: Path, *, labelled: bool = True) -> list[Entry]:
-    """List a manifest's rows. Paths are relative to it, and labels stay as typed."""
+    """List a manifest's rows.
+
+    Parameters
+    ----------
+    manifest
+        A CSV file. The paths in it are absolute, or relative to its folder.
+    labelled
+        Whether it needs a `label` column, and its `split` column counts.
+
+    Returns
+    -------
+    list of Entry
+        In the order of the rows, with paths and labels as typed.
+    """
     required = _COLUMNS[: 1 + labelled]
     entries, problems, unsplit = [], [], []
     records = dict(_records(manifest, required))
@@ -77,7 +92,7 @@ def _under(header: list[str], rows: Any, manifest: Path) -> Iterator[tuple[int, 
             )
         if any(_lists_file(cell, separator, manifest.parent) for cell in row if "\n" in cell):
             raise InputError(f'{manifest}, line {line}, has a stray " that swallows the next row.')
-        if any(cells) and [cell.casefold() for cell in cells] != header:
+        if any(cells) and _column_names(cells) != header:
             yield line, dict(zip_longest(header, cells[: len(header)], fillvalue=""))
         line = rows.line_num + 1
 
@@ -103,10 +118,14 @@ def _check_unread(manifest: Path, rows: Sequence[dict[str, str]]) -> None:
 
 def _find_header(rows: Iterator[list[str]], required: Sequence[str]) -> list[str] | None:
     for _, row in zip(range(_HEADER_WITHIN), rows, strict=False):
-        names = [cell.strip().casefold() for cell in row]
-        if set(required) <= set(names):
+        if set(required) <= set(names := _column_names(row)):
             return names
     return None
+
+
+def _column_names(row: Sequence[str]) -> list[str]:
+    names = [cell.strip().casefold() for cell in row]
+    return names if "path" in names else ["path" if n in _PATH_COLUMNS else n for n in names]
 
 
 def _entry(cells: dict[str, str], root: Path, required: Sequence[str]) -> Entry:

@@ -1,6 +1,7 @@
 """What a source holds, learnt from its listing and the images' headers."""
 
 import hashlib
+import heapq
 import logging
 import statistics
 import unicodedata
@@ -8,32 +9,32 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
-from distfrag.errors import InputError, listed
+from distfrag.errors import InputError, about, listed
 from distfrag.host.threads import in_order
 from distfrag.images import channels
-from distfrag.images.batches import attempt, batches, sort_out
+from distfrag.images.batches import Map, attempt, batches, sort_out
 from distfrag.images.files.arrays import pixels_of
-from distfrag.images.files.crop import box_in
-from distfrag.images.files.decode import common_range, decode, header
+from distfrag.images.files.decode import common_range, decode, header_of
 from distfrag.images.files.depth import Samples
-from distfrag.images.files.formats import is_image
+from distfrag.images.files.intensity import IntensityRange
 from distfrag.images.files.stored import BadImageError
 from distfrag.images.sources import split
 from distfrag.images.sources.entries import TEST, TRAIN, Entry
-from distfrag.images.sources.folders import read_folder
-from distfrag.images.sources.manifest import read_manifest
-from distfrag.images.working import Framing, fixed_crop
+from distfrag.images.sources.headers import Seen, file_digest, framed, read_headers
+from distfrag.images.sources.listing import read_source
+from distfrag.images.working import Framing
 from distfrag.settings import LARGEST_SIDE, Settings
 
 log = logging.getLogger(__name__)
 
 #: A class's number shares 32 bits with a score while thresholds are sought.
 MOST_CLASSES = 2**16 - 1
-_NO_MANIFESTS = (".xlsx", ".xls", ".ods", ".numbers", ".zip", ".json", ".yaml", ".yml")
+#: The intensity range is measured on at most so many training images, and pixels in all.
+_RANGE_IMAGES, _RANGE_PIXELS = 100, 2**25
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,11 @@ class Survey:
 
     def digest(self, threads: int = 1) -> str:
         """Hash the images' contents and all that is said of them, wherever their folder lies."""
-        total = hashlib.sha256()
-        hashed = in_order(lambda some: [*map(_content, some)], batches(self.entries), threads)
-        for entry, content in zip(self.entries, chain.from_iterable(hashed), strict=True):
-            total.update(content)
+        total, unhashed = hashlib.sha256(), [entry for entry in self.entries if not entry.digest]
+        tasks = in_order(lambda some: [*map(_content, some)], batches(unhashed), threads)
+        contents = chain.from_iterable(tasks)
+        for entry in self.entries:
+            total.update(entry.digest or next(contents))
             total.update(
                 repr((entry.label, entry.path, entry.box, entry.split, entry.group)).encode()
             )
@@ -63,47 +65,64 @@ class Survey:
 
 
 def _content(entry: Entry) -> bytes:
-    if entry.picture is not None:
-        return entry.picture.tobytes()
-    with entry.file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").digest()
+    if entry.picture is None:
+        return file_digest(entry.file)
+    if isinstance(entry.picture, Samples):
+        return entry.picture.digest()
+    return hashlib.sha256(entry.picture.convert("RGBA").tobytes()).digest()
 
 
-def survey(source: Path, settings: Settings, threads: int = 1) -> Survey:
-    """List a folder or manifest, take the subset that `settings` ask for, and check it."""
-    if not source.exists():
-        raise InputError(f"{source} does not exist.")
-    if source.is_file() and (source.suffix.lower() in _NO_MANIFESTS or is_image(source)):
-        raise InputError(f"{source} is not a folder of classes, a CSV manifest or a TOML job file.")
-    entries = read_folder(source) if source.is_dir() else read_manifest(source)
-    for pattern in settings.exclude:
-        kept = [entry for entry in entries if not split.excluded(entry, pattern)]
-        if len(kept) == len(entries):
-            log.warning("The pattern %r excludes nothing.", pattern)
-        entries = kept
-    entries = split.subset(
-        entries, settings.min_per_class, settings.max_per_class, settings.split_seed
-    )
-    entries = split.thin(entries, settings.train_per_class, settings.split_seed)
+def survey(source: Path, settings: Settings, threads: int = 1, run: Map | None = None) -> Survey:
+    """List a folder or manifest, take the subset that `settings` ask for, and check it.
+
+    Parameters
+    ----------
+    source
+        A folder of classes, or a CSV manifest.
+    settings
+        Say which images to take, and how they are cropped.
+    threads
+        For naming every damaged file, once one is found.
+    run
+        Maps a function over batches of file names, wherever those files can be read. Given this,
+        each file is hashed as its header is read, and `Survey.digest` reads nothing.
+
+    Returns
+    -------
+    Survey
+        The images, each with its header's facts and its box.
+
+    Raises
+    ------
+    InputError
+        If files cannot be read, or their classes cannot be learnt.
+    """
+    listing = _without_excluded(read_source(source), settings.exclude)
+    while True:
+        entries = _subset(listing, settings)
+        # A manifest may list any picture, but a folder may have been given distfrag's own.
+        seen = read_headers(
+            entries, settings, run or map, hashed=bool(run), own=not source.is_dir()
+        )
+        drawn = {e.path for e, each in zip(entries, seen, strict=True) if each == Seen(None)}
+        if not drawn:
+            break
+        listing = [entry for entry in listing if entry.path not in drawn]
 
     if settings.group_by:
         entries = split.grouped(entries, settings.group_by)
     boxed = any(entry.box for entry in entries if entry.split != TEST)
-
-    def framed(entry: Entry) -> Entry:
-        part: Any = entry.box or fixed_crop(settings.crop, None)
-        size, coloured, deep, _, held = header(entry.file, part, channel=settings.channel)
-        box, pixels = box_in(size, part), size[0] * size[1]
-        return replace(entry, box=box, pixels=pixels, coloured=coloured, held=held, deep=deep)
-
+    outcomes = framed(entries, seen, settings)
     try:
-        outcomes = (attempt(framed, entry) for entry in entries)
         found, skipped = sort_out(entries, outcomes, skip_bad=settings.skip_bad)
     except BadImageError:
         # The job stops anyway, so look past the headers too, and name every damaged file at once.
         decoded = partial(attempt, lambda entry: decode(entry.file, (), 0, channel=(1,))[1])
         sort_out(entries, in_order(decoded, entries, threads), skip_bad=False)
         raise
+    headers = (each.header for each in seen if isinstance(each, Seen))
+    if settings.channel and not any(header and header.planes > 1 for header in headers):
+        raise InputError("--channel is for TIFFs of several channels or pages, and there are none.")
     entries = sorted(found.values())
     check_classes(entries)
     _point_out_doubts(entries)
@@ -112,6 +131,26 @@ def survey(source: Path, settings: Settings, threads: int = 1) -> Survey:
     )
     training = [entry for entry, side in zip(entries, splits, strict=True) if side == TRAIN]
     return Survey(entries, training, skipped, boxed)
+
+
+def _without_excluded(entries: list[Entry], patterns: Sequence[str]) -> list[Entry]:
+    for pattern in patterns:
+        as_typed = (replace(entry, path=entry.typed) if entry.typed else entry for entry in entries)
+        pairs = zip(entries, as_typed, strict=True)
+        kept = [entry for entry, typed in pairs if not split.excluded(typed, pattern)]
+        if len(kept) == len(entries):
+            log.warning("The pattern %r excludes nothing.", pattern)
+        entries = kept
+    return entries
+
+
+def _subset(entries: list[Entry], settings: Settings) -> list[Entry]:
+    fewest, most, seed = settings.min_per_class, settings.max_per_class, settings.split_seed
+    if fewest > 1 or most:
+        entries = split.subset(entries, fewest, most, seed)
+    if settings.train_per_class:
+        entries = split.thin(entries, settings.train_per_class, seed)
+    return sorted(entries)
 
 
 def _point_out_doubts(entries: Sequence[Entry]) -> None:
@@ -131,16 +170,14 @@ def _point_out_doubts(entries: Sequence[Entry]) -> None:
 
 def survey_arrays(images: Sequence[Any], labels: Sequence[str], settings: Settings) -> Survey:
     """Take images in memory, all for training. Each one's position stands in for its path."""
-    entries = []
+    entries, seen, digits = [], [], len(str(len(images)))
     for index, (image, label) in enumerate(zip(images, labels, strict=True)):
-        picture = pixels_of(image, settings.channel)
-        box = box_in(picture.size, fixed_crop(settings.crop, None))
-        name, deep = (
-            f"{index:0{len(str(len(images)))}}",
-            isinstance(picture, Samples) and picture.deep,
-        )
-        entries.append(Entry(label, name, box, TRAIN, "", Path(), picture, deep=deep))
-    entries.sort()
+        with about(f"Image {index}"):
+            picture = pixels_of(image, settings.channel)
+        entries.append(Entry(label, f"{index:0{digits}}", (), TRAIN, "", Path(), picture))
+        seen.append(Seen(header_of(picture)))
+    found, _ = sort_out(entries, framed(entries, seen, settings), skip_bad=False)
+    entries = sorted(found.values())
     check_classes(entries)
     return Survey(entries, entries, [], boxed=False)
 
@@ -167,7 +204,20 @@ def check_classes(entries: Sequence[Entry]) -> None:
 
 
 def framing_for(training: Sequence[Entry], settings: Settings) -> Framing:
-    """Size the working images. Unless set, the height follows the median training image."""
+    """Decide from the training images how any image becomes a working image.
+
+    Parameters
+    ----------
+    training
+        Surveyed images. If they have more than 8 bits, a bounded sample of them is decoded.
+    settings
+        Unless they set a height, it follows the median training image's shape.
+
+    Returns
+    -------
+    Framing
+        With the size of image that the crop is for, and one intensity range for deep images.
+    """
     aspect = statistics.median((e.box[3] - e.box[1]) / (e.box[2] - e.box[0]) for e in training)
     height = settings.height or round(settings.width * (1 if settings.crop == "auto" else aspect))
     size = f"At --width {settings.width}, the working images would be {height} pixels high"
@@ -178,14 +228,21 @@ def framing_for(training: Sequence[Entry], settings: Settings) -> Framing:
             f"{size}, too small for a fragment of {min(settings.sizes)}. Use a larger --width."
         )
     names = channels.CHANNELS if settings.graded else (channels.GREY,)
-    deep = [entry for entry in training if entry.deep][:64]
     return Framing(
         settings.crop or (),
         height,
         settings.width,
         names,
-        intensity_range=common_range(
-            [e.picture or e.file for e in deep], [e.box for e in deep], channel=settings.channel
-        ),
+        crop_size=training[0].crop_size,
+        intensity_range=_intensity_range(training, settings),
         channel=settings.channel,
     )
+
+
+def _intensity_range(training: Sequence[Entry], settings: Settings) -> IntensityRange:
+    deep = [entry for entry in training if entry.deep]
+    drawn = heapq.nsmallest(_RANGE_IMAGES, deep, key=lambda entry: entry.lot(0))
+    within = sum(total <= _RANGE_PIXELS for total in accumulate(entry.pixels for entry in drawn))
+    sample = drawn[: max(1, within)]
+    images, boxes = [e.picture or e.file for e in sample], [entry.box for entry in sample]
+    return common_range(images, boxes, channel=settings.channel)

@@ -1,0 +1,122 @@
+"""Find the segmentation masks that data sets keep among their photographs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from distfrag.errors import InputError
+from distfrag.images.files.decode import decode
+from distfrag.images.sources.entries import Entry
+
+_WORD = re.compile(
+    r"(?<![a-z])(mask|seg|segmentation|gt|ground.?truth|label|annotation|trimap|matte)s?(?![a-z])"
+)
+#: A name, and what follows its last separator.
+_SUFFIXED = re.compile(r"(.+)[-_. ]([a-z]+)\d*")
+#: Pairs that are decoded to judge all the files that are named in one way.
+_SAMPLE = 5
+#: Files that no word marks as masks are looked at only if they are this share of the source.
+_LEAST_SHARE = 0.05
+#: A mask has so few levels in this share of its foreground. Or it has two tones, if compression
+#: or soft edges have blurred it: this share of the foreground is near the other extreme.
+_LEVELS, _PLAIN, _TWO_TONE, _NEAR = 8, 0.9, 0.6, 1 / 8
+
+
+class _Suspect(NamedTuple):
+    """A file that may be a mask, and a photograph to hold it against."""
+
+    mask: Entry
+    photo: Entry
+    certain: bool  # whether it has both a mask's name and that photograph's
+
+
+class _Name(NamedTuple):
+    folder: str  # below the class's
+    stem: str
+    extension: str
+
+
+def find_masks(entries: Sequence[Entry]) -> list[Entry]:
+    """List the masks among a folder's images.
+
+    A mask is called one, or is named after another image. That alone would also take photographs
+    of people in masks, so a sample of those that are named alike must have only flat areas too.
+
+    Parameters
+    ----------
+    entries
+        Images whose paths are relative to the source.
+
+    Returns
+    -------
+    list of Entry
+        The masks, in the order given.
+    """
+    alike = defaultdict(list)
+    for naming, suspect in _suspects(entries):
+        alike[naming].append(suspect)
+    masks: set[str] = set()
+    for naming, suspects in alike.items():
+        if _WORD.fullmatch(naming) or len(suspects) >= _LEAST_SHARE * len(entries):
+            sample = suspects[:: -(-len(suspects) // _SAMPLE)]
+            if 2 * sum(map(_is_mask, sample)) > len(sample):
+                masks.update(suspect.mask.path for suspect in suspects)
+    return [entry for entry in entries if entry.path in masks]
+
+
+def _suspects(entries: Sequence[Entry]) -> Iterator[tuple[str, _Suspect]]:
+    """Yield what may be masks, each with the way in which it is named."""
+    names = list(map(_name, entries))
+    words = [_WORD.search(f"{name.folder}/{name.stem}") for name in names]
+    by_stem, by_class, anywhere = defaultdict(list), {}, {}
+    for entry, name, word in zip(entries, names, words, strict=True):
+        if not word:
+            by_stem[entry.split, entry.label, name.stem].append(entry)
+            by_class[entry.label] = entry
+    mask_classes = {label for label in {e.label for e in entries} if _WORD.fullmatch(label.lower())}
+    if mask_classes:
+        pairs = zip(entries, names, strict=True)
+        anywhere = {name.stem: entry for entry, name in pairs if entry.label not in mask_classes}
+
+    for entry, name, word in zip(entries, names, words, strict=True):
+        stem, suffixed = name.stem, _SUFFIXED.fullmatch(name.stem)
+        own = _WORD.sub("", stem).strip("-_. ") if word else suffixed[1] if suffixed else stem
+        twins = by_stem.get((entry.split, entry.label, own), ())
+        if not twins:
+            twins = by_stem.get((entry.split, entry.label, stem), ())
+        twin = next((other for other in twins if other is not entry), None)
+        if entry.label in mask_classes and (photo := anywhere.get(own)):
+            yield entry.label.lower(), _Suspect(entry, photo, certain=False)
+        elif word and (photo := twin or by_class.get(entry.label)):
+            yield word[0], _Suspect(entry, photo, certain=twin is not None)
+        elif twin:
+            suffix = suffixed[2] if suffixed and (entry.split, entry.label, own) in by_stem else ""
+            yield f"{name.folder}/{suffix}.{name.extension}", _Suspect(entry, twin, certain=False)
+
+
+def _name(entry: Entry) -> _Name:
+    *folders, name = entry.path.lower().split("/")[1 + bool(entry.split) :]
+    stem, dot, extension = name.rpartition(".")
+    return _Name("/".join(folders), stem if dot else name, extension)
+
+
+def _is_mask(suspect: _Suspect) -> bool:
+    with suppress(InputError):
+        return _is_flat(suspect.mask) and (suspect.certain or not _is_flat(suspect.photo))
+    return False
+
+
+def _is_flat(entry: Entry) -> bool:
+    picture, _ = decode(entry.file, (), 0, channel=(1,))
+    grey = picture.convert("L")
+    counts = np.array(grey.histogram())
+    background, levels = counts.argmax(), np.flatnonzero(counts)
+    counts[background] = 0
+    if np.sort(counts)[-_LEVELS:].sum() >= _PLAIN * counts.sum():
+        return True
+    distance = np.abs(np.arange(len(counts)) - background) / np.ptp(levels)
+    return bool(counts[distance > 1 - _NEAR].sum() >= _TWO_TONE * counts[distance > _NEAR].sum())
