@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 #: A class's number shares 32 bits with a score while thresholds are sought.
 MOST_CLASSES = 2**16 - 1
 #: The intensity range is measured on at most so many training images, and pixels in all.
-_RANGE_IMAGES, _RANGE_PIXELS = 100, 2**25
+_RANGE_IMAGES, _RANGE_PIXELS = 256, 2**25
 
 
 @dataclass(frozen=True)
