@@ -173,6 +173,15 @@ def test_a_manifest_as_people_save_it_reads_like_the_clean_one(tmp_path, retypin
     assert summary(load_images(tmp_path / "other.csv")) == summary(load_images(clean))
 
 
+def test_labels_that_differ_only_in_spacing_are_one_class(tmp_path):
+    manifest = write_manifest(tmp_path)
+    text = manifest.read_text().replace(",class0,", ",Jo Doe,")
+    for slip in ("Jo\xa0Doe", "Jo  Doe", "Jo Doe\0"):
+        text = text.replace("Jo Doe,", f"{slip},", 1)
+    manifest.write_text(text, "utf-8")
+    assert load_images(manifest).label.tolist().count("Jo Doe") == 6
+
+
 def test_labels_stay_as_typed(tmp_path):
     manifest, labels = write_manifest(tmp_path), ["007", "1e3", "NA", "Zoë 李"]
     text = manifest.read_text()

@@ -6,7 +6,9 @@ import logging
 import math
 import os
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import product, starmap, zip_longest
 from pathlib import Path
 from typing import Any
@@ -61,7 +63,18 @@ def read_manifest(manifest: Path, *, labelled: bool = True) -> list[Entry]:
         raise InputError(f"{manifest} lists no images under its header.")
     if labelled:
         _check_unread(manifest, list(records.values()))
-    return entries
+    return _spaced_alike(entries)
+
+
+def _spaced_alike(entries: list[Entry]) -> list[Entry]:
+    """Give labels that differ only in their white space the commonest of their spellings."""
+    spellings: dict[tuple[str, ...], str] = {}
+    counts = Counter(entry.label for entry in entries)
+    usual = {
+        label: spellings.setdefault(tuple(label.split()), label)
+        for label in sorted(counts, key=lambda label: (-counts[label], label))
+    }
+    return [e if usual[e.label] == e.label else replace(e, label=usual[e.label]) for e in entries]
 
 
 def _records(manifest: Path, required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
@@ -129,6 +142,7 @@ def _column_names(row: Sequence[str]) -> list[str]:
 
 
 def _entry(cells: dict[str, str], root: Path, required: Sequence[str]) -> Entry:
+    cells = {column: cell.strip("\0") for column, cell in cells.items()}  # fixed-width padding
     for column in required:
         if not cells.get(column):
             raise ValueError(f"the {column} is empty")
