@@ -34,7 +34,25 @@ class Job:
 
 
 def resolve(source: str | Path, options: Mapping[str, Any]) -> Job:
-    """Combine the preset, a job file (if `source` is one) and `options`, the later winning."""
+    """Combine the preset, a job file (if `source` is one) and `options`, the later winning.
+
+    Parameters
+    ----------
+    source
+        A folder of classes, a CSV manifest or a TOML job file.
+    options
+        Settings by name, as values or as the text that was typed.
+
+    Returns
+    -------
+    Job
+        With checked settings and absolute paths.
+
+    Examples
+    --------
+    >>> resolve("photos", {"preset": "paper", "split-seed": "3"}).settings.width
+    30
+    """
     is_job_file = Path(source).suffix.lower() == ".toml"
     given: dict[str, Any] = _read_job_file(_local(source)) if is_job_file else {"source": source}
     given |= _by_name(options)

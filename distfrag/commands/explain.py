@@ -22,7 +22,28 @@ _PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 def write_explanation(
     model: Recogniser, origin: Place, image: Path, out: Path, *, overwrite: bool
 ) -> tuple[Explanation, Path, Path]:
-    """Explain an image by the model from `origin`. Also give the two files that are written."""
+    """Explain an image's label, as a picture and as JSON.
+
+    Parameters
+    ----------
+    model
+        A trained model.
+    origin
+        Where it was loaded from. If that is a run, its training images are shown whole.
+    image
+        The file to explain.
+    out
+        The picture's file, or the JSON's. The other goes beside it.
+    overwrite
+        Whether to replace those files. The image itself is never replaced.
+
+    Returns
+    -------
+    explanation : Explanation
+        What is drawn.
+    picture, text : Path
+        The two files.
+    """
     if out.suffix.lower() not in (*_PICTURES, ".json"):
         raise InputError(f"--out must end in one of {', '.join(_PICTURES)} or .json, unlike {out}.")
     picture = out.with_suffix(".png") if out.suffix.lower() == ".json" else out

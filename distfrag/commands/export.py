@@ -39,7 +39,22 @@ _SAME_IMAGE = 4
 
 
 def export(run: Place, out: Path, top: int) -> int:
-    """Export each class's first `top` distinctive fragments, and as many compact ones in all."""
+    """Export each class's first `top` distinctive fragments, and as many compact ones in all.
+
+    Parameters
+    ----------
+    run
+        A run that has a model.
+    out
+        A new or empty folder, for the pictures and `fragments.csv`.
+    top
+        Fragments of each family, for each class.
+
+    Returns
+    -------
+    int
+        The number of fragments written.
+    """
     store, record = existing(run)
     if not record.finished("fit"):
         raise InputError(f"The run in {run} has no model yet. Repeat its command to finish it.")

@@ -40,7 +40,24 @@ def entries_in(names: Iterable[str]) -> Iterator[Entry]:
 def predict(
     model: Recogniser, entries: Iterable[Entry], reject: float | None, workers: int | None
 ) -> Iterator[Batch]:
-    """Decode and recognise images, a little ahead of the caller."""
+    """Decode and recognise images, a little ahead of the caller.
+
+    Parameters
+    ----------
+    model
+        A trained model.
+    entries
+        The files, such as `entries_in` lists. They may come without end.
+    reject
+        The share of strangers to let through, or None to label every image.
+    workers
+        Threads; by default one a core.
+
+    Returns
+    -------
+    Iterator of Batch
+        In the order given. A file that cannot be used is among its batch's problems.
+    """
     model.check_reject(reject)
     framing = model.framing
 

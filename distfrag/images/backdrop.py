@@ -25,6 +25,18 @@ def find_object(picture: Image.Image) -> tuple[Image.Image, Box]:
 
     The square may reach outside the picture, where it is filled with the backdrop's colour. If
     nothing stands out, the whole picture is the object.
+
+    Parameters
+    ----------
+    picture
+        In mode `L` or `RGB`.
+
+    Returns
+    -------
+    square : Image
+        The object, with a margin.
+    box : Box
+        The square's place in the picture.
     """
     from scipy import ndimage
 

@@ -197,6 +197,14 @@ def test_a_truncated_jpeg_is_damaged(tmp_path):
         grey(file)
 
 
+@pytest.mark.parametrize("compression", [None, "tiff_lzw"])
+def test_a_truncated_tiff_is_damaged(tmp_path, compression):
+    file = save(tmp_path / "a.tif", PIXELS, compression=compression)
+    file.write_bytes(file.read_bytes()[:500])
+    with pytest.raises(BadImageError, match=r"damaged \(\w+ \w+"):
+        grey(file)
+
+
 def test_public_samples_agree_however_they_are_stored(data):
     for file in (data / "formats/pngsuite").glob("basi*.png"):
         pixels = grey(file)

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import shutil
 import zipfile
 
 import numpy as np
@@ -115,6 +116,14 @@ def test_photographs_of_masks_and_drawings_that_share_names_are_kept(tmp_path):
 def test_no_real_photograph_is_taken_for_a_mask(data):
     for name, count in (("orl", 400), ("cars/train", 1050)):
         assert len(read_folder(data / name)) == count
+
+
+def test_real_masks_are_told_from_their_photographs(data, tmp_path):
+    for masks in (data / "bottle/masks").iterdir():
+        shutil.copytree(data / "bottle/test" / masks.name, tmp_path / masks.name)
+        for mask in masks.iterdir():  # under no word for masks
+            shutil.copy(mask, tmp_path / masks.name)
+    assert [entry.file for entry in read_folder(tmp_path)] == sorted(tmp_path.glob("*/*.jpg"))
 
 
 @pytest.mark.parametrize("name", ["class1/why.png", "why/a.jpg", "class1/why.svg"])

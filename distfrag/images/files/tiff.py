@@ -38,6 +38,8 @@ def stored(stream: IO[bytes], channel: Channel) -> Stored:
     stream.seek(0)
     # Other files of an OME data set are images of their own.
     file = TiffFile(stream, is_ome=False, is_mmstack=False)
+    if not file.pages:
+        raise BadImageError("it is damaged (it has no page)")
     first: Any = file.pages.first
     pages: list[Any] = [
         page
