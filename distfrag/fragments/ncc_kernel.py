@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag.fragments.compiled import inlined, kernel, step
 from distfrag.fragments.lanes import (
     LANES,
     dot4,
@@ -32,6 +31,7 @@ from distfrag.fragments.lanes import (
     zeros,
 )
 from distfrag.fragments.templates import CENTRING, MID_GREY, Grid, Templates, stride
+from distfrag.host.compiled import inlined, kernel, step
 
 Shifts = tuple[int, ...]
 Vectors = NDArray[Any]

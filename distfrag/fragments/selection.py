@@ -12,8 +12,8 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import Columns
-from distfrag.fragments.compiled import inlined, kernel, step
 from distfrag.fragments.information import BIT, entropy, k_log_k, to_bits
+from distfrag.host.compiled import inlined, kernel, step
 
 #: With few images, a handful of fragments leaves nothing to gain. A round ends when the best
 #: gain falls under this share of H(C), and the next starts afresh on what is left of the pool.

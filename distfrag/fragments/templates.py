@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import STEP, Candidates
-from distfrag.fragments.compiled import inlined, kernel
+from distfrag.host.compiled import inlined, kernel
 
 #: Subtracting this from pixels keeps the sums of a 32 x 32 fragment within float32's 24 bits.
 MID_GREY = 128

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import Columns
-from distfrag.fragments.compiled import inlined, kernel, step
 from distfrag.fragments.information import k_log_k, to_bits
 from distfrag.fragments.templates import TOP_LEVEL
+from distfrag.host.compiled import inlined, kernel, step
 
 FAMILIES = ("distinctive", "compact")
 DISTINCTIVE, COMPACT = range(2)
