@@ -1,19 +1,20 @@
 """Compare image files or arrays, and write what differs."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from PIL import Image
 
-from distfrag.differences.compare import Differences, compare
+from distfrag.differences.compare import compare
 from distfrag.differences.inputs import to_planes, working_shape
+from distfrag.differences.marks import Differences
 from distfrag.errors import InputError, listed
-from distfrag.images.files.decode import decode, from_memory
+from distfrag.images.files.decode import common_range, decode, from_memory
 from distfrag.images.sources.folders import images_under
 from distfrag.images.working import ImageLike, is_one_image
 from distfrag.job import resolve_diff
@@ -31,14 +32,27 @@ class _Input:
     side: int
     picture: Image.Image  # reduced, if it was large
     shape: tuple[int, int]
+    read_whole: Callable[[], tuple[Image.Image, Any]]  # reads it again, unreduced
 
 
 def find_differences(a: Side, b: Side, **options: Any) -> Differences:
     """Find what tells the images `a` from the images `b`.
 
-    Each is a file, a folder, a Pillow image, an array, or a list of those. They may differ in
-    size, exposure and colour mode. `options` are the settings of `distfrag diff`.
+    Parameters
+    ----------
+    a, b
+        Each is a file, a folder, a Pillow image, an array, or a list of those. They may differ in
+        size, exposure and colour mode.
+    **options
+        The settings of `distfrag diff`.
 
+    Returns
+    -------
+    Differences
+        Whether they are `different` and, for each image, its `map`, `peak` and `groups`.
+
+    Examples
+    --------
     >>> from sklearn.datasets import load_sample_image
     >>> photo = load_sample_image("china.jpg")[:150, :200]
     >>> marked = photo.copy()
@@ -60,7 +74,7 @@ def write_differences(a: Side, b: Side, out: Path, options: dict[str, Any]) -> d
     inputs = _read(a, b, settings)
     found = _compare(inputs, settings)
     (out / "maps").mkdir(parents=True)
-    white = max(float(image.small_map.max()) for image in found.images)
+    white = max(image.strength for image in found.images)
     summary: dict[str, Any] = {
         "different": found.different,
         "sigma": found.sigma,
@@ -72,10 +86,7 @@ def write_differences(a: Side, b: Side, out: Path, options: dict[str, Any]) -> d
     }
     for index, (given, marks) in enumerate(zip(inputs, found.images, strict=True)):
         file = f"maps/{index:03}.png"
-        levels = np.rint(marks.small_map * (255 / (white or 1))).astype(np.uint8)
-        Image.fromarray(levels).resize(given.shape[::-1], Image.Resampling.BILINEAR).save(
-            out / file
-        )
+        marks.picture(white or 1).save(out / file)
         groups = [
             {
                 "count": len(group.weights),
@@ -91,7 +102,7 @@ def write_differences(a: Side, b: Side, out: Path, options: dict[str, Any]) -> d
                 "side": "AB"[given.side],
                 "map": file,
                 "peak": marks.peak,
-                "strength": float(marks.small_map.max()),
+                "strength": marks.strength,
                 "groups": groups,
             }
         )
@@ -108,29 +119,40 @@ def _compare(inputs: list[_Input], settings: DiffSettings) -> Differences:
         sides,
         shapes,
         settings,
+        lambda index: inputs[index].read_whole()[0],
     )
 
 
 def _read(a: Side, b: Side, settings: DiffSettings) -> list[_Input]:
+    sides = [list(_each(given)) for given in (a, b)]
+    for letter, images in zip("AB", sides, strict=True):
+        if not images:
+            raise InputError(f"There are no images in {letter}.")
+    # Deep images share one scale, or a warmer or dimmer one would come out like the others.
+    scale = common_range(sides[0] + sides[1], channel=settings.channel)
+    read = partial(_decoded, intensity_range=scale, channel=settings.channel)
     inputs, faults, enough = [], [], 2 * round(settings.pixels**0.5)
-    for side, given in enumerate((a, b)):
-        if not (images := list(_each(given))):
-            raise InputError(f"There are no images in {'AB'[side]}.")
+    for side, images in enumerate(sides):
         for index, image in enumerate(images):
             name = str(image) if isinstance(image, Path) else f"{'AB'[side]}[{index}]"
             try:
-                inputs.append(_Input(name, side, *_reduced(enough, image)))
+                picture, shape = read(image, enough)
             except InputError as error:
                 faults.append(f"{name}: {error}")
+            else:
+                inputs.append(_Input(name, side, picture, shape, partial(read, image, None)))
     if faults:
         raise InputError(listed("These images cannot be read:", faults))
     return inputs
 
 
-def _reduced(enough: int, image: Any) -> tuple[Image.Image, tuple[int, int]]:
-    """Read an image, small enough for many to fit in memory, and give its own shape."""
-    picture, box = decode(image, (), enough) if isinstance(image, Path) else from_memory(image, ())
-    if (shorter := min(picture.size)) > 2 * enough:
+def _decoded(image: Any, enough: int | None, **how: Any) -> tuple[Image.Image, tuple[int, int]]:
+    """Read an image and give its own shape. Keep `enough` pixels a side, or with None all."""
+    if isinstance(image, Path):
+        picture, box = decode(image, (), enough, **how)
+    else:
+        picture, box = from_memory(image, (), **how)
+    if enough and (shorter := min(picture.size)) > 2 * enough:
         width, height = (length * enough // shorter for length in picture.size)
         picture = picture.resize((width, height), Image.Resampling.BOX)
     return picture, (box[3], box[2])

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn import config_context
-from sklearn.svm import SVC
+
+from distfrag.differences.svm import fit_svm
+from distfrag.host.compiled import kernel
 
 Rows = NDArray[np.float32]  # (patch, value)
 
@@ -23,62 +24,72 @@ class Hyperplane:
     sigma: float
 
     def decision(self, patches: Rows) -> NDArray[np.float32]:
-        """Give Eq. 2, which is positive on the first side."""
-        kernel = _kernel(squared_distances(patches, self.support), self.sigma)
-        return np.asarray(kernel @ self.coefficients + self.intercept)
-
-
-@dataclass(frozen=True)
-class Verdicts:
-    """What is known of some patches of one side."""
-
-    weights: NDArray[np.float32]  # Eq. 3: distance from the hyperplane, or 0 on its wrong side
-    nearest: Rows  # the most similar patch on the other side
-
-
-def judge(hyperplane: Hyperplane, patches: Rows, side: int, opposite: Rows) -> Verdicts:
-    """Weigh any patches of a side, and match them among the `opposite` side's."""
-    nearest = opposite[squared_distances(patches, opposite).argmin(axis=1)]
-    return Verdicts(_weights(hyperplane.decision(patches), side), nearest)
-
-
-def _weights(decisions: NDArray[np.float32], side: int) -> NDArray[np.float32]:
-    return np.maximum(-decisions if side else decisions, 0, dtype=np.float32)
+        """Give Eq. 2 for each patch. It is positive on the first side."""
+        gram = _rbf(_squared_distances(patches, self.support), self.sigma)
+        return np.asarray(gram @ self.coefficients + self.intercept)
 
 
 def separate(
     first: Rows, second: Rows, sigma: float | None, penalty: float
-) -> tuple[Hyperplane, list[Verdicts]]:
-    """Train the SVM, on a kernel matrix that BLAS computes, which also judges its own patches."""
+) -> tuple[Hyperplane, NDArray[np.float32]]:
+    """Train the SVM on two sides' patches.
+
+    Parameters
+    ----------
+    first, second : (patch, value)
+        For float32 to be enough, values should lie around zero.
+    sigma
+        The width of the RBF, or None to take it from the distances between the patches.
+    penalty
+        The SVM's C.
+
+    Returns
+    -------
+    hyperplane
+    decisions : (patch,)
+        Eq. 2 for the patches of `first`, then those of `second`.
+    """
     patches = np.concatenate([first, second])
-    distances = squared_distances(patches, patches)
-    across = distances[: len(first), len(first) :]
-    nearest = (
-        second[across.argmin(axis=1)],
-        first[distances[len(first) :, : len(first)].argmin(axis=1)],
-    )
+    distances = _squared_distances(patches, patches)
     sigma = sigma or _SIGMA_SHARE * float(np.sqrt(np.median(distances[::7, 3::7]))) or 1.0
-    sides = np.repeat([1, -1], [len(first), len(second)])
-    kernel = _kernel(distances, sigma)
-    with config_context(assume_finite=True):
-        svm = SVC(C=penalty, kernel="precomputed", class_weight="balanced").fit(kernel, sides)
-    coefficients, intercept = np.zeros(len(patches), np.float32), float(svm.intercept_[0])
-    coefficients[svm.support_] = svm.dual_coef_[0]
-    decisions = np.split(kernel @ coefficients + intercept, [len(first)])
-    verdicts = [Verdicts(_weights(decisions[side], side), nearest[side]) for side in (0, 1)]
-    return Hyperplane(patches[svm.support_], coefficients[svm.support_], intercept, sigma), verdicts
+    gram = _rbf(distances, sigma)
+    np.fill_diagonal(gram, 1)
+    coefficients, intercept = fit_svm(gram, np.arange(len(patches)) < len(first), penalty)
+    support = coefficients != 0
+    hyperplane = Hyperplane(patches[support], coefficients[support], intercept, sigma)
+    return hyperplane, gram @ coefficients + intercept
 
 
-def squared_distances(some: Rows, others: Rows) -> NDArray[np.float32]:
-    """Give all squared distances. For float32 to be enough, values should lie around zero."""
+def patch_weights(decisions: NDArray[np.float32], side: int) -> NDArray[np.float32]:
+    """Give Eq. 3 for patches of side 0 or 1: their distance from the hyperplane, or 0 beyond it."""
+    return np.maximum(-decisions if side else decisions, 0, dtype=np.float32)
+
+
+def nearest(patches: Rows, others: Rows) -> NDArray[np.int64]:
+    """Give, for each of `patches`, the index of the most similar of `others`."""
+    closeness = patches @ others.T
+    closeness -= np.einsum("ij,ij->i", others, others) / 2
+    return np.asarray(closeness.argmax(axis=1))
+
+
+def _squared_distances(some: Rows, others: Rows) -> NDArray[np.float32]:
     distances = some @ others.T
-    distances *= -2
-    distances += np.einsum("ij,ij->i", some, some)[:, np.newaxis]
-    distances += np.einsum("ij,ij->i", others, others)
-    return np.asarray(np.maximum(distances, 0, out=distances))
+    _complete_squares(distances, *(np.einsum("ij,ij->i", rows, rows) for rows in (some, others)))
+    return distances
 
 
-def _kernel(distances: NDArray[np.float32], sigma: float) -> NDArray[np.float32]:
-    distances *= -1 / (2 * sigma**2)
+@kernel
+def _complete_squares(
+    products: NDArray[np.float32], row_norms: NDArray[np.float32], column_norms: NDArray[np.float32]
+) -> None:
+    for i in range(len(row_norms)):
+        row, norm = products[i], row_norms[i]
+        for j in range(len(row)):
+            row[j] = max(norm + column_norms[j] - (row[j] + row[j]), np.float32(0))
+
+
+def _rbf(distances: NDArray[np.float32], sigma: float) -> NDArray[np.float32]:
     # Smaller exponents would give denormal numbers, which are slow and count for nothing.
-    return np.asarray(np.exp(np.maximum(distances, -50, out=distances), out=distances))
+    np.minimum(distances, 100 * sigma**2, out=distances)
+    distances *= -1 / (2 * sigma**2)
+    return np.asarray(np.exp(distances, out=distances))

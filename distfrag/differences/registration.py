@@ -1,6 +1,7 @@
 """Bring one image into another's frame and exposure, so that their centres correspond."""
 
-from itertools import combinations
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,9 +9,10 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import fft, ndimage
 
-Plane = NDArray[np.float32]
-#: Takes `(x, y, 1)` in the fixed image to the same place in the moving one. Pixel edges are whole.
-Affine = NDArray[np.float64]
+from distfrag.differences.exposure import fit_exposure
+from distfrag.differences.retina import Planes
+from distfrag.differences.warping import Affine, Plane, warp, warp_cubic
+from distfrag.host.compiled import kernel
 
 #: The coarsest level of the pyramid is at least this many pixels on its shorter side; the finest
 #: is at most about so many.
@@ -19,114 +21,164 @@ _COARSEST, _FINEST = 20, 128
 _FARTHEST = 0.2
 #: How firmly rotation, scale and shear are held to none, where the images disagree anyway.
 _STIFFNESS = 0.1
-#: Exposure is fitted to so many values, which agree if they are within so many levels.
-_SAMPLE, _AGREEING, _MOST_GAIN = 5000, 10, 8
+#: With this share of an image clipped, the first registration is pulled aside, and is repeated.
 _MUCH_CLIPPED = 0.1
+#: A plain shift with this correlation of detail overrules the pyramid, if it does better.
+_CLEAR_MATCH = 0.6
+#: Gauss-Newton takes at most so many steps, and stops at one of under so many pixels.
 _STEPS, _SETTLED = 8, 0.02
 
 
 class Aligned(NamedTuple):
     """An image in another's frame and exposure, and the map that took it there."""
 
-    planes: NDArray[np.float32]  # (channel, y, x)
+    planes: Planes
     affine: Affine
 
 
-def align(fixed: NDArray[np.float32], moving: NDArray[np.float32]) -> Aligned:
-    """Register and expose by brightness. Where `moving` shows nothing, `fixed` fills in."""
+def align(fixed: Planes, moving: Planes) -> Aligned:
+    """Give `moving` the frame and exposure of `fixed`.
+
+    Parameters
+    ----------
+    fixed, moving : (channel, y, x)
+        Images of one shape, with levels from 0 to 255. They are registered by brightness.
+
+    Returns
+    -------
+    Aligned
+        Where `moving` shows nothing, or is clipped, `fixed` fills in.
+    """
     seen = fixed, moving
-    for _ in range(2):  # again if much is clipped, since that pulls the first attempt aside
+    for _ in range(2):
         affine = register(seen[0].mean(axis=0), seen[1].mean(axis=0))
-        moved = np.stack([warp(plane, affine, Image.Resampling.BICUBIC) for plane in moving])
-        gain, offset = exposure(fixed, moved)
-        # Outside the levels that both exposures can record, one image is clipped and says nothing.
-        recorded = max(offset, 0), min(255 * gain + offset, 255)
-        seen = fixed.clip(*recorded), (gain * moving + offset).clip(*recorded)
-        if (
-            max(np.mean(np.isin(image, np.array(recorded, np.float32))) for image in seen)
-            < _MUCH_CLIPPED
-        ):
+        moved = warp_cubic(moving, affine)
+        exposure = fit_exposure(fixed, moved)
+        seen, (low, high) = exposure.apply(fixed, moving), exposure.recorded
+        if max(np.mean((image <= low) | (image >= high)) for image in seen) < _MUCH_CLIPPED:
             break
-    moved = (gain * moved + offset).clip(*recorded) + (fixed - seen[0])
+    moved = exposure.apply(fixed, moved)[1] + (fixed - seen[0])
     return Aligned(np.where(np.isnan(moved), fixed, moved), affine)
 
 
 def register(fixed: Plane, moving: Plane) -> Affine:
-    """Find the affine map that best aligns two images of one shape, whatever their exposure."""
+    """Find the affine map that best aligns two planes of one shape, whatever their exposure."""
     factors = [2**n for n in range(6, -1, -1) if min(fixed.shape) // 2**n >= _COARSEST] or [1]
     factors = [f for f in factors if min(fixed.shape) // f <= _FINEST] or factors[:1]
     affine = np.eye(3)
     for factor in factors:
-        small = [_contrast(plane, factor) for plane in (fixed, moving)]
-        scale = np.diag([factor, factor, 1.0])
-        coarse = (
-            _best_shift(*small) if factor == factors[0] else np.linalg.inv(scale) @ affine @ scale
-        )
-        affine = scale @ _refine(small[0], small[1], coarse) @ np.linalg.inv(scale)
+        still, small = (_contrast(plane, factor) for plane in (fixed, moving))
+        coarse = _best_shift(still, small) if factor == factors[0] else scaled(affine, 1 / factor)
+        fine = _refine_plane(still, small, coarse)
+        affine = scaled(fine, factor)
+    # Reduced, lines of text or a grid all look alike, and the pyramid can be a line out.
+    if len(factors) > 1:
+        shift = _best_shift(still, small)
+        if _likeness(still, small, shift) > max(_likeness(still, small, fine), _CLEAR_MATCH):
+            return scaled(_refine_plane(still, small, shift), factors[-1])
     return affine
 
 
-def warp(
-    plane: Plane, affine: Affine, resample: Image.Resampling = Image.Resampling.BILINEAR
-) -> Plane:
-    """Read `plane` where the map sends each pixel. NaN marks places outside it."""
-    picture = Image.fromarray(plane)
-    return np.asarray(
-        picture.transform(
-            picture.size,
-            Image.Transform.AFFINE,
-            affine[:2].ravel().tolist(),
-            resample,
-            fillcolor=np.nan,
+def _refine_plane(fixed: Plane, moving: Plane, affine: Affine) -> Affine:
+    return refine(fixed[np.newaxis], [(0, 0)], fixed.shape, partial(warp, moving), affine)
+
+
+def _likeness(fixed: Plane, moving: Plane, affine: Affine) -> float:
+    """Correlate a plane with another under a map."""
+    moved = np.nan_to_num(warp(moving, affine))
+    return float(np.vdot(fixed, moved) / (np.linalg.norm(fixed) * np.linalg.norm(moved) + 1e-9))
+
+
+def scaled(affine: Affine, factors: Any) -> Affine:
+    """Give the same map for images that are larger by a factor, or by `(across, down)`."""
+    scale = np.append(np.broadcast_to(factors, 2), 1)
+    return np.asarray(affine * scale[:, np.newaxis] / scale)
+
+
+def refine(
+    windows: NDArray[np.float32],
+    corners: Any,
+    shape: tuple[int, ...],
+    read: Callable[[Affine], NDArray[np.float32]],
+    affine: Affine,
+    least_misfit: float = 0,
+) -> Affine:
+    """Improve a map by Gauss-Newton steps, in which pixels that disagree count for little.
+
+    Parameters
+    ----------
+    windows : (window, y, x)
+        Parts of the fixed image.
+    corners : (window, 2)
+        The left and top of each.
+    shape
+        The fixed image's height and width.
+    read
+        Gives the same windows from the moving image under a map, with NaN outside it.
+    affine
+        A map that is right to a pixel or two.
+    least_misfit
+        Residuals up to about this count fully, even where most pixels agree far better.
+    """
+    height, width = shape
+    radius = max(shape) / 2
+    centred = np.array([[1, 0, -width / 2], [0, 1, -height / 2], [0, 0, radius]]) / radius
+    left, top = np.transpose(corners)[..., np.newaxis, np.newaxis] + 0.5
+    x = ((left + np.arange(windows.shape[2]) - width / 2) / radius).astype(np.float32)
+    y = ((top + np.arange(windows.shape[1])[:, None] - height / 2) / radius).astype(np.float32)
+    dy, dx = np.gradient(windows, axis=(1, 2))
+    jacobian = np.stack([dx * x, dx * y, dx, dy * x, dy * y, dy]).reshape(6, -1)
+    linear, uncentred = np.array([1, 1, 0, 1, 1, 0]), np.linalg.inv(centred)
+    weighted, change = np.empty_like(jacobian), affine - np.eye(3)
+    for _ in range(_STEPS):
+        residual = (read(change + np.eye(3)) - windows).ravel()
+        typical = _weigh(jacobian, residual, float(least_misfit), weighted)
+        hold = _STIFFNESS * residual.size * typical**2 / radius * linear
+        step = np.linalg.solve(
+            weighted @ jacobian.T + np.diag(hold + 1e-3),
+            weighted @ residual + hold * (change @ uncentred)[:2].ravel(),
         )
-    )
+        change[:2] -= step.reshape(2, 3) @ centred
+        if np.abs(step).max() < _SETTLED:
+            break
+    return change + np.eye(3)
 
 
-def exposure(fixed: NDArray[np.float32], moved: NDArray[np.float32]) -> tuple[float, float]:
-    """Find the gain and offset that give `moved` the exposure of `fixed`, ignoring what differs."""
-    inside = np.flatnonzero(np.isfinite(moved))
-    a, b = (
-        planes.ravel()[inside[:: 1 + len(inside) // _SAMPLE]].astype(np.float64)
-        for planes in (fixed, moved)
-    )
-    if not len(a):
-        return 1, 0
-    # Start from the line, through two typical pairs of levels, with which most pixels agree.
-    bins = np.rint((b - b.min()) * 12 / (np.ptp(b) or 1))
-    typical = [(np.median(a[bins == n]), np.median(b[bins == n])) for n in np.unique(bins)]
-    lines = [(1.0, 0.0), (1.0, np.median(a - b))]
-    lines += [
-        (g, y - g * x)
-        for (y, x), (v, u) in combinations(typical, 2)
-        if 1 / _MOST_GAIN < (g := (v - y) / (u - x)) < _MOST_GAIN
-    ]
-    gain, offset = min(
-        lines,
-        key=lambda line: np.minimum(
-            np.abs(a - (line[0] * b + line[1]).clip(0, 255)), _AGREEING
-        ).sum(),
-    )
-    unclipped = (np.minimum(a, b) > 1) & (np.maximum(a, b) < 254)
-    for _ in range(3):
-        misfit = np.abs(a - gain * b - offset)
-        agree = unclipped & (misfit <= max(4 * np.median(misfit), 2))
-        if agree.sum() < 2 or min(a[agree].std(), b[agree].std()) < _AGREEING / 2:
-            break  # too plain to tell a gain from
-        gain = np.clip(a[agree].std() / b[agree].std(), 1 / _MOST_GAIN, _MOST_GAIN)
-        offset = a[agree].mean() - gain * b[agree].mean()
-    return float(gain), float(offset)
+@kernel
+def _weigh(
+    jacobian: NDArray[np.float32],
+    residual: NDArray[np.float32],
+    least: float,
+    weighted: NDArray[np.float32],
+) -> float:
+    """Apply Cauchy weights to the Jacobian, clear NaN residuals, and give the typical one."""
+    total, inside = 0.0, 0
+    for value in residual:
+        if not np.isnan(value):
+            total, inside = total + abs(value), inside + 1
+    typical = total / max(inside, 1) + 1e-3
+    weights, scale, one = weighted[-1], np.float32(0.5 / max(typical, least)), np.float32(1)
+    for i in range(len(residual)):
+        outside = np.isnan(residual[i])
+        residual[i] = np.float32(0) if outside else residual[i]
+        weights[i] = np.float32(0) if outside else one / (one + (residual[i] * scale) ** 2)
+    for row in range(len(jacobian)):  # the last row, which holds the weights, goes last
+        for i in range(len(residual)):
+            weighted[row, i] = jacobian[row, i] * weights[i]
+    return typical
 
 
 def _contrast(plane: Plane, factor: int) -> Any:
     """Reduce an image, and keep its detail at unit strength without its shading."""
-    small = np.asarray(Image.fromarray(plane).reduce(factor))
+    small = np.asarray(Image.fromarray(plane).reduce(factor)) if factor > 1 else plane
     detail = ndimage.gaussian_filter(small, 0.8, truncate=3) - ndimage.uniform_filter(small, 13)
     return detail / (np.abs(detail).mean() + 1e-3)
 
 
 def _best_shift(fixed: Plane, moving: Plane) -> Affine:
-    size = [2 * side for side in fixed.shape]
-    likeness = fft.irfft2(fft.rfft2(moving, size) * fft.rfft2(fixed, size).conj(), size)
+    size = [fft.next_fast_len(side + int(_FARTHEST * side), real=True) for side in fixed.shape]
+    spectra = fft.rfft2(np.stack([moving, fixed]), size)
+    likeness = fft.irfft2(spectra[0] * spectra[1].conj(), size)
     # From no shift outwards, so that featureless images stay put.
     ys, xs = (
         np.array(sorted(range(-int(_FARTHEST * side), int(_FARTHEST * side) + 1), key=abs))
@@ -134,30 +186,3 @@ def _best_shift(fixed: Plane, moving: Plane) -> Affine:
     )
     y, x = np.unravel_index(likeness[np.ix_(ys, xs)].argmax(), (len(ys), len(xs)))
     return np.array([[1.0, 0, xs[x]], [0, 1, ys[y]], [0, 0, 1]])
-
-
-def _refine(fixed: Plane, moving: Plane, affine: Affine) -> Affine:
-    """Take Gauss-Newton steps, in which pixels that disagree count for little."""
-    height, width = fixed.shape
-    radius = max(height, width) / 2
-    centred = np.array([[1, 0, -width / 2], [0, 1, -height / 2], [0, 0, radius]]) / radius
-    y, x = np.mgrid[:height, :width].reshape(2, -1) + 0.5
-    place = centred @ np.stack([x, y, np.ones_like(x)])
-    dy, dx = (slope.ravel() for slope in np.gradient(fixed))
-    jacobian = np.concatenate([dx * place, dy * place]).astype(np.float32)
-    linear = np.array([1, 1, 0, 1, 1, 0])
-    for _ in range(_STEPS):
-        residual = (warp(moving, affine) - fixed).ravel()
-        inside = np.isfinite(residual)
-        residual = np.where(inside, residual, 0)
-        typical = np.abs(residual).sum() / max(inside.sum(), 1) + 1e-3
-        weighted = jacobian * (inside / (1 + (residual / (2 * typical)) ** 2))
-        hold = _STIFFNESS * linear * residual.size * typical**2 / radius
-        stretch = ((affine - np.eye(3)) @ np.linalg.inv(centred))[:2].ravel()
-        step = np.linalg.solve(
-            weighted @ jacobian.T + np.diag(hold + 1e-3), weighted @ residual + hold * stretch
-        )
-        affine = affine - np.vstack([step.reshape(2, 3) @ centred, np.zeros(3)])
-        if np.abs(step).max() < _SETTLED:
-            break
-    return affine

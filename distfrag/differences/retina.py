@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import sparse
+
+from distfrag.host.compiled import kernel
 
 Planes = NDArray[np.float32]  # (channel, y, x)
 Centres = NDArray[np.int64]  # (patch, 2): row and column
@@ -76,27 +77,57 @@ class Retina:
         return sparse.csr_array(entries, shape=(len(counts), side * side)).astype(np.float32)
 
     def sample(self, planes: Planes, centres: Centres) -> Patches:
-        """Take patches. Beyond its edges, an image goes on as its edge pixels do."""
-        side = 2 * self.reach + 1
+        """Take a patch of `planes[channel, y, x]` around each of `centres`.
+
+        Beyond its edges, an image goes on as its edge pixels do.
+        """
         padded = np.pad(planes, ((0, 0), (self.reach,) * 2, (self.reach,) * 2), mode="edge")
-        around = sliding_window_view(padded, (side, side), axis=(1, 2)).transpose(1, 2, 0, 3, 4)
         patches = np.empty((len(centres), len(planes), len(self.fields)), np.float32)
-        for rows in _batches(len(centres)):
-            values = self.matrix @ around[*centres[rows].T].reshape(-1, side * side).T
-            patches[rows] = values.T.reshape(patches[rows].shape)
+        for channel, plane in enumerate(padded):
+            for rows in _batches(len(centres)):
+                corners = centres[rows, 0] * plane.shape[1] + centres[rows, 1]
+                around = np.empty((self.matrix.shape[1], len(corners)), np.float32)
+                _gather(plane.ravel(), self._offsets(plane), corners, around)
+                patches[rows, channel] = (self.matrix @ around).T
         return patches
 
     def spread(
         self, values: NDArray[np.float32], centres: Centres, shape: tuple[int, ...]
     ) -> NDArray[np.float32]:
         """Carry `(patch, field)` values back to pixels: the transpose of sampling one plane."""
-        side = 2 * self.reach + 1
-        plane = np.zeros((shape[0] + side - 1, shape[1] + side - 1), np.float32)
+        plane = np.zeros((shape[0] + 2 * self.reach, shape[1] + 2 * self.reach), np.float32)
         for rows in _batches(len(centres)):
-            around = np.ascontiguousarray(values[rows] @ self.matrix).reshape(-1, side, side)
-            for (y, x), piece in zip(centres[rows].tolist(), around, strict=True):
-                plane[y : y + side, x : x + side] += piece
+            corners = centres[rows, 0] * plane.shape[1] + centres[rows, 1]
+            _scatter(plane.ravel(), self._offsets(plane), corners, self._transpose @ values[rows].T)
         return plane[self.reach : -self.reach, self.reach : -self.reach]
+
+    def compress(self, patches: Patches) -> NDArray[np.float32]:
+        """Give patches as shorter rows, with the same distances between them.
+
+        The inner rings have far more fields than the pixels under them, so their values lie in a
+        small subspace. Nothing is lost by giving them in its orthonormal basis.
+        """
+        inner = len(self._inner_basis)
+        fields = patches.reshape(-1, len(self.fields))
+        parts = fields[:, :inner] @ self._inner_basis, fields[:, inner:]
+        return np.concatenate(parts, axis=1).reshape(len(patches), -1)
+
+    @cached_property
+    def _inner_basis(self) -> NDArray[np.float32]:
+        """`(field, dimension)`, for as many inner fields as saves most dimensions."""
+        ends = range(self.fields_per_ring, len(self.fields) + 1, self.fields_per_ring)
+        pixels = {end: np.unique(self.matrix.indices[: self.matrix.indptr[end]]) for end in ends}
+        inner = max(ends, key=lambda end: end - len(pixels[end]))
+        return np.asarray(np.linalg.qr(self.matrix[:inner][:, pixels[inner]].toarray())[0])
+
+    @cached_property
+    def _transpose(self) -> sparse.csr_array:
+        return self.matrix.T.tocsr()
+
+    def _offsets(self, padded: NDArray[np.float32]) -> NDArray[np.int64]:
+        """Say how far each pixel of a centre's surroundings lies from the first, in memory."""
+        steps = np.arange(2 * self.reach + 1)
+        return np.ravel(steps[:, np.newaxis] * padded.shape[1] + steps)
 
     def draw(self, patch: NDArray[np.float32]) -> NDArray[np.float32]:
         """Show one plane of a patch as the retina sees it. Beyond the last ring it is NaN."""
@@ -115,8 +146,32 @@ class Retina:
 
 
 def _batches(count: int) -> list[slice]:
-    """Take centres a few at a time, so that their surroundings are transposed within the cache."""
-    return [slice(start, start + 40) for start in range(0, count, 40)]
+    """Take centres a few at a time, so that their surroundings stay within the cache."""
+    return [slice(start, start + 64) for start in range(0, count, 64)]
+
+
+@kernel
+def _gather(
+    plane: NDArray[np.float32],
+    offsets: NDArray[np.int64],
+    corners: NDArray[np.int64],
+    around: NDArray[np.float32],
+) -> None:
+    for pixel in range(len(offsets)):
+        for patch in range(len(corners)):
+            around[pixel, patch] = plane[np.uintp(corners[patch] + offsets[pixel])]
+
+
+@kernel
+def _scatter(
+    plane: NDArray[np.float32],
+    offsets: NDArray[np.int64],
+    corners: NDArray[np.int64],
+    around: NDArray[np.float32],
+) -> None:
+    for pixel in range(len(offsets)):
+        for patch in range(len(corners)):
+            plane[np.uintp(corners[patch] + offsets[pixel])] += around[pixel, patch]
 
 
 def scattered_centres(shape: tuple[int, ...], count: int, random: np.random.Generator) -> Centres:

@@ -8,9 +8,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
+from numpy.typing import NDArray
 from PIL import Image
+from scipy.ndimage import maximum_filter
 
-from distfrag.differences.compare import Differences, Marks
+from distfrag.differences.marks import Differences, Marks
+from distfrag.differences.residuals import max_pooled
 from distfrag.report.text import drawable, fonts_for
 
 #: Images drawn from each side. The JSON and the maps cover all.
@@ -37,7 +40,7 @@ def draw(
     sides = [[i for i, marks in enumerate(found.images) if marks.side == side] for side in (0, 1)]
     shown, families = [index for side in sides for index in side[:_SHOWN]], fonts_for(names)
     aspect = float(np.clip(pictures[0].height / pictures[0].width, 0.6, 1.5))
-    white = max(_FAINT, *(float(marks.small_map.max()) for marks in found.images))
+    white = max(_FAINT, *(marks.strength for marks in found.images))
     with mpl.rc_context({"font.family": families, "font.size": 10, "text.parse_math": False}):
         figure = Figure(
             figsize=(12, 0.5 + len(shown) * max(0.5 + 2.7 * aspect, 3)), layout="constrained"
@@ -56,7 +59,7 @@ def draw(
                 plain, pictures[index], marks, f"{'AB'[marks.side]}: {drawable(name, families, 27)}"
             )
             _show(heat, pictures[index].convert("L"), marks, "Difference map")
-            share = marks.small_map / white
+            share = _visible_map(marks) / white
             heat.imshow(
                 share,
                 cmap="inferno",
@@ -73,6 +76,16 @@ def draw(
             )
             _groups(figure, grid[row, 3], places, marks)
         figure.savefig(file, dpi=100)
+
+
+def _visible_map(marks: Marks) -> NDArray[np.float32]:
+    """Give the map at the working size, with marks that would be specks there made larger."""
+    if marks.residual is None:
+        return marks.small_map
+    pooled = max_pooled(marks.residual, marks.small_map.shape)
+    return np.asarray(
+        np.maximum(marks.small_map, maximum_filter(pooled, 1 + max(pooled.shape) // 70))
+    )
 
 
 def _show(axes: Axes, picture: Image.Image, marks: Marks, title: str) -> None:

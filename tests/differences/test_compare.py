@@ -1,7 +1,10 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from scipy import ndimage
 from sklearn.datasets import load_sample_image
@@ -213,3 +216,27 @@ def test_by_default_the_most_alike_classes_are_compared(tmp_path):
             )
     maps = distfrag.run(tmp_path / "in", tmp_path / "run", **QUICK_DEFAULT)["differences"]["maps"]
     assert {one["label"] for one in maps} == {"b", "d"}
+
+
+@pytest.mark.slow
+def test_comparing_does_not_import_scikit_learn():
+    program = "import sys, distfrag.differences.compare; sys.exit('sklearn' in sys.modules)"
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_deep_images_are_compared_on_one_scale():
+    thermal = 30000 + 2 * CLEAN.astype(np.uint16)
+    hot = thermal + np.uint16(600) * (MARKED == 0)
+    found = find_differences(hot, thermal, align=False, **FEW)
+    assert distance(found.images[0].peak) <= 3
+    # On a scale of its own, each image would differ from the other everywhere.
+    assert found.maps[0][distance(np.dstack(np.indices(CLEAN.shape)[::-1])).T > 35].max() < 1
+    assert find_differences(thermal, thermal + 100, align=False, **FEW).different
+
+
+def test_the_channel_setting_chooses_the_page_to_compare(tmp_path):
+    files = tmp_path / "a.tif", tmp_path / "b.tif"
+    for file, second in zip(files, (MARKED, CLEAN), strict=True):
+        tifffile.imwrite(file, np.stack([CLEAN, second]), imagej=True, metadata={"axes": "CYX"})
+    assert not find_differences(*files, channel=1).different
+    assert distance(find_differences(*files, channel=2, **FEW).images[0].peak) <= 3

@@ -5,9 +5,10 @@ from scipy.spatial.distance import cdist
 from sklearn.svm import SVC
 
 from distfrag.differences.groups import group_patches
-from distfrag.differences.ranking import judge, separate
+from distfrag.differences.ranking import nearest, patch_weights, separate
 from distfrag.differences.registration import align
 from distfrag.differences.retina import Retina, scattered_centres
+from distfrag.differences.warping import warp, warp_cubic
 from tests import naive
 from tests.sample import texture
 
@@ -44,24 +45,47 @@ def test_scattered_centres_leave_no_wide_gap():
     assert ndimage.distance_transform_edt(gaps)[8:-8, 8:-8].max() < 8
 
 
+@pytest.mark.parametrize("retina", [Retina(), Retina(innermost=0.1), Retina(2, 8, innermost=9)])
+def test_compressed_patches_keep_their_distances(retina):
+    centres = scattered_centres(IMAGE.shape, 70, np.random.default_rng(0))
+    patches = retina.sample(np.stack([IMAGE, IMAGE[::-1]]) - 128, centres)
+    rows, flat = retina.compress(patches), patches.reshape(70, -1)
+    np.testing.assert_allclose(cdist(rows, rows), cdist(flat, flat), rtol=1e-4)
+    assert rows.shape[1] <= flat.shape[1] * (0.6 if retina.rings > 2 else 1)
+
+
+@pytest.mark.parametrize(("size", "penalty"), [(80, 1e-3), (80, 1), (80, 10), (25, 1), (25, 10)])
 @pytest.mark.parametrize("sigma", [400, None])
-def test_decision_values_and_weights_equal_a_plain_svc(sigma):
+def test_decision_values_and_weights_equal_a_plain_svc(sigma, size, penalty):
     random = np.random.default_rng(0)
     first, second, new = (
         random.normal(mean, 40, (80, 50)).astype(np.float32) for mean in (0, 6, 3)
     )
-    hyperplane, verdicts = separate(first, second, sigma, 10)
-    plain = SVC(C=10, gamma=1 / (2 * hyperplane.sigma**2)).fit(
-        np.vstack([first, second]), [1] * 80 + [-1] * 80
+    second = np.vstack([second[: size - 5], first[:5]])  # some patches are on both sides
+    hyperplane, decisions = separate(first, second, sigma, penalty)
+    plain = SVC(C=penalty, gamma=1 / (2 * hyperplane.sigma**2), class_weight="balanced").fit(
+        np.vstack([first, second]), [1] * 80 + [-1] * size
     )
     np.testing.assert_allclose(hyperplane.decision(new), plain.decision_function(new), atol=3e-3)
     for side, (own, opposite) in enumerate([(first, second), (second, first)]):
-        for verdict in (verdicts[side], judge(hyperplane, own, side, opposite)):
-            weights = abs(plain.decision_function(own)) * (plain.predict(own) == (1, -1)[side])
-            np.testing.assert_allclose(verdict.weights, weights, atol=3e-3)
-            np.testing.assert_array_equal(
-                verdict.nearest, opposite[cdist(own, opposite).argmin(axis=1)]
-            )
+        weights = abs(plain.decision_function(own)) * (plain.predict(own) == (1, -1)[side])
+        found = patch_weights(np.split(decisions, [80])[side], side)
+        np.testing.assert_allclose(found, weights, atol=3e-3)
+        np.testing.assert_array_equal(nearest(own, opposite), cdist(own, opposite).argmin(axis=1))
+
+
+def test_warps_reproduce_the_polynomials_of_their_order():
+    affine = np.array([[1.02, 0.05, 3.3], [-0.04, 0.97, -2.6], [0, 0, 1]])
+    y, x = np.indices((30, 40)) + 0.5
+    to_x, to_y, _ = np.tensordot(affine, [x, y, np.ones_like(x)], 1)
+    outside = (to_x < 0) | (to_x >= 40) | (to_y < 0) | (to_y >= 30)
+    interior = (to_x > 2) & (to_x < 38) & (to_y > 2) & (to_y < 28)
+    for warped, expected in [
+        (warp(x * y, affine), to_x * to_y),
+        (warp_cubic((x * x - y * y)[None], affine)[0], to_x * to_x - to_y * to_y),
+    ]:
+        np.testing.assert_array_equal(np.isnan(warped), outside)
+        np.testing.assert_allclose(warped[interior], expected[interior], atol=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -1,0 +1,88 @@
+"""The result of a comparison."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageChops
+from scipy import sparse
+
+
+@dataclass(frozen=True)
+class Group:
+    """Similar patches among an image's heaviest. The first is their representative."""
+
+    locations: NDArray[np.float64]  # (patch, 2): x and y in the image's own pixels
+    weights: NDArray[np.float32]  # Eq. 3
+    look: NDArray[np.float32]  # the representative's brightness; NaN beyond the retina
+
+
+@dataclass(frozen=True)
+class Marks:
+    """What sets one image apart from the other side."""
+
+    side: int
+    shape: tuple[int, ...]  # of the image as it was given
+    small_map: NDArray[np.float32]  # in the image's own frame, at the working size
+    groups: list[Group]  # the one with the heaviest patch first
+    radius: float  # of a patch, in the image's own pixels
+    residual: sparse.csr_array | None = None  # against its near-copies, if it differs from them
+
+    @cached_property
+    def map(self) -> NDArray[np.float32]:
+        """The difference at each pixel of the image, in grey levels."""
+        enlarged = np.array(_resized(self.small_map, self.shape))
+        if self.residual is not None:
+            marks = np.asarray(_resized(self.residual.toarray(), self.shape))
+            np.maximum(enlarged, marks, out=enlarged)
+        return enlarged
+
+    def picture(self, white: float) -> Image.Image:
+        """Draw `map` in 8 bits, with a difference of `white` grey levels as 255."""
+        levels = np.rint(self.small_map * (255 / white)).clip(max=255).astype(np.uint8)
+        if self.residual is None:
+            return _resized(levels, self.shape)
+        marks = _resized(self.residual.toarray(), self.shape).point(lambda v: v * 255 / white)
+        return ImageChops.lighter(_resized(levels, self.shape), marks)
+
+    @property
+    def strength(self) -> float:
+        """The map's highest value."""
+        parts = [self.small_map] if self.residual is None else [self.small_map, self.residual]
+        return max(float(part.max()) for part in parts)
+
+    @property
+    def peak(self) -> tuple[int, int] | None:
+        """The `(x, y)` where the map is highest, or None if it is blank."""
+        if not self.strength:
+            return None
+        found = self.small_map
+        if self.residual is not None and self.residual.max() >= found.max():
+            found = self.residual
+        y, x = np.unravel_index(found.argmax(), found.shape)
+        across, down = (np.array([x, y]) + 0.5) * self.shape[::-1] / found.shape[::-1]
+        return int(across), int(down)
+
+
+@dataclass(frozen=True)
+class Differences:
+    """The marks of each image: the first side's, then the second's."""
+
+    images: list[Marks]
+    sigma: float | None  # None if there is no difference
+    colour: bool  # whether colour was compared
+
+    @property
+    def different(self) -> bool:
+        """Whether anything differs beyond position, size, exposure and noise."""
+        return self.sigma is not None
+
+    @property
+    def maps(self) -> list[NDArray[np.float32]]:
+        """One difference map an image, in that image's shape."""
+        return [image.map for image in self.images]
+
+
+def _resized(plane: NDArray[np.generic], shape: tuple[int, ...]) -> Image.Image:
+    return Image.fromarray(plane).resize((shape[1], shape[0]), Image.Resampling.BILINEAR)

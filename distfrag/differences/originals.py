@@ -1,0 +1,183 @@
+"""Register and compare two large pictures, a window at a time."""
+
+import itertools
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage, sparse
+
+from distfrag.differences.exposure import Exposure, fit_exposure
+from distfrag.differences.registration import refine, scaled
+from distfrag.differences.residuals import REACH, residual
+from distfrag.differences.retina import Planes
+from distfrag.differences.warping import Affine, warp_cubic
+
+Box = tuple[int, int, int, int]  # left, top, right, bottom
+
+#: The map is refined on so many windows each way, of this side in pixels.
+_WINDOWS, _WINDOW = 5, 40
+#: Each level of refinement has this many times the resolution of the last.
+_ZOOM = 3
+#: On plain backgrounds the few edges disagree most, yet only they can correct the map. So misfits
+#: up to this share of the contrast are no outliers.
+_MISFIT_SHARE = 0.2
+#: A map that is within so many pixels of a whole shift is one, and needs no interpolation.
+_WHOLE = 0.05
+#: A map or exposure whose misfit is within this factor of the least is as good.
+_AS_GOOD = 1.1
+#: Interpolation reads so many pixels each way, which at a moved image's edge may be filling.
+_BORDER = 2
+#: Pictures are compared in squares of this side, whose arrays stay within the cache.
+_TILE = 320
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two pictures of one size and mode, and what takes `moving` to `fixed`."""
+
+    fixed: Image.Image
+    moving: Image.Image
+    affine: Affine = field(default_factory=lambda: np.eye(3))
+    exposure: Exposure = field(default_factory=Exposure)
+    resized: bool = False
+
+    @classmethod
+    def of_one_size(cls, fixed: Image.Image, moving: Image.Image) -> Self:
+        """Pair two pictures at the highest resolution that both have."""
+        size = min(fixed.width, moving.width), min(fixed.height, moving.height)
+        one, other = (
+            picture if picture.size == size else picture.resize(size, Image.Resampling.LANCZOS)
+            for picture in (fixed, moving)
+        )
+        return cls(one, other, resized=fixed.size != moving.size)
+
+    def registered(self, working: Planes, affine: Affine, exposure: Exposure) -> Self:
+        """Refine the map and exposure that were found for `working`, a small copy of `fixed`."""
+        enlargement = np.divide(self.fixed.size, working.shape[:0:-1])
+        pair = replace(self, affine=scaled(affine, enlargement), exposure=exposure)
+        places = _detailed_places(working.mean(axis=0))
+        for level in range(int(math.log(max(enlargement.min(), 1), _ZOOM)), 0, -1):
+            factor = _ZOOM**level
+            fixed, moving = self.fixed.reduce(factor), self.moving.reduce(factor)
+            small = Pair(fixed, moving, scaled(pair.affine, 1 / factor), exposure)
+            pair = replace(pair, affine=scaled(small._refined(places).affine, factor))
+        pair = pair._refined(places)
+        whole = _whole_shift(pair.affine)
+        corners = np.array(list(itertools.product(*((0, side) for side in self.fixed.size), [1])))
+        is_whole = np.abs(corners @ (pair.affine - whole).T).max() < _WHOLE
+        return replace(pair, affine=whole) if is_whole else pair
+
+    def residual(self) -> sparse.csr_array:
+        """Give `residual` for the whole of `fixed`, in whole grey levels."""
+        (width, height), bands = self.fixed.size, []
+        # Halfway between the two exposures, so that a low gain cannot flatten a mark.
+        scale = np.float32(self.exposure.gain**-0.5)
+        resampled = self.resized or not np.array_equal(self.affine, _whole_shift(self.affine))
+        for top, bottom in _spans(height):
+            band = np.zeros((bottom - top, width), np.uint8)
+            for left, right in _spans(width):
+                x, y = max(left - REACH, 0), max(top - REACH, 0)
+                box = x, y, min(right + REACH, width), min(bottom + REACH, height)
+                one, other = self.exposure.apply(
+                    _planes(self.fixed.crop(box)), self._moved(box, self.affine)
+                )
+                np.copyto(other, one, where=np.isnan(other))
+                found = residual(one * scale, other * scale, resampled=resampled)
+                found = found[top - y : bottom - y, left - x : right - x]
+                band[:, left:right] = np.rint(found).clip(max=255)
+            bands.append(sparse.csr_array(band if band.any() else band.shape, dtype=np.uint8))
+        return sparse.vstack(bands, format="csr")
+
+    def _refined(self, places: Any) -> Self:
+        """Fit the map, and then the exposure, to windows around `(x, y)` shares of the frame."""
+        size = np.array(self.fixed.size)
+        window = np.minimum(size, _WINDOW)
+        corners = np.unique((places * size - window / 2).clip(0, size - window).astype(int), axis=0)
+        boxes = [tuple(box) for box in np.hstack([corners, corners + window]).tolist()]
+        fixed = np.stack([_planes(self.fixed.crop(box)) for box in boxes])
+
+        def moved(affine: Affine) -> Any:
+            return np.stack([self._moved(box, affine) for box in boxes])
+
+        def brightness(windows: Any) -> Any:
+            return _smoothed(windows.mean(axis=1))
+
+        def read(affine: Affine) -> Any:
+            return brightness(self.exposure.apply(fixed, moved(affine))[1])
+
+        still, shape = brightness(fixed.clip(*self.exposure.recorded)), self.fixed.size[::-1]
+        affine = refine(still, corners, shape, read, self.affine, _MISFIT_SHARE * fixed.std())
+        if np.array_equal(self.affine, np.eye(3)):  # which a mark on a plain image pulls aside
+            before, after = (np.square(read(each) - still) for each in (self.affine, affine))
+            seen = np.isfinite(after)
+            affine = affine if _AS_GOOD * after[seen].sum() < before[seen].sum() else self.affine
+        # Blurred black and white fit a higher gain as well, so a change must be clearly better.
+        windows = _smoothed(fixed), _smoothed(moved(affine))
+        lines = Exposure(), self.exposure, fit_exposure(*windows)
+        misfits = [np.nansum(np.abs(np.subtract(*line.apply(*windows)))) for line in lines]
+        exposure = lines[np.argmax(np.less_equal(misfits, _AS_GOOD * min(misfits)))]
+        return replace(self, affine=affine, exposure=exposure)
+
+    def _moved(self, box: Box, affine: Affine) -> Planes:
+        """Read a box of the fixed frame from `moving`, with NaN where that shows nothing."""
+        left, top, right, bottom = box
+        if np.array_equal(affine, _whole_shift(affine)):
+            x0, y0 = affine[:2, 2].tolist()
+            part = self.moving.crop((left + x0, top + y0, right + x0, bottom + y0))
+            planes = _planes(part)
+            if x0 == y0 == 0:
+                return planes
+        else:
+            corners = affine[:2] @ [[left, left, right, right], [top, bottom, top, bottom], [1] * 4]
+            start = (corners.min(axis=1) - _BORDER).clip(0, np.subtract(self.moving.size, 1))
+            start = start.astype(int)
+            stop = (corners.max(axis=1) + _BORDER + 1).clip(start + 1, self.moving.size).astype(int)
+            local = affine.copy()
+            local[:2, 2] = corners[:, 0] - start
+            part = self.moving.crop((*start.tolist(), *stop.tolist()))
+            planes = warp_cubic(_planes(part), local, (bottom - top, right - left))
+        if not self._is_seen(affine, np.array([left, right]), np.array([top, bottom])).all():
+            seen = self._is_seen(affine, np.arange(left, right) + 0.5, np.arange(top, bottom) + 0.5)
+            planes[:, ~seen] = np.nan
+        return planes
+
+    def _is_seen(self, affine: Affine, xs: Any, ys: Any) -> Any:
+        """Say which places of a grid lie well inside both pictures."""
+        border = min(_BORDER, min(self.fixed.size) // 16)
+        seen = np.ones((len(ys), len(xs)), bool)
+        for row, length in zip([*np.eye(2, 3), *affine[:2]], 2 * self.fixed.size, strict=True):
+            at = np.add.outer(row[1] * ys + row[2], row[0] * xs)
+            seen &= (at >= border) & (at <= length - border)
+        return seen
+
+
+def _whole_shift(affine: Affine) -> Affine:
+    return np.column_stack([np.eye(3, 2), np.rint(affine[:, 2])])
+
+
+def _spans(length: int) -> Iterable[tuple[int, int]]:
+    """Cut a length evenly into tiles, which start on JPEG's blocks."""
+    side = 16 * math.ceil(length / math.ceil(length / _TILE) / 16)
+    return itertools.pairwise([*range(0, length, side), length])
+
+
+def _planes(picture: Image.Image) -> Planes:
+    return np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1).astype(np.float32, order="C")
+
+
+def _smoothed(windows: Any) -> Any:
+    return ndimage.gaussian_filter(windows, 1, truncate=2, axes=(-2, -1))
+
+
+def _detailed_places(plane: Any) -> Any:
+    """Find the steepest place in each cell of a grid, as `(x, y)` shares of the frame."""
+    slope, places = np.hypot(*np.gradient(plane)), []
+    cells = (np.array_split(np.arange(side), _WINDOWS) for side in plane.shape)
+    for rows, columns in itertools.product(*cells):
+        y, x = np.unravel_index(slope[np.ix_(rows, columns)].argmax(), (len(rows), len(columns)))
+        places.append((columns[x] + 0.5, rows[y] + 0.5))
+    return np.divide(places, plane.shape[::-1])
