@@ -11,7 +11,7 @@ from rich.filesize import decimal
 
 from distfrag.errors import listed
 from distfrag.evaluation.borders import border_warning
-from distfrag.evaluation.copies import copy_warning
+from distfrag.evaluation.leaks import copy_warning
 from distfrag.job import Job, inside
 from distfrag.store.tables import csv_text
 

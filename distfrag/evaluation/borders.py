@@ -1,8 +1,10 @@
 """Whether borders alone give the class away, as when each class has its own backdrop."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +16,9 @@ _DEPTH, _STRETCHES = 1 / 32, 3
 #: Borders give the class away if they close this share of the gap from guessing to perfection,
 #: and guessing would do as well with at most this probability.
 _TELLING, _LUCK = 0.7, 0.07
-_BATCH = 256
+#: The check knows about so many images, but at least so many a class, and is asked about so many.
+_KNOWN, _LEAST_A_CLASS, _ASKED = 4000, 4, 2000
+_BATCH = 128
 
 
 @dataclass(frozen=True)
@@ -41,13 +45,44 @@ def border_features(pixels: NDArray[np.uint8], channels: Sequence[str]) -> NDArr
     return np.stack(features, axis=1, dtype=np.float32)
 
 
+def border_samples(
+    labels: NDArray[np.integer], known: NDArray[np.int64], asked: NDArray[np.int64]
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Thin out the images for `check_borders`, which compares each one asked with all known."""
+    classes = len(np.unique(labels[known]))
+    known = _evenly(known, labels, max(_LEAST_A_CLASS, _KNOWN // classes))
+    asked = _evenly(asked, labels, max(1, _ASKED // classes))
+    return known, asked[:: math.ceil(len(asked) / _ASKED)]
+
+
+def _evenly(images: NDArray[np.int64], labels: NDArray[np.integer], most: int) -> NDArray[np.int64]:
+    """Keep `most` images of each class, at even steps."""
+    images = images[np.argsort(labels[images], kind="stable")]
+    _, starts, sizes = np.unique(labels[images], return_index=True, return_counts=True)
+    places = np.arange(len(images)) - starts.repeat(sizes)
+    return np.sort(images[places * most % sizes.repeat(sizes) < most])
+
+
 def check_borders(
     features: NDArray[np.float32],
     labels: NDArray[np.integer],
     known: NDArray[np.int64],
     asked: NDArray[np.int64],
+    run: Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]] = map,
 ) -> BorderCheck:
-    """Label the images `asked` by the nearest of those `known`, other than itself."""
+    """Label some images by the known image with the most similar border, other than itself.
+
+    Parameters
+    ----------
+    features : ndarray of shape (image, feature)
+        From `border_features`.
+    labels : ndarray of shape (image,)
+        Each image's class.
+    known, asked
+        Indices of images, which may be in both.
+    run
+        Maps a function over tasks.
+    """
     from scipy.special import bdtrc
 
     # Backdrops may differ in brightness, or in pattern under any exposure; take the better test.
@@ -55,7 +90,9 @@ def check_borders(
     unlit = features.copy()
     unlit[:, : brightness.shape[1]] *= 128 / (brightness[:, ::2].mean(axis=1, keepdims=True) + 1)
     classes, sizes = np.unique(labels[asked], return_counts=True)
-    rights = (_right(some, labels, known, asked) for some in (features, unlit))
+    batches = np.array_split(asked, math.ceil(len(asked) / _BATCH))
+    right = partial(_right, np.stack([features, unlit]), labels, known)
+    rights = np.concatenate(list(run(right, batches)), axis=1)
     accuracy = max(float(np.mean(np.bincount(labels[asked], r)[classes] / sizes)) for r in rights)
     chance, trials = 1 / len(np.unique(labels[known])), round(len(sizes) ** 2 / np.sum(1 / sizes))
     luck = bdtrc(math.floor(accuracy * trials + 1e-9) - 1, trials, chance)
@@ -65,23 +102,21 @@ def check_borders(
 
 
 def _right(
-    features: NDArray[np.float32],
+    tests: NDArray[np.float32],
     labels: NDArray[np.integer],
     known: NDArray[np.int64],
     asked: NDArray[np.int64],
 ) -> NDArray[np.float64]:
+    """Give, as `(test, asked)`, the share of the nearest known images that are of the class."""
     from scipy.spatial.distance import cdist
 
-    shares = []
-    for some in np.array_split(asked[:, np.newaxis], math.ceil(len(asked) / _BATCH)):
-        distances = np.where(
-            some == known, np.inf, cdist(features[some[:, 0]], features[known], "cityblock")
-        )
+    shares, alike = [], labels[asked, np.newaxis] == labels[known]
+    for features in tests:
+        distances = cdist(features[asked], features[known], "cityblock")
+        distances[asked[:, np.newaxis] == known] = np.inf
         nearest = distances == distances.min(axis=1, keepdims=True)  # ties share the answer
-        shares.append(
-            np.sum(nearest & (labels[some] == labels[known]), axis=1) / nearest.sum(axis=1)
-        )
-    return np.concatenate(shares)
+        shares.append(np.sum(nearest & alike, axis=1) / nearest.sum(axis=1))
+    return np.stack(shares)
 
 
 def border_warning(check: Mapping[str, float]) -> str:

@@ -17,29 +17,33 @@ class Curves:
     area: NDArray[np.float64]  # (class,): of the exact curve
 
 
-def roc(
-    scores: NDArray[np.floating], inside: NDArray[np.bool_]
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Give the false-alarm and hit rates at each distinct score, from the highest down.
-
-    >>> roc(np.array([3.0, 2.0, 2.0, 1.0]), np.array([True, True, False, False]))
-    (array([0. , 0. , 0.5, 1. ]), array([0. , 0.5, 1. , 1. ]))
-    """
-    order = np.argsort(-scores)
-    last_of_tie = np.flatnonzero(np.diff(scores[order], append=np.inf))
-    hits = np.append(0, np.cumsum(inside[order])[last_of_tie])
-    alarms = np.append(0, last_of_tie + 1) - hits
-    return alarms / alarms[-1], hits / hits[-1]
-
-
 def class_curves(scores: NDArray[np.floating], labels: NDArray[np.integer]) -> Curves:
-    """Trace each class's ROC from `scores[image, class]`."""
-    classes = scores.shape[1]
+    """Trace each class's ROC against all the others.
+
+    Parameters
+    ----------
+    scores : ndarray of shape (image, class)
+    labels : ndarray of shape (image,)
+        Each image's class, as a column of `scores`.
+    """
+    images, classes = scores.shape
     curves = Curves(np.full((classes, len(FALSE_ALARM_RATES)), np.nan), np.full(classes, np.nan))
-    for label in range(classes):
-        inside = labels == label
-        if inside.any() and not inside.all():
-            alarms, hits = roc(scores[:, label], inside)
-            curves.hit_rate[label] = np.interp(FALSE_ALARM_RATES, alarms, hits)
-            curves.area[label] = np.trapezoid(hits, alarms)
+    sizes = np.bincount(labels, minlength=classes)
+    members = np.split(np.argsort(labels), sizes.cumsum())
+    for label in np.flatnonzero((sizes > 0) & (sizes < images)).tolist():
+        every, own = np.sort(-scores[:, label]), np.sort(-scores[members[label], label])
+        # The curve is flat but for a step at each score of the class's own, so only those count.
+        steps = np.unique(own)
+        right, passed = (_around(steps, some) for some in (own, every))
+        alarms, hits = (passed - right) / (images - len(own)), right / len(own)
+        curves.hit_rate[label] = np.interp(FALSE_ALARM_RATES, alarms, hits)
+        curves.area[label] = np.trapezoid(hits, alarms)
     return curves
+
+
+def _around(steps: NDArray[np.floating], ordered: NDArray[np.floating]) -> NDArray[np.int64]:
+    """Count the values under each step and up to it, in turn, between none and all."""
+    counts = np.zeros(2 * len(steps) + 2, np.int64)
+    counts[1:-1:2], counts[2::2] = ordered.searchsorted(steps), ordered.searchsorted(steps, "right")
+    counts[-1] = len(ordered)
+    return counts

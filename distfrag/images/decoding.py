@@ -16,6 +16,7 @@ from PIL import Image
 from distfrag.errors import InputError
 from distfrag.images.batches import attempt
 from distfrag.images.channels import COLOUR, Shrunk, has_colour, resized
+from distfrag.images.copies import SKETCH, sketches
 from distfrag.images.sources.entries import Box, Entry
 from distfrag.images.working import COPIES, Framing, warped_copies
 from distfrag.settings import PAPER_PIXELS
@@ -72,6 +73,7 @@ class Decoded:
     detail_shape: tuple[int, int]
     pixels: Bands  # (image, channel, y, x)
     detail: Bands  # (image, y, x)
+    sketch: Bands  # (image, byte): for the search for near-copies
 
 
 def detail_shape(training: Sequence[Entry], framing: Framing) -> tuple[int, int]:
@@ -107,7 +109,8 @@ def decode_all(
         For each entry, its facts or the reason why it cannot be read.
     """
     size = _band_size(entries, math.prod(framing.shape) + math.prod(detail))
-    arrays = (space.allocate((len(entries), *shape), size) for shape in (framing.shape, detail))
+    shapes = framing.shape, detail, (SKETCH,)
+    arrays = (space.allocate((len(entries), *shape), size) for shape in shapes)
     decoded = Decoded(framing, detail, *arrays)
     outcomes = space.map_files("decode", partial(_decode, decoded), _batches(entries, size))
     return decoded, list(chain.from_iterable(outcomes))
@@ -158,6 +161,7 @@ def _decode(decoded: Decoded, batch: Batch) -> list[Facts | InputError]:
         )
     decoded.pixels.write_band(batch.band, pixels)
     decoded.detail.write_band(batch.band, detail)
+    decoded.sketch.write_band(batch.band, sketches(detail))
     return outcomes
 
 

@@ -5,6 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from distfrag.images.batches import sort_out
 from distfrag.images.channels import COLOUR
+from distfrag.images.copies import NEAR, near_copies
 from distfrag.images.decoding import (
     Bands,
     Decoded,
@@ -21,8 +23,9 @@ from distfrag.images.decoding import (
     detail_shape,
     warp_all,
 )
+from distfrag.images.grouping import copy_groups
 from distfrag.images.sources import split
-from distfrag.images.sources.entries import TEST, TRAIN, Entry
+from distfrag.images.sources.entries import DUPLICATE, TEST, TRAIN, Entry
 from distfrag.images.sources.survey import Survey, check_classes, framing_for
 from distfrag.images.working import COPIES, Framing
 from distfrag.settings import Settings
@@ -58,6 +61,7 @@ class Loaded:
     columns: dict[str, NDArray[Any]]  # the arrays of `Images`, but for `pixels` and `detail`
     framing: Framing
     skipped: list[str]
+    near_copies: list[list[int]]  # each test image that has one in training, and the nearest
     training_digest: str  # of all that is stored of the training images, and of nothing else
     decoded: Decoded
     decoded_row: NDArray[np.int64]  # (image,): of it, or of its original
@@ -85,18 +89,14 @@ def load(found: Survey, settings: Settings, space: Workspace) -> Loaded:
     read = _Readable.of(found.entries, found.training, settings, space)
     skipped = found.skipped + read.skipped
     check_classes(read.entries)
-    contents = _contents(read.entries, read.facts, settings)
-    splits, origins = split.assign(
-        read.entries, contents, settings.train_per_class, settings.split_seed
-    )
+    splits, origins = _split(read, settings, space)
     # Test images must decide nothing of the working images.
-    training = [entry for entry, side in zip(read.entries, splits, strict=True) if side == TRAIN]
+    training = [read.entries[index] for index in np.flatnonzero(splits == TRAIN)]
     if training != found.training:
         read = read.framed_for(training, settings, space)
-    loaded = _in_order(read, np.array(splits), np.array(origins), space, boxed=found.boxed)
     if not settings.graded and any(facts.coloured for facts in read.facts):
         log.info("The paper preset sees these images in grey. The default one uses their colour.")
-    return replace(loaded, skipped=skipped)
+    return _in_order(replace(read, skipped=skipped), splits, origins, space, boxed=found.boxed)
 
 
 @dataclass(frozen=True)
@@ -130,6 +130,33 @@ class _Readable:
         return self.of(
             self.entries, training, settings.model_copy(update={"skip_bad": False}), space
         )
+
+    def near_copies(
+        self, asked: NDArray[np.int64], known: NDArray[np.int64], space: Workspace
+    ) -> tuple[list[list[int]], NDArray[np.void]]:
+        """Give the groups among the known images, and all pairs, as indices into `entries`."""
+        labels = np.unique([entry.label for entry in self.entries], return_inverse=True)[1]
+        by_row = np.full(self.rows[-1] + 1, -1)
+        by_row[self.rows] = labels
+        run = partial(space.map, "near-copies")
+        pairs = near_copies(
+            self.decoded.sketch.take, by_row, self.rows[asked], self.rows[known], run
+        )
+        for side in ("image", "like"):
+            pairs[side] = np.searchsorted(self.rows, pairs[side])
+        return copy_groups(pairs, labels, known), pairs
+
+
+def _split(
+    read: _Readable, settings: Settings, space: Workspace
+) -> tuple[NDArray[np.str_], NDArray[np.int64]]:
+    """Give each image's split and origin. A split of ours keeps near-copies on one side."""
+    contents, every = _contents(read.entries, read.facts, settings), np.arange(len(read.entries))
+    groups = [] if read.entries[0].split else read.near_copies(every, every, space)[0]
+    splits, origins = split.assign(
+        read.entries, contents, settings.train_per_class, settings.split_seed, groups
+    )
+    return np.array(splits), np.array(origins)
 
 
 def _framing(entries: Sequence[Entry], training: Sequence[Entry], settings: Settings) -> Framing:
@@ -184,6 +211,13 @@ def _in_order(
     first_row = np.unique(order, return_index=True)[1].astype(np.int32)
     is_copy = first_row[order] != np.arange(len(order))
 
+    # Sought among the training images alone, so that no test image can join two of their groups.
+    groups, pairs = read.near_copies(np.flatnonzero(splits != DUPLICATE), trained, space)
+    tested = pairs[(splits[pairs["image"]] == TEST) & (pairs["distance"] <= NEAR)]
+    nearest = tested[np.unique(tested["image"], return_index=True)[1]]
+    leaks = np.stack([nearest["image"], nearest["like"]], axis=1)
+    groups += leaks.tolist()
+
     columns = {
         "label": np.array([entry.label for entry in entries]),
         "split": splits,
@@ -191,7 +225,7 @@ def _in_order(
         "group": np.array([entry.group for entry in entries]),
         "box": np.array([facts.box for facts in read.facts], np.int32),
         "origin": first_row[origins],
-        "split_group": first_row[split.split_groups(entries, splits, origins.tolist())],
+        "split_group": first_row[split.split_groups(entries, splits, origins.tolist(), groups)],
     }
     digest = hashlib.sha256(repr((framing, read.decoded.detail_shape)).encode())
     for name in sorted(columns):
@@ -202,6 +236,7 @@ def _in_order(
         columns={name: column[order] for name, column in columns.items()},
         framing=framing,
         skipped=read.skipped,
+        near_copies=first_row[leaks].tolist(),
         training_digest=digest.hexdigest(),
         decoded=read.decoded,
         decoded_row=read.rows[order],

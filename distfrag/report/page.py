@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from numpy.typing import NDArray
 
 from distfrag.evaluation.borders import border_warning
-from distfrag.evaluation.copies import copy_warning
+from distfrag.evaluation.leaks import copy_warning
 from distfrag.images.sources.entries import TRAIN
 from distfrag.report import content
 from distfrag.report.pictures import MOST_PICTURES, data_urls, tinted

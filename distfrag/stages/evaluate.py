@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.evaluation.accuracy import accuracy, calibration_error
-from distfrag.evaluation.borders import border_features, check_borders
-from distfrag.evaluation.copies import near_copies
+from distfrag.evaluation.borders import BorderCheck, border_features, border_samples, check_borders
 from distfrag.evaluation.roc import FALSE_ALARM_RATES, Curves, class_curves
 from distfrag.images.sources.entries import TEST
 from distfrag.model.stream import BATCH
@@ -20,8 +19,8 @@ from distfrag.store.run_store import RunStore
 from distfrag.store.schema import PREDICTIONS
 from distfrag.store.tables import csv_file
 
-#: Compared for near-copies, in whole classes.
-_IMAGES_A_TASK = 256
+#: A task describes the borders of so many images.
+_BORDERS = 512
 
 
 def run(context: Context) -> None:
@@ -36,9 +35,11 @@ def run(context: Context) -> None:
     curves = [class_curves(tally, labels) for tally in scores]
     probabilities = model.calibration.probabilities(scores[0])
 
-    measures: dict[str, Any] = {"families": {}, "borders": _borders(store, all_labels, index)}
+    measures: dict[str, Any] = {
+        "families": {},
+        "borders": asdict(_borders(context, all_labels, index)),
+    }
     if len(index):
-        measures["near_copies"] = _near_copies(context, all_labels, index, scores[0])
         measures["calibration_error"] = calibration_error(probabilities, labels)
         for tally, name in enumerate(tallies):
             measures["families"][name] = _measures(
@@ -66,45 +67,22 @@ def run(context: Context) -> None:
     store.save(PREDICTIONS, csv_file(table))
 
 
-def _borders(store: RunStore, labels: NDArray[np.int64], test: NDArray[np.int64]) -> dict[str, Any]:
+def _borders(context: Context, labels: NDArray[np.int64], test: NDArray[np.int64]) -> BorderCheck:
     """Check the borders of the test images, or else of each training image against the others."""
-    training, pixels = read_training(store), store.tiles("images/pixels")
-    bands = map(pixels.band, range(pixels.grid[0]))
-    features = np.concatenate([border_features(band, training.framing.channels) for band in bands])
-    known = training.index[training.original].astype(np.int64)
-    return asdict(check_borders(features, labels, known, test if len(test) else known))
+    training, run = read_training(context.store), partial(context.scheduler.map, "borders")
+    originals = training.index[training.original].astype(np.int64)
+    known, asked = border_samples(labels, originals, test if len(test) else originals)
+    rows = np.union1d(known, asked)
+    describe = partial(_border_features, context.store, training.framing.channels)
+    features = np.concatenate(run(describe, np.array_split(rows, math.ceil(len(rows) / _BORDERS))))
+    known, asked = rows.searchsorted(known), rows.searchsorted(asked)
+    return check_borders(features, labels[rows], known, asked, run)
 
 
-def _near_copies(
-    context: Context,
-    labels: NDArray[np.int64],
-    test: NDArray[np.int64],
-    scores: NDArray[np.floating],
-) -> dict[str, Any]:
-    """List test images that all but repeat a training image of their class; score the others."""
-    store, training = context.store, read_training(context.store)
-    known = training.index[training.original]
-    sides = [(known[labels[known] == c], test[labels[test] == c]) for c in np.unique(labels[test])]
-    size = math.ceil(_IMAGES_A_TASK * len(sides) / len(labels))
-    tasks = [sides[start : start + size] for start in range(0, len(sides), size)]
-    like = np.concatenate(context.scheduler.map("near-copies", partial(_copied, store), tasks))
-    path, right = store.read("images/path"), scores.argmax(axis=1) == labels[test]
-    return {
-        "images": [
-            {"path": path[test[i]], "like": path[like[i]]} for i in np.flatnonzero(like >= 0)
-        ],
-        "accuracy_without": float(right[like < 0].mean()) if (like < 0).any() else None,
-    }
-
-
-def _copied(store: RunStore, classes: list[tuple[Any, Any]]) -> NDArray[np.int64]:
-    rows = np.sort(np.concatenate([side for sides in classes for side in sides]))
-    detail = store.tiles("images/detail").take(rows)
-    found = []
-    for known, test in classes:
-        copies = near_copies(*(detail[np.searchsorted(rows, side)] for side in (known, test)))
-        found.append(np.where(copies < 0, -1, known[copies]))
-    return np.concatenate(found)
+def _border_features(
+    store: RunStore, channels: tuple[str, ...], images: NDArray[np.int64]
+) -> NDArray[np.float32]:
+    return border_features(store.tiles("images/pixels").take(images), channels)
 
 
 def _measures(

@@ -25,7 +25,8 @@ def run(context: Context) -> None:
 
 def write_images(store: RunStore, images: Loaded, scheduler: Scheduler) -> None:
     """Move loaded images from their workspace into a run."""
-    store.create("images", {"framing": asdict(images.framing), "skipped": images.skipped})
+    notes = {"skipped": images.skipped, "near_copies": images.near_copies}
+    store.create("images", {"framing": asdict(images.framing), **notes})
     store.write("images", images.columns)
     decoded, rows = images.decoded, np.stack([images.decoded_row, images.warped_row])
     for path, shape, source, warped in (

@@ -19,6 +19,7 @@ def summarise(store: RunStore, record: Record) -> dict[str, Any]:
     evaluated = store.attributes("evaluation") if record.finished("evaluate") else {}
     families = evaluated.get("families", {})
     deciding: dict[str, Any] = next(iter(families.values()), {})
+    copies = [{"path": path[test], "like": path[like]} for test, like in ingested["near_copies"]]
     cells = fragments = None
     if record.finished("score"):
         cells = store.tiles("candidates/source").shape[0] * int(np.sum(split == TRAIN))
@@ -27,7 +28,8 @@ def summarise(store: RunStore, record: Record) -> dict[str, Any]:
         fragments = dict(zip(FAMILIES, counts.tolist(), strict=True))
     return {
         **{name: deciding.get(name) for name in ("accuracy", "balanced_accuracy", "mean_roc_area")},
-        **{name: evaluated.get(name) for name in ("calibration_error", "borders", "near_copies")},
+        **{name: evaluated.get(name) for name in ("calibration_error", "borders")},
+        "near_copies": {"images": copies} if (split == TEST).any() else None,
         "validation": store.attributes("validation") if record.finished("fit") else None,
         "differences": _differences(store) if record.finished("differences") else None,
         "classes": len(set(label.tolist())),

@@ -3,7 +3,8 @@ import pytest
 from sklearn import metrics
 
 from distfrag.evaluation.accuracy import accuracy
-from distfrag.evaluation.roc import class_curves, roc
+from distfrag.evaluation.borders import border_samples
+from distfrag.evaluation.roc import FALSE_ALARM_RATES, class_curves
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -18,10 +19,9 @@ def test_measures_equal_scikit_learns(seed):
         metrics.balanced_accuracy_score(labels, scores.argmax(1))
     )
     for label, own in enumerate(scores.T):
-        np.testing.assert_allclose(
-            roc(own, labels == label),
-            metrics.roc_curve(labels == label, own, drop_intermediate=False)[:2],
-        )
+        curve = metrics.roc_curve(labels == label, own, drop_intermediate=False)[:2]
+        expected = np.interp(FALSE_ALARM_RATES, *curve)
+        np.testing.assert_allclose(curves.hit_rate[label], expected)
         assert curves.area[label] == pytest.approx(metrics.roc_auc_score(labels == label, own))
 
 
@@ -33,3 +33,10 @@ def test_a_class_without_test_images_has_no_curve_and_no_share_of_balanced_accur
     scores, labels = np.eye(3)[[0, 0, 0]], np.array([0, 0, 1])
     assert np.isnan(class_curves(scores, labels).area[2])
     assert accuracy(scores, labels).balanced == 0.5
+
+
+def test_the_border_check_samples_large_classes_and_keeps_small_ones():
+    labels = np.repeat([0, 1, 0, 1], [50_000, 7, 9_000, 3])
+    known, asked = border_samples(labels, np.arange(50_007), np.arange(50_007, len(labels)))
+    assert np.bincount(labels[known]).tolist() == [2000, 7]
+    assert np.bincount(labels[asked]).tolist() == [1000, 3]

@@ -8,10 +8,15 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
+import numpy as np
+
 from distfrag.errors import InputError, listed
 from distfrag.images.sources.entries import DUPLICATE, TEST, TRAIN, Entry, canonical
 
 log = logging.getLogger(__name__)
+
+#: Sets of entries, as their indices.
+Groups = Sequence[Sequence[int]]
 
 
 def excluded(entry: Entry, pattern: str) -> bool:
@@ -54,18 +59,40 @@ def subset(entries: Sequence[Entry], fewest: int, most: int | None, seed: int) -
 
 
 def assign(
-    entries: Sequence[Entry], contents: Sequence[Hashable], train_per_class: int | None, seed: int
+    entries: Sequence[Entry],
+    contents: Sequence[Hashable],
+    train_per_class: int | None,
+    seed: int,
+    near_copies: Groups = (),
 ) -> tuple[list[str], list[int]]:
-    """Give each entry its split, and the index of the entry that it repeats (or its own).
+    """Divide entries into training and test images, unless their split is given.
 
-    `contents` are equal for identical images. A given split is kept. Otherwise each class trains
-    on `train_per_class` of its images, or half, as nearly as whole groups allow. An image that
-    repeats a training image becomes a `DUPLICATE`.
+    Parameters
+    ----------
+    entries
+        The images. Those of one group stay on one side.
+    contents
+        Values that are equal for identical images.
+    train_per_class
+        How many images each class trains on, as nearly as whole groups allow. By default, half.
+    seed
+        Of the draw.
+    near_copies
+        The indices of more entries that stay on one side.
+
+    Returns
+    -------
+    splits
+        Each entry's split. An image that repeats a training image is a `DUPLICATE`.
+    origins
+        The index of the training image that each repeats, or its own.
     """
     if entries[0].split:
         splits = [entry.split for entry in entries]
     else:
-        splits = _divide(entries, contents, train_per_class, seed)
+        units = _units(entries, contents, near_copies, range(len(entries)))
+        units.sort(key=lambda unit: min(entries[index].lot(seed) for index in unit))
+        splits = _divide(entries, contents, units, train_per_class)
 
     trained: dict[Hashable, int] = {}
     for index, content in enumerate(contents):
@@ -104,57 +131,75 @@ def check_labels(entries: Sequence[Entry], contents: Sequence[Hashable]) -> None
 
 
 def _divide(
-    entries: Sequence[Entry], contents: Sequence[Hashable], quota: int | None, seed: int
+    entries: Sequence[Entry], contents: Sequence[Hashable], units: Groups, quota: int | None
 ) -> list[str]:
-    distinct = {(entry.label, content) for entry, content in zip(entries, contents, strict=True)}
-    sizes = Counter(label for label, _ in distinct)
-    wanted = {label: quota or (size + 1) // 2 for label, size in sizes.items()}
-    trained: Counter[str] = Counter()
-    splits = [TEST] * len(entries)
-    for unit in sorted(
-        _units(entries, contents), key=lambda unit: min(entries[i].lot(seed) for i in unit)
-    ):
-        adds = Counter(label for label, _ in {(entries[i].label, contents[i]) for i in unit})
-        short = {label: wanted[label] - trained[label] for label in adds}
+    """Train on each unit in turn that brings its classes nearer to their sizes."""
+    pictures = [(entry.label, content) for entry, content in zip(entries, contents, strict=True)]
+    sizes = Counter(label for label, _ in set(pictures))
+    short = {label: quota or (size + 1) // 2 for label, size in sizes.items()}
+    splits, untrained = [TEST] * len(entries), set(sizes)
+
+    def offer(unit: Sequence[int], *, forced: bool) -> None:
+        labels = [label for label, _ in {pictures[index] for index in unit}]
+        adds = Counter(labels) if labels[1:] else {labels[0]: 1}
         closer = sum(abs(short[label]) - abs(short[label] - count) for label, count in adds.items())
-        if closer > 0 or not all(trained[label] for label in adds):
-            trained += adds
+        if untrained.intersection(adds) if forced else closer > 0:
+            untrained.difference_update(adds)
+            short.update({label: short[label] - count for label, count in adds.items()})
             for index in unit:
                 splits[index] = TRAIN
+
+    for unit in units:
+        offer(unit, forced=False)
+    for unit in sorted(units, key=len) if untrained else ():  # every class needs an image
+        offer(unit, forced=True)
     return splits
 
 
 def split_groups(
-    entries: Sequence[Entry], splits: Iterable[str], contents: Sequence[Hashable]
+    entries: Sequence[Entry], splits: Iterable[str], origins: Sequence[int], near_copies: Groups
 ) -> list[int]:
     """Give each entry the first of those that must stay on its side of any split.
 
-    Training images count as first, and only their own ties join them.
+    Parameters
+    ----------
+    entries
+        The images.
+    splits, origins
+        From `assign`.
+    near_copies
+        The indices of entries that stay together.
+
+    Returns
+    -------
+    list of int
+        Indices. Training images count as first, and only their own ties join them.
     """
     trained = [index for index, side in enumerate(splits) if side == TRAIN]
     firsts: dict[int, int] = {}
-    for unit in _units([entries[i] for i in trained], [contents[i] for i in trained]):
-        firsts |= dict.fromkeys((trained[member] for member in unit), trained[unit[0]])
-    for unit in _units(entries, contents):
-        first = next((firsts[index] for index in unit if index in firsts), unit[0])
-        firsts |= {index: first for index in unit if index not in firsts}
+    for some in (trained, range(len(entries))):
+        for unit in _units(entries, origins, near_copies, some):
+            first = next((firsts[index] for index in unit if index in firsts), unit[0])
+            firsts |= {index: first for index in unit if index not in firsts}
     return [firsts[index] for index in range(len(entries))]
 
 
-def _units(entries: Sequence[Entry], contents: Sequence[Hashable]) -> list[list[int]]:
-    """Gather entries that must stay together, because they share their content or their group."""
-    leaders = list(range(len(entries)))
+def _units(
+    entries: Sequence[Entry], contents: Sequence[Hashable], near_copies: Groups, some: Sequence[int]
+) -> list[list[int]]:
+    """Gather those of some entries that must stay together: repeats, groups and near-copies."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
 
-    def leader(index: int) -> int:
-        while leaders[index] != index:
-            leaders[index] = index = leaders[leaders[index]]
-        return index
-
-    first: dict[Hashable, int] = {}
-    for index, (entry, content) in enumerate(zip(entries, contents, strict=True)):
-        for tie in (("content", content), ("group", entry.group or index)):
-            leaders[leader(index)] = leader(first.setdefault(tie, index))
+    same: dict[Hashable, int] = {}
+    named: dict[str, int] = {}
+    links = [(index, same.setdefault(contents[index], index)) for index in some]
+    links += [(i, named.setdefault(entries[i].group, i)) for i in some if entries[i].group]
+    inside = set(some)
+    links += [(i, group[0]) for group in near_copies for i in group if {i, group[0]} <= inside]
+    graph = coo_array((np.ones(len(links)), np.transpose(links)), shape=(len(entries),) * 2)
+    components = connected_components(graph, directed=False)[1].tolist()
     units = defaultdict(list)
-    for index in range(len(entries)):
-        units[leader(index)].append(index)
+    for index in some:
+        units[components[index]].append(index)
     return list(units.values())
