@@ -6,6 +6,7 @@ LLVM IR with IEEE rounding, apart from one exact integer instruction in `dot4`, 
 processor computes the same bits.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -174,6 +175,24 @@ def pick(_: Any, lanes: Any, index: Any) -> Any:
     return Lanes(lanes.dtype, 1)(lanes, types.intp), generate
 
 
+@intrinsic
+def sum_at(_: Any, table: Any, indices: Any, at: Any) -> Any:
+    """Sum the int64 entries of `table` that vector `at` of `indices` points to."""
+    whole = ir.IntType(64)
+
+    def generate(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> ir.Value:
+        first = _address(context, builder, indices, values[1], _INT, values[2])
+        first, terms = builder.bitcast(first, _INT.element.as_pointer()), []
+        for lane in range(LANES):
+            # Atomic, or LLVM makes these a gather instruction, which is slower than plain loads.
+            index = builder.load_atomic(builder.gep(first, [whole(lane)]), "unordered", 4)
+            entry = _address(context, builder, table, values[0], whole, builder.zext(index, whole))
+            terms.append(builder.load(entry))
+        return functools.reduce(builder.add, terms)
+
+    return types.int64(table, indices, types.intp), generate
+
+
 # Arithmetic
 
 
@@ -191,6 +210,19 @@ _define(operator.add, "add", "fadd")
 _define(operator.sub, "sub", "fsub")
 _define(operator.mul, "mul", "fmul")
 _define(operator.xor, "xor", "xor")
+_define(operator.and_, "and_", "and_")
+
+
+@intrinsic
+def shift_right(_: Any, a: Any, places: Any) -> Any:
+    """Shift integers right, bringing in zeros."""
+    return _elementwise(ir.IRBuilder.lshr, a, places)
+
+
+@intrinsic
+def count_bits(_: Any, a: Any) -> Any:
+    """Count the bits that are set in each integer."""
+    return _elementwise(lambda builder, a: _call(builder, f"llvm.ctpop.v{LANES}i32", a), a)
 
 
 @intrinsic

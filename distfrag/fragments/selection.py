@@ -5,14 +5,14 @@ brought up to date only while that bound could still win (Fleuret 2004).
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import Columns
-from distfrag.fragments.information import BIT, entropy, k_log_k, to_bits
+from distfrag.fragments.contingency import Counts, by_class, counts_of, overall
+from distfrag.fragments.information import BIT, entropy, to_bits
 from distfrag.host.compiled import inlined, kernel, step
 
 #: With few images, a handful of fragments leaves nothing to gain. A round ends when the best
@@ -34,16 +34,6 @@ class Picks(Columns):
     gain: NDArray[np.float64]  # bits: Eq. 4, or the fragment's own information if it opens a round
 
 
-class _Table(NamedTuple):
-    """What is needed to count detections by class: for each class, masks over words of bits."""
-
-    detections: NDArray[np.uint64]  # (candidate, word)
-    words: NDArray[np.uint32]  # (mask,)
-    masks: NDArray[np.uint64]  # (mask,)
-    class_sizes: NDArray[np.uint32]  # (mask,): 0 except on a class's last mask
-    k_log_k: NDArray[np.int64]
-
-
 class _State(NamedTuple):
     bounds: NDArray[np.int64]  # (candidate,): its gain over the picks seen, or -1 once picked
     seen: NDArray[np.int64]  # (candidate,): how many picks that bound accounts for
@@ -51,7 +41,7 @@ class _State(NamedTuple):
     bucket_bounds: NDArray[np.int64]
     picks: NDArray[np.int64]
     gains: NDArray[np.int64]
-    overall: NDArray[np.int64]  # (pick,): `_overall` of the pick with itself
+    overall: NDArray[np.int64]  # (pick,): `overall` of the pick with itself
     by_class: NDArray[np.int64]  # likewise
 
 
@@ -84,80 +74,15 @@ def select(
     sizes = 3 * [pool] + [-(-pool // _BUCKET)] + 4 * [count]
     state = _State(*(np.zeros(size, np.int64) for size in sizes))
     state.noise[:] = -1
-    count = _select(_table(detections, labels), state, uncertainty, floor, literal)
+    count = _select(counts_of(detections, labels), state, uncertainty, floor, literal)
     return Picks(state.picks[:count], to_bits(state.gains[:count], images))
 
 
-def _table(detections: NDArray[np.uint8], labels: NDArray[np.integer]) -> _Table:
-    words = -(-len(labels) // 64)
-    padded = np.zeros((len(detections), 8 * words), np.uint8)
-    padded[:, : detections.shape[1]] = detections
-    image = np.arange(len(labels))
-    places, mask_of_image = np.unique(
-        labels.astype(np.int64) * words + image // 64, return_inverse=True
-    )
-    masks = np.zeros(len(places), np.uint64)
-    np.bitwise_or.at(masks, mask_of_image, np.uint64(1) << (image % 64).astype(np.uint64))
-    label, word = np.divmod(places, words)
-    sizes = np.bincount(labels)[label] * (np.diff(label, append=-1) != 0)
-    return _Table(
-        padded.view(np.uint64),
-        word.astype(np.uint32),
-        masks,
-        sizes.astype(np.uint32),
-        k_log_k(len(labels)),
-    )
-
-
-@intrinsic
-def _popcount(_: Any, word: Any) -> Any:
-    return word(word), lambda _context, builder, _signature, values: builder.ctpop(values[0])
-
-
-@inlined
-def _cells(table: NDArray[np.int64], size: Any, first: Any, second: Any, both: Any) -> Any:
-    """Sum k log k over a 2 x 2 table, given its margins."""
-    return (
-        table[both]
-        + table[first - both]
-        + table[second - both]
-        + table[size - first - second + both]
-    )
-
-
-@inlined
-def _overall(table: _Table, i: int, j: int) -> Any:
-    """Sum k log k over the table of F_i against F_j. That is -H(F_i, F_j), up to a constant."""
-    a, b = table.detections[i], table.detections[j]
-    first = second = both = np.uint64(0)
-    for word in range(len(a)):
-        first, second = first + _popcount(a[word]), second + _popcount(b[word])
-        both += _popcount(a[word] & b[word])
-    return _cells(table.k_log_k, np.uint64(len(table.k_log_k) - 1), first, second, both)
-
-
-@step
-def _by_class(table: _Table, i: int, j: int) -> Any:
-    """Sum k log k over that table in each class: -H(F_i, F_j, C), up to the same constant."""
-    a, b = table.detections[i], table.detections[j]
-    total = 0
-    first = second = both = np.uint64(0)
-    for mask in range(len(table.masks)):
-        word, size = table.words[mask], np.uint64(table.class_sizes[mask])
-        in_a, in_b = a[word] & table.masks[mask], b[word] & table.masks[mask]
-        first, second = first + _popcount(in_a), second + _popcount(in_b)
-        both += _popcount(in_a & in_b)
-        if size:
-            total += _cells(table.k_log_k, size, first, second, both)
-            first = second = both = np.uint64(0)
-    return total
-
-
 @kernel
-def _select(table: _Table, state: _State, uncertainty: int, floor: int, literal: bool) -> int:
+def _select(counts: Counts, state: _State, uncertainty: int, floor: int, literal: bool) -> int:
     ceiling = opener = 0  # no gain can exceed H(C | F) of a fragment in the round
     for count in range(len(state.picks)):
-        pick, gain = _best(table, state, count, floor, ceiling, uncertainty)
+        pick, gain = _best(counts, state, count, floor, ceiling, uncertainty)
         opens_round = pick < 0
         if opens_round:
             if literal and count:
@@ -170,8 +95,8 @@ def _select(table: _Table, state: _State, uncertainty: int, floor: int, literal:
             for i in range(len(state.bounds)):
                 state.bounds[i] = -1 if state.bounds[i] < 0 else _UNBOUNDED
         state.picks[count], state.bounds[pick] = pick, -1
-        state.overall[count] = _overall(table, pick, pick)
-        state.by_class[count] = _by_class(table, pick, pick)
+        state.overall[count] = overall(counts, pick, pick)
+        state.by_class[count] = by_class(counts, pick, pick)
         left = state.overall[count] - state.by_class[count]  # H(C | F)
         state.gains[count] = uncertainty - left if opens_round else gain
         ceiling = min(ceiling, left)
@@ -179,20 +104,22 @@ def _select(table: _Table, state: _State, uncertainty: int, floor: int, literal:
 
 
 @inlined
-def _tighten(table: _Table, state: _State, i: int, count: int, best: int, uncertainty: int) -> None:
+def _tighten(
+    counts: Counts, state: _State, i: int, count: int, best: int, uncertainty: int
+) -> None:
     """Account for more of the picks in a candidate's bound, until it cannot beat `best`.
 
     The gain over F_j is H(F_i | F_j) - H(F_i | F_j, C). The second term is costly, and at most
     H(F_i | C), so the first term alone clears most picks.
     """
     if state.noise[i] < 0:
-        state.noise[i] = table.k_log_k[-1] - uncertainty - _by_class(table, i, i)
+        state.noise[i] = counts.k_log_k[-1] - uncertainty - by_class(counts, i, i)
     bound, seen = state.bounds[i], state.seen[i]
     while bound > best and seen < count:
-        novelty = state.overall[seen] - _overall(table, i, state.picks[seen])
+        novelty = state.overall[seen] - overall(counts, i, state.picks[seen])
         if novelty - state.noise[i] < bound:
             bound = min(
-                bound, novelty - state.by_class[seen] + _by_class(table, i, state.picks[seen])
+                bound, novelty - state.by_class[seen] + by_class(counts, i, state.picks[seen])
             )
         seen += 1
     state.bounds[i], state.seen[i] = bound, seen
@@ -200,7 +127,7 @@ def _tighten(table: _Table, state: _State, i: int, count: int, best: int, uncert
 
 @step
 def _best(
-    table: _Table, state: _State, count: int, floor: int, ceiling: int, uncertainty: int
+    counts: Counts, state: _State, count: int, floor: int, ceiling: int, uncertainty: int
 ) -> tuple[int, int]:
     """Find the first candidate with the largest gain, or -1 if none reaches `floor`."""
     pick, best = -1, floor - 1
@@ -212,7 +139,7 @@ def _best(
         highest = -1
         for i in range(bucket * _BUCKET, min((bucket + 1) * _BUCKET, len(state.bounds))):
             if state.bounds[i] > best:
-                _tighten(table, state, i, count, best, uncertainty)
+                _tighten(counts, state, i, count, best, uncertainty)
                 if state.bounds[i] > best:
                     pick, best = i, state.bounds[i]
             highest = max(highest, state.bounds[i])

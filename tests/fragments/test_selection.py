@@ -28,6 +28,23 @@ def test_selection_equals_a_full_rescan(seed, literal):
     np.testing.assert_allclose(picks.gain, gains, atol=1e-8)
 
 
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize(
+    "sizes", [[27] * 5, [27, 28, 3], [1, 0, 26, 9], [4, 5] * 19], ids=lambda sizes: f"{sizes[:4]}"
+)
+def test_small_classes_in_lanes_and_large_ones_give_the_same_gains(sizes, shuffled):
+    random = np.random.default_rng(0)
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    labels = random.permutation(labels) if shuffled else labels
+    detections = (
+        random.random((20, len(labels))) < random.choice([0, 0.2, 0.6, 1], (20, 38))[:, labels]
+    )
+    picks = select(packed(detections), labels, 6)
+    indices, gains = zip(*naive.select(detections.tolist(), labels.tolist(), 6, False), strict=True)
+    assert picks.index.tolist() == list(indices)
+    np.testing.assert_allclose(picks.gain, gains, atol=1e-8)
+
+
 def test_a_copy_of_a_selected_fragment_waits_for_the_next_round():
     labels = np.arange(8) // 2
     halves, alternate = labels < 2, labels % 2 == 0
