@@ -26,7 +26,7 @@ _CERTAIN = 0.01
 _OTHERS_AT, _NEIGHBOURHOOD = np.array([0.7, 0.85, 1]), 256
 #: An image is compared with between so many neighbours at first, as this many comparisons allow.
 #: While they are near-copies it is compared with more, up to so many.
-_FIRST, _COMPARISONS, _MOST = (2, 8), 100_000, 16
+_FIRST, _COMPARISONS, _MOST = (2, 8), 30_000, 16
 #: A class of more images is divided into cells of about so many. Each is also found in the next
 #: nearest cells, so many in all.
 _LARGE, _CELL, _CELLS_AN_IMAGE = 4096, 256, 6
@@ -116,7 +116,11 @@ def _tasks(blocks: Iterable[_Block], size: int) -> Iterator[list[_Block]]:
 
 def _cells(read: Read, block: _Block) -> list[_Block]:
     """Divide a class around evenly drawn images."""
-    centres = read(block.known[::_CELL])[:, -SPECTRUM:]
+    drawn = read(block.known[::_CELL])[:, -SPECTRUM:]
+    # All as far from their mean, or the most ordinary one would be the nearest to most images.
+    offsets = drawn - drawn.mean(axis=0)
+    lengths = np.linalg.norm(offsets, axis=1, keepdims=True) + 1e-9
+    centres = np.rint(drawn + offsets * (lengths.min() / lengths - 1)).astype(np.uint8)
     rows, homes = np.union1d(*block), []
     for some in np.array_split(rows, math.ceil(len(rows) / _LARGE)):
         homes.append(_nearest(read(some)[:, -SPECTRUM:], centres, np.arange(_CELLS_AN_IMAGE)))
