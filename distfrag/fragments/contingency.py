@@ -91,8 +91,8 @@ def _regroup(words: NDArray[np.uint64], runs: NDArray[np.int64], lanes: NDArray[
             first, length, label = runs[run, 0], runs[run, 1], np.uintp(runs[run, 2])
             bits = np.int64(words[candidate, np.uintp(first >> 6)]) >> (first & 63)
             own[label] = own[label] << length | bits & (1 << length) - 1
-        for label in range(len(own)):
-            own[label] |= _popcount(own[label]) << _SMALL
+        for lane in range(len(own)):
+            own[lane] |= _popcount(own[lane]) << _SMALL
 
 
 @lru_cache(maxsize=4)

@@ -27,10 +27,14 @@ _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.
 LANES = 16 if "+avx512bw" in _FEATURES else 8
 #: Whether one instruction multiplies and adds four bytes a lane.
 HAS_BYTE_DOT = ("+avx512vnni" if LANES == 16 else "+avxvnni") in _FEATURES
+#: The vectors that hold one operand of `dot_row`. Without that instruction, bytes are widened.
+OPERAND = 1 if HAS_BYTE_DOT else 2
 
 _CACHE_LINE = 64
 _INT = ir.VectorType(ir.IntType(32), LANES)
 _FLOAT = ir.VectorType(ir.FloatType(), LANES)
+_WORDS = ir.VectorType(ir.IntType(16), 2 * LANES)
+_OPERAND = ir.ArrayType(_INT, OPERAND)
 
 
 def vectors(count: int, dtype: DTypeLike) -> NDArray[Any]:
@@ -274,28 +278,63 @@ def inverse_root(_: Any, a: Any) -> Any:
 @intrinsic
 def dot4(_: Any, total: Any, unsigned: Any, signed: Any) -> Any:
     """Add to `total` the dot product of the four unsigned and four signed bytes in each lane."""
-    return _elementwise(_dot_bytes if HAS_BYTE_DOT else _dot_words, total, unsigned, signed)
+
+    def emit(builder: ir.IRBuilder, total: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
+        return _dot(builder, total, _parts(builder, a, builder.lshr), b)
+
+    return _elementwise(emit, total, unsigned, signed)
 
 
-def _dot_bytes(builder: ir.IRBuilder, *operands: ir.Value) -> ir.Value:
-    return _call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * LANES}", *operands)
+@intrinsic
+def store_operand(_: Any, array: Any, at: Any, unsigned: Any) -> Any:
+    """Write one vector of unsigned bytes as the `OPERAND` vectors that `dot_row` reads."""
+
+    def generate(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> None:
+        first = _address(context, builder, array, values[0], _OPERAND, values[1])
+        parts = _parts(builder, builder.extract_value(values[2], 0), builder.lshr)
+        for i, part in enumerate(parts):
+            builder.store(part, cgutils.gep_inbounds(builder, first, 0, i), align=4)
+
+    return types.void(array, types.intp, unsigned), generate
 
 
-def _dot_words(
-    builder: ir.IRBuilder, total: ir.Value, unsigned: ir.Value, signed: ir.Value
-) -> ir.Value:
-    """Spell `dot4` as two 16-bit multiply-adds, in the form that LLVM knows as `pmaddwd`."""
-    words, wide = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
-    byte = words([8] * 2 * LANES)
-    high = builder.bitcast(unsigned, words), builder.bitcast(signed, words)
-    low = builder.shl(high[0], byte), builder.shl(high[1], byte)
-    for a, b in (low, high):
-        products = builder.mul(
-            builder.sext(builder.lshr(a, byte), wide), builder.sext(builder.ashr(b, byte), wide)
-        )
-        even, odd = (
-            builder.shuffle_vector(products, products, _INT(list(range(i, 2 * LANES, 2))))
-            for i in (0, 1)
-        )
-        total = builder.add(total, builder.add(even, odd))
-    return total
+@intrinsic
+def dot_row(_: Any, total: Any, array: Any, at: Any, signed: Any) -> Any:
+    """Do as `dot4` for consecutive operands from `store_operand`, and one int32 of signed bytes."""
+
+    def generate(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> ir.Value:
+        first = _address(context, builder, array, values[1], _OPERAND, values[2])
+        factor, row = _splat(builder, values[3]), []
+        for i in range(total.count):
+            places = (cgutils.gep_inbounds(builder, first, i, part) for part in range(OPERAND))
+            parts = [builder.load(place, align=4) for place in places]
+            row.append(_dot(builder, builder.extract_value(values[0], i), parts, factor))
+        return cgutils.pack_array(builder, row)
+
+    return total(total, array, types.intp, types.int32), generate
+
+
+def _parts(builder: ir.IRBuilder, packed: ir.Value, extend: Any) -> list[ir.Value]:
+    """Give bytes as the processor multiplies them: as they are, or widened to 16 bits."""
+    if HAS_BYTE_DOT:
+        return [packed]
+    high, byte = builder.bitcast(packed, _WORDS), _WORDS([8] * 2 * LANES)
+    return [builder.bitcast(extend(each, byte), _INT) for each in (builder.shl(high, byte), high)]
+
+
+def _dot(builder: ir.IRBuilder, total: ir.Value, parts: list[ir.Value], signed: ir.Value) -> Any:
+    if HAS_BYTE_DOT:
+        return _call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * LANES}", total, parts[0], signed)
+    pairs = zip(parts, _parts(builder, signed, builder.ashr), strict=True)
+    return builder.add(total, builder.add(*(_dot_words(builder, *pair) for pair in pairs)))
+
+
+def _dot_words(builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+    """Multiply 16-bit halves and add each pair, in the form that LLVM knows as `pmaddwd`."""
+    wide = ir.VectorType(ir.IntType(32), 2 * LANES)
+    products = builder.mul(*(builder.sext(builder.bitcast(each, _WORDS), wide) for each in (a, b)))
+    even, odd = (
+        builder.shuffle_vector(products, products, _INT(list(range(i, 2 * LANES, 2))))
+        for i in (0, 1)
+    )
+    return builder.add(even, odd)

@@ -16,7 +16,9 @@ from numpy.typing import NDArray
 
 from distfrag.fragments.lanes import (
     LANES,
+    OPERAND,
     dot4,
+    dot_row,
     fma,
     inverse_root,
     keep_bits,
@@ -25,6 +27,7 @@ from distfrag.fragments.lanes import (
     maximum,
     pick,
     store,
+    store_operand,
     store_uint16,
     to_float,
     vectors,
@@ -43,7 +46,8 @@ class Workspace(NamedTuple):
 
     grid: Grid
     bits: int  # those of a score that count: all, or all but the sign
-    blocks: Vectors  # (row, column)
+    line: Vectors  # (column,): one row of blocks, on its way in
+    blocks: Vectors  # (row, column, OPERAND)
     moments: Vectors  # (row + 1, column + 1, 2): integral images of pixels and of their squares
     sums: Vectors  # (row, shape, column): sum of the placement there
     inverse_norms: Vectors  # likewise; 0 for a placement that is flat or leaves the image
@@ -62,7 +66,8 @@ def workspace(templates: Templates, *, signed: bool) -> Workspace:
     return Workspace(
         grid,
         bits=-1 if signed else 2**31 - 1,
-        blocks=vectors(padded, np.int32),
+        line=vectors(grid.columns, np.int32),
+        blocks=vectors(padded * OPERAND, np.int32),
         moments=vectors(2 * corners, np.int32),
         sums=vectors(padded * grid.shapes, np.float32),
         inverse_norms=vectors(padded * grid.shapes, np.float32),
@@ -94,7 +99,10 @@ def correlate(
         first = min(lane, len(images) - LANES)  # the last lanes overlap rather than overrun
         for channel in range(images.shape[1]):
             _fill_lanes(work, images[first:, channel])
-            _measure_placements(work, templates.shapes, top, bottom)
+            if len(templates.runs):
+                for shape in range(len(templates.shapes)):
+                    height, width = templates.shapes[shape, 0], templates.shapes[shape, 1]
+                    _measure_placements(work, shape, height, width, top, bottom)
             for run in templates.runs:
                 if run.channel == channel:
                     source = templates.sources[run.source, channel]
@@ -115,15 +123,15 @@ def correlate(
 def _fill_lanes(work: Workspace, images: NDArray[np.int32]) -> None:
     """Put images in the lanes, and integrate their centred pixels and the squares of those."""
     grid = work.grid
+    down = 2 * (grid.columns + 1)
     for y in range(grid.rows):
         for x in range(grid.columns):
             for lane in range(LANES):
-                work.blocks[y * stride(grid) + grid.reach + x, lane] = images[lane, y, x]
-    down = 2 * (grid.columns + 1)
-    for y in range(grid.rows):
+                work.line[x, lane] = images[lane, y, x]
         total = squares = zeros((0,))
         for x in range(grid.columns):
-            block = load(work.blocks, y * stride(grid) + grid.reach + x)
+            block = load(work.line, x)
+            store_operand(work.blocks, y * stride(grid) + grid.reach + x, block)
             centred = dot4(zeros((0,)), block, 0x01010101) - 4 * MID_GREY
             total = total + centred
             squares = dot4(squares, block, block ^ CENTRING) - centred * MID_GREY
@@ -143,24 +151,24 @@ def _box(integral: Vectors, corner: int, down: int, across: int, like: Shifts) -
 
 
 @step
-def _measure_placements(work: Workspace, shapes: NDArray[np.int64], top: int, bottom: int) -> None:
-    """Find the sum and norm of every placement in reach of rows `top` to `bottom`."""
+def _measure_placements(
+    work: Workspace, slot: int, height: int, width: int, top: int, bottom: int
+) -> None:
+    """Find the sum and norm of every placement of a shape in reach of rows `top` to `bottom`."""
     grid = work.grid
     down = 2 * (grid.columns + 1)
-    for shape in range(grid.shapes):
-        height, width = shapes[shape, 0], shapes[shape, 1]
-        for y in range(max(top - grid.reach, 0), min(bottom + grid.reach, grid.rows - height) + 1):
-            for x in range(grid.columns - width + 1):
-                box = to_float(
-                    _box(work.moments, y * down + 2 * x, height * down, 2 * width, (0, 1))
-                )
-                total, squares = pick(box, 0), pick(box, 1)
-                # pixels * squares - total**2, with the rounding of total**2 taken back.
-                rounded = total * total * -1
-                spread = fma(squares, 4 * height * width, rounded) - fma(total, total, rounded)
-                at = (y * grid.shapes + shape) * stride(grid) + grid.reach + x
-                store(work.sums, at, total)
-                store(work.inverse_norms, at, inverse_root(spread))
+    for y in range(max(top - grid.reach, 0), min(bottom + grid.reach, grid.rows - height) + 1):
+        at = (y * grid.shapes + slot) * stride(grid) + grid.reach
+        for x in range(grid.columns - width + 1):
+            box = to_float(_box(work.moments, y * down + 2 * x, height * down, 2 * width, (0, 1)))
+            total, squares = pick(box, 0), pick(box, 1)
+            # pixels * squares - total**2, with the rounding of total**2 taken back.
+            rounded = total * total * -1
+            spread = fma(squares, 4 * height * width, rounded) - fma(total, total, rounded)
+            store(work.sums, at + x, total)
+            store(work.inverse_norms, at + x, inverse_root(spread))
+        for x in range(grid.columns - width + 1, grid.columns):  # a narrower shape's, if any
+            store(work.inverse_norms, at + x, to_float(zeros((0,))))
 
 
 @inlined
@@ -194,10 +202,14 @@ def _direct(
 ) -> None:
     """Score a channel's templates by dot products, in windows of any size and position."""
     reach, span = len(shifts) // 2, len(shifts)
+    height = width = 0
     for index in templates.direct[
         templates.channel_starts[channel] : templates.channel_starts[channel + 1]
     ]:
         template, own = templates.each[index], windows[min(index, len(windows) - 1)]
+        if not len(templates.runs) and (height != template.height or width != template.width):
+            height, width = template.height, template.width
+            _measure_placements(work, 0, height, width, template.y, work.grid.rows)
         top, bottom = reach, -reach
         for window in range(len(own)):
             top, bottom = min(top, own[window, 0]), max(bottom, own[window, 2])
@@ -206,8 +218,8 @@ def _direct(
             cross, at = zeros(shifts), template.own_blocks
             for y in range(template.y, template.y + template.height):
                 for x in range(template.x, template.x + template.width):
-                    row = load_row(work.blocks, (y + dy) * stride(work.grid) + x, shifts)
-                    cross, at = dot4(cross, row, templates.direct_blocks[np.uintp(at)]), at + 1
+                    block, at = templates.direct_blocks[np.uintp(at)], at + 1
+                    cross = dot_row(cross, work.blocks, (y + dy) * stride(work.grid) + x, block)
             store(
                 work.placements, (dy + reach) * span, _normalise(cross, template, dy, shifts, work)
             )
@@ -258,8 +270,8 @@ def _integrate(
         store(products, edge + down, load_row(products, edge, shifts))
         total = zeros(shifts)
         for x in range(run.left, run.right):
-            row = load_row(work.blocks, (y + dy) * stride(work.grid) + x, shifts)
-            total = dot4(total, row, source[np.uintp(y), np.uintp(x)])
+            at = (y + dy) * stride(work.grid) + x
+            total = dot_row(total, work.blocks, at, source[np.uintp(y), np.uintp(x)])
             above = y * down + (x + 1) * span
             store(products, above + down, load_row(products, above, shifts) + total)
 

@@ -67,7 +67,7 @@ class Grid(NamedTuple):
     rows: int
     columns: int
     reach: int  # the largest shift
-    shapes: int  # how many different (height, width) are in use
+    shapes: int  # how many different (height, width) have their placements measured at once
 
 
 @inlined
@@ -120,20 +120,24 @@ def prepare(
     in_use = np.zeros((boxes[2].max() + 1, boxes[3].max() + 1), np.bool_)
     in_use[boxes[2], boxes[3]] = True
     shapes = np.ascontiguousarray(np.argwhere(in_use))
-    grid = Grid(sources.shape[2], sources.shape[3], reach, len(shapes))
 
     each, runs = np.empty(len(candidates), TEMPLATE), np.empty(len(candidates), RUN)
     source = (candidates.source - first).astype(np.int32)
     channel = candidates.channel.copy()
     shape = (in_use.cumsum() - 1).reshape(in_use.shape)[boxes[2], boxes[3]]
-    _locate(each, grid, boxes, shape)
+    each["y"], each["x"], each["height"], each["width"] = boxes
     runs = runs[: _group(each, runs, source, channel, may_share)]
+    # The direct route takes one shape at a time, whose placements then stay in the cache.
+    grid = Grid(
+        sources.shape[2], sources.shape[3], reach, len(shapes) if runs["shared"].any() else 1
+    )
+    _locate(each, grid, shape % grid.shapes)
     _measure(each, runs, sources, np.zeros((grid.rows + 1, grid.columns + 1, 2), np.int64))
 
     # Neighbours of one shape read the same placements, and their loops are equally long.
     direct = np.flatnonzero(np.repeat(runs["shared"] == 0, runs["stop"] - runs["start"]))
     place = candidates.channel[direct], shape[direct], boxes[0, direct], boxes[1, direct]
-    order = np.ravel_multi_index(place, (sources.shape[1], grid.shapes, grid.rows, grid.columns))
+    order = np.ravel_multi_index(place, (sources.shape[1], len(shapes), grid.rows, grid.columns))
     direct = direct[np.argsort(order)]
     starts = np.searchsorted(candidates.channel[direct], np.arange(sources.shape[1] + 1))
     own = np.empty(np.dot(boxes[2, direct].astype(int), boxes[3, direct]), np.int32)
@@ -161,19 +165,16 @@ def _line_up(
 
 
 @kernel
-def _locate(
-    each: NDArray[Any], grid: Grid, boxes: NDArray[np.int16], shape: NDArray[np.int64]
-) -> None:
+def _locate(each: NDArray[Any], grid: Grid, slot: NDArray[np.int64]) -> None:
     span = 2 * grid.reach + 1
     for index in range(len(each)):
         template = each[index]
-        y, x, height, width = boxes[0, index], boxes[1, index], boxes[2, index], boxes[3, index]
-        template.y, template.x, template.height, template.width = y, x, height, width
+        y, x, height, width = template.y, template.x, template.height, template.width
         template.rows_below = grid.rows - y - height
         template.corner = (y * (grid.columns + 1) + x) * span
         template.down = height * (grid.columns + 1) * span
         template.across = width * span
-        template.placement = (y * grid.shapes + shape[index]) * stride(grid) + x
+        template.placement = (y * grid.shapes + slot[index]) * stride(grid) + x
 
 
 @kernel
