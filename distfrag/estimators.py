@@ -213,9 +213,7 @@ class FragmentTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Fr
         """Give `(image, fragment)` features: standardised grades, or the paper's detections."""
         images = self._images(X, reset=False)
         model = self.model_
-        return np.concatenate(
-            model.map(lambda pixels: model.votes.features(model.find(pixels)), images, self.workers)
-        )
+        return np.concatenate(model.map(model.transform, images, self.workers))
 
     @property
     def _n_features_out(self) -> int:

@@ -69,7 +69,7 @@ def resolve(source: str | Path, options: Mapping[str, Any]) -> Job:
             f'{source} does not say where the images are. Add a line such as source = "images".'
         )
     settings = _validate(Settings, given, PRESETS)
-    if not (settings.distinctive or (settings.graded and settings.compact)):
+    if not (settings.distinctive or (settings.preset != "paper" and settings.compact)):
         raise InputError("With distinctive = 0, no fragment would be left to recognise images by.")
     if isinstance(crop := settings.crop, tuple) and (size := settings.crop_size):
         if crop[2] > size[0] or crop[3] > size[1]:

@@ -150,7 +150,7 @@ class Settings(BaseModel):
     windows: EvenLengths = (8,)
 
     distinctive: Whole = 50
-    compact: Whole = 150
+    compact: Annotated[Whole | Literal["auto"], AnyCase] = "auto"
     most_fragments: Count | None = 20_000
     shortlist: Annotated[float, Field(ge=0, le=100)] = 0
     pool: Count = 100_000
@@ -158,11 +158,6 @@ class Settings(BaseModel):
     literal_stop: bool = False
 
     pairs: Pairs = "auto"
-
-    @property
-    def graded(self) -> bool:
-        """Whether this is the default recogniser, with signed, graded scores, not the paper's."""
-        return self.preset != "paper"
 
 
 #: Where each preset differs from the defaults.

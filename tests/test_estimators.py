@@ -53,7 +53,9 @@ def test_the_estimator_and_the_command_learn_the_same(fitted, tmp_path):
 
 
 def test_it_pickles_clones_and_keeps_its_labels_type(fitted):
-    assert pickle.loads(pickle.dumps(fitted)).predict(X).tolist() == y.tolist()
+    revived = pickle.loads(pickle.dumps(fitted))
+    np.testing.assert_array_equal(revived.decision_function(X), fitted.decision_function(X))
+    assert revived.score(X, y) > 0.9
     numbers = np.repeat([10, 9, -1, 2], 6)
     assert clone(fitted).fit(X, numbers).predict(X).tolist() == numbers.tolist()
 

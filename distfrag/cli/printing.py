@@ -27,6 +27,7 @@ _PREDICTION_COLUMNS = (
     "runner_up",
     "runner_up_probability",
     "familiar",
+    "best_guess",
 )
 _IMAGES = "{training_images:,} training, {test_images:,} test, {classes:,} classes"
 _PLAN = {
@@ -98,10 +99,9 @@ def print_predictions(batches: Iterable["Batch"]) -> int:
         rows: list[Iterable[object]] = [] if index else [_PREDICTION_COLUMNS]
         if said := batch.recognition:
             probability, second = said.probability.round(4), said.runner_up_probability.round(4)
-            familiar = ["true" if value else "false" for value in said.familiar]
-            rows += zip(
-                batch.paths, said.label, probability, said.runner_up, second, familiar, strict=True
-            )
+            familiar = [{True: "true", False: "false"}.get(v, "") for v in said.familiar.tolist()]
+            columns = said.label, probability, said.runner_up, second, familiar, said.best_guess
+            rows += zip(batch.paths, *columns, strict=True)
         print(csv_text(rows), end="", flush=True)
         for problem in batch.problems:
             print(problem, file=sys.stderr)
@@ -116,7 +116,9 @@ def print_explanation(explanation: "Explanation", picture: Path, text: Path) -> 
         {
             "Label": f"{said.label[0]} ({said.probability[0]:.1%})",
             "Runner-up": f"{said.runner_up[0]} ({said.runner_up_probability[0]:.1%})",
-            "Familiar": "yes" if said.familiar[0] else "no",
+            "Familiar": {True: "yes", False: "no"}.get(
+                said.familiar.tolist()[0], "too few classes to tell"
+            ),
             "Picture": str(picture),
             "Shares": str(text),
         }

@@ -25,9 +25,9 @@ from distfrag.images.working import Framing
 from distfrag.job import Place
 from distfrag.model.recogniser import Recogniser
 from distfrag.model.stream import BATCH
-from distfrag.stages.context import read_detections, read_labels
 from distfrag.store.folder import existing, require_empty
 from distfrag.store.model_file import load_model
+from distfrag.store.reader import read_detections, read_labels
 from distfrag.store.run_store import RunStore
 from distfrag.store.tables import csv_file
 
@@ -61,7 +61,7 @@ def export(run: Place, out: Path, top: int) -> int:
     require_empty(out)
     model = load_model(run)
     owners, compact = model.owners, model.fragments.family == COMPACT
-    ranks = model.places + 1
+    ranks = model.ranks + 1
     rows = np.flatnonzero(ranks <= top * np.where(compact, len(model.classes), 1))
 
     fragments, owners, compact = model.fragments[rows], owners[rows], compact[rows]
@@ -123,7 +123,7 @@ def _tallies(
         store.tiles("images/pixels").take(test[start : start + BATCH])
         for start in range(0, len(test), BATCH)
     )
-    levels = np.concatenate([model.find(pixels)[0, rows] for pixels in batches], axis=1)
+    levels = np.concatenate([model.extract(pixels)[0, rows] for pixels in batches], axis=1)
     return trained, tally(
         levels >= model.fragments.threshold[rows, np.newaxis], labels[test], owners, compact
     )

@@ -37,12 +37,13 @@ class Columns:
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         """Join tables end to end."""
-        return cls(
-            **{
-                f.name: np.concatenate([getattr(part, f.name) for part in parts])
-                for f in fields(cls)
-            }
-        )
+
+        def joined(name: str) -> Any:
+            columns = [getattr(part, name) for part in parts]
+            library: Any = np.ma if np.ma.isMaskedArray(columns[0]) else np
+            return library.concatenate(columns)
+
+        return cls(**{field.name: joined(field.name) for field in fields(cls)})
 
 
 @dataclass(frozen=True)

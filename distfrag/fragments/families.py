@@ -1,109 +1,99 @@
-"""The two families: which candidates compete, for how many places, and about what."""
+"""The two families as selection problems: a pool of candidates, a class variable and a quota."""
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag.fragments.selection import Picks, rank, select
-from distfrag.fragments.thresholds import DISTINCTIVE, Detectors
-from distfrag.images.channels import CHANNELS, COLOUR
+from distfrag.fragments.selection import rank
 from distfrag.settings import Settings
 
-#: Beyond this many classes, heats shrink in proportion.
-_HEAT_CLASSES = 64
+#: Beyond this many classes, shards shrink in proportion.
+_SHARD_CLASSES = 64
+#: By default a class has so many compact fragments.
+_COMPACT_PER_CLASS = 150
+#: Many images can train more weights, so there is also one for every few images, within bounds.
+_IMAGES_PER_COMPACT, _FEWEST_COMPACT, _MOST_FOR_IMAGES = 8, 1500, 7500
 
 
 @dataclass(frozen=True)
-class Entries:
-    """The candidates to choose among, and the images that they are judged on."""
+class Quota:
+    """How many fragments to select."""
 
-    owner: NDArray[np.integer]  # (candidate,): its source's class, ascending
-    channel: NDArray[np.int16]  # (candidate,)
-    labels: NDArray[np.integer]  # (image,)
+    distinctive: int  # for each class
+    compact: int  # in all
+
+    @classmethod
+    def of(cls, settings: Settings, classes: int, images: int) -> "Quota":
+        """Work out the settings' quota for so many classes and training images."""
+        if settings.compact == "auto":
+            for_images = min(max(images // _IMAGES_PER_COMPACT, _FEWEST_COMPACT), _MOST_FOR_IMAGES)
+            wanted = cls(settings.distinctive, max(_COMPACT_PER_CLASS * classes, for_images))
+        else:
+            wanted = cls(settings.distinctive, settings.compact * classes)
+        return wanted.at_most(settings.most_fragments or math.inf, classes)
+
+    def total(self, classes: int) -> int:
+        """Count both families."""
+        return self.distinctive * classes + self.compact
+
+    def at_most(self, total: float, classes: int) -> "Quota":
+        """Shrink both families in proportion, but leave each class a distinctive fragment."""
+        share = min(1, total / self.total(classes))
+        distinctive = max(int(self.distinctive * share), min(self.distinctive, 1))
+        return Quota(distinctive, int(self.compact * share))
 
 
 @dataclass(frozen=True)
-class Contest:
-    """Candidates that compete for a number of places, judged against one class variable."""
+class Merits:
+    """What ranks the candidates for one family."""
 
-    entrants: NDArray[np.int64]  # the best candidates, best first
-    labels: NDArray[np.integer]
-    places: int
+    information: NDArray[np.float64]
+    margin: NDArray[np.uint16]
 
-
-def places(settings: Settings, classes: int) -> tuple[int, int]:
-    """Give the distinctive fragments of each class, and the compact ones in all."""
-    wanted = (settings.distinctive + settings.compact) * classes
-    share = min(1, (settings.most_fragments or wanted) / wanted)
-    distinctive = max(int(settings.distinctive * share), min(settings.distinctive, 1))
-    return distinctive, int(settings.compact * classes * share)
+    def best(self, rows: NDArray[np.int64], limit: int) -> NDArray[np.int64]:
+        """Order the best `limit` informative candidates among `rows`."""
+        return rows[rank(self.information[rows], self.margin[rows], max(limit, 1))]
 
 
-def contests(
-    family: int,
-    entries: Entries,
-    merits: tuple[NDArray[np.float64], NDArray[np.uint16]],
-    settings: Settings,
-) -> list[Contest]:
-    """Set up the contests for each class against the rest, or for all classes jointly.
+@dataclass(frozen=True)
+class Problem:
+    """One run of Eq. 4."""
 
-    `merits` are the candidates' information and margins.
-    """
-    information, margin = merits
-    classes = entries.labels.max() + 1
-    count = places(settings, classes)[family]
-
-    def best(rows: NDArray[np.int64], limit: int) -> NDArray[np.int64]:
-        return rows[rank(information[rows], margin[rows], max(limit, 1))]
-
-    if family == DISTINCTIVE:
-        edges = np.searchsorted(entries.owner, np.arange(classes + 1))
-        limit = max(count, settings.pool // classes)
-        return [
-            Contest(best(np.arange(*span), limit), entries.labels == label, count)
-            for label, span in enumerate(pairwise(edges))
-        ]
-
-    # Colour has its own share of places. Its margins are slim, so with few images it would lose
-    # every tie to chance patterns in other channels, even where colour is all that differs.
-    coloured = entries.channel == CHANNELS.index(COLOUR)
-    in_colour = round(count * coloured.mean())
-    field = []
-    for rows, share in ((~coloured, count - in_colour), (coloured, in_colour)):
-        entrants = best(np.flatnonzero(rows), max(share, settings.pool))
-        # Eq. 4 costs places x entrants x classes, so a large contest is dealt out into heats.
-        heats = max(1, math.ceil(share * max(1, classes / _HEAT_CLASSES) / settings.heat))
-        field += [
-            Contest(entrants[heat::heats], entries.labels, len(range(heat, share, heats)))
-            for heat in range(heats)
-        ]
-    return field
+    pool: NDArray[np.int64]  # candidates, the best first
+    quota: int
+    label: int | None  # the class to tell from the rest, or None to tell all classes apart
 
 
-def winners(
-    field: Sequence[Contest], detectors: Detectors, *, literal: bool, run: Callable[..., Any] = map
-) -> Picks:
-    """Hold the contests by Eq. 4. Entrants and picks index `detectors`, of one family.
-
-    `run` does as `map` does, wherever it likes.
-    """
-    ranked = []
-    for contest in field:
-        rows = np.sort(contest.entrants)
-        ranked.append(rows[rank(detectors.information[rows], detectors.margin[rows], len(rows))])
-    tasks = [
-        (detectors.detections[rows], contest.labels, contest.places)
-        for contest, rows in zip(field, ranked, strict=True)
+def distinctive_problems(
+    merits: Merits, owners: NDArray[np.integer], classes: int, quota: int, settings: Settings
+) -> list[Problem]:
+    """Set each class against the rest, with the candidates whose ascending `owners` it is."""
+    edges = np.searchsorted(owners, np.arange(classes + 1))
+    limit = max(quota, settings.pool // classes)
+    return [
+        Problem(merits.best(np.arange(*span), limit), quota, label)
+        for label, span in enumerate(pairwise(edges))
     ]
-    results = zip(ranked, run(partial(_hold, literal), tasks), strict=True)
-    return Picks.concatenate([Picks(rows[picks.index], picks.gain) for rows, picks in results])
 
 
-def _hold(literal: bool, contest: tuple[NDArray[np.uint8], NDArray[np.integer], int]) -> Picks:
-    return select(*contest, literal=literal)
+def compact_problems(
+    merits: Merits, in_colour: NDArray[np.bool_], classes: int, quota: int, settings: Settings
+) -> list[Problem]:
+    """Set all classes against one another.
+
+    Eq. 4 costs quota x pool x classes, so a large pool is split round-robin into shards, and
+    each is selected on its own. Colour has shards of its own: its margins are slim, so with few
+    images it would lose every tie to chance patterns, even where colour is all that differs.
+    """
+    for_colour, problems = round(quota * in_colour.mean()), []
+    for rows, share in ((~in_colour, quota - for_colour), (in_colour, for_colour)):
+        pool = merits.best(np.flatnonzero(rows), max(share, settings.pool))
+        shards = math.ceil(share * max(1, classes / _SHARD_CLASSES) / settings.heat)
+        problems += [
+            Problem(pool[shard::shards], len(range(shard, share, shards)), None)
+            for shard in range(shards)
+        ]
+    return problems

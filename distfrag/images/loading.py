@@ -94,7 +94,7 @@ def load(found: Survey, settings: Settings, space: Workspace) -> Loaded:
     training = [read.entries[index] for index in np.flatnonzero(splits == TRAIN)]
     if training != found.training:
         read = read.framed_for(training, settings, space)
-    if not settings.graded and any(facts.coloured for facts in read.facts):
+    if settings.preset == "paper" and any(facts.coloured for facts in read.facts):
         log.info("The paper preset sees these images in grey. The default one uses their colour.")
     return _in_order(replace(read, skipped=skipped), splits, origins, space, boxed=found.boxed)
 
@@ -178,7 +178,7 @@ def _contents(
         split.check_labels(entries, contents)
     else:  # scikit-learn's estimators take conflicting labels as noise
         contents = list(zip(contents, (entry.label for entry in entries), strict=True))
-    if not settings.graded:
+    if settings.preset == "paper":
         return contents
     # The default recogniser sees mirror images alike, so within a class they are repeats too.
     # A given test image must not decide what a training image repeats, so it comes last.

@@ -1,1 +1,1 @@
-"""The trained recogniser: functions on NumPy arrays."""
+"""A trained model and inference with it: functions on NumPy arrays."""

@@ -7,61 +7,54 @@ from numpy.typing import NDArray
 
 from distfrag.errors import InputError
 
-#: An image is called familiar if at most this share of strangers resembles a class as much.
+#: An image is called familiar if at most this share of strangers has as high an open-set score.
 FAMILIAR_RATE = 0.1
-#: These find the sharpness to one part in a million.
-_HALVINGS = 24
+#: Training learns how strangers score by leaving classes out. With fewer classes than this, the
+#: few that are left out and the few that remain both misjudge it severalfold.
+FEWEST_CLASSES = 9
+#: Each class that was left out, with its several images, resolves so many steps of the rate.
+STEPS_PER_CLASS = 3
 
 
 @dataclass(frozen=True)
 class Calibration:
     """Both are measured on training images that a fold held out."""
 
-    sharpness: float  # the scores' factor inside the softmax
-    strangers: NDArray[np.float32]  # resemblances of images of unknown classes, ascending
+    inverse_temperature: float  # the scores' factor inside the softmax
+    #: Evenly spaced quantiles of strangers' open-set scores. Empty if they cannot be estimated.
+    impostor_scores: NDArray[np.float32]
 
     def probabilities(self, scores: NDArray[np.floating]) -> NDArray[np.float64]:
         """Turn `scores[image, class]` into probabilities, given that the class is a known one."""
-        return np.exp(_log_softmax(self.sharpness * scores.astype(np.float64)))
+        logits = self.inverse_temperature * scores.astype(np.float64)
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
     def accepts(
-        self, resemblance: NDArray[np.floating], rate: float | None = None
+        self, open_set_scores: NDArray[np.floating], rate: float | None = None
     ) -> NDArray[np.bool_]:
-        """Say which images are familiar, so that on average `rate` of strangers would be."""
-        lowest = 1 / (len(self.strangers) + 1)
-        if rate is None:
-            rate = max(FAMILIAR_RATE, lowest)
-        elif not lowest <= rate < 1:
+        """Say which images are familiar, so that on average `rate` of strangers would be.
+
+        Without a rate it is `FAMILIAR_RATE`, and the answers are masked if that cannot be held.
+        """
+        steps = len(self.impostor_scores) + 1
+        if rate is not None:
+            self.check_rate(rate)
+        elif steps == 1:
+            return np.ma.masked_array(np.zeros(len(open_set_scores), np.bool_), mask=True)
+        higher = steps - np.searchsorted(self.impostor_scores, open_set_scores)
+        return np.asarray(higher / steps <= (rate or max(FAMILIAR_RATE, 1 / steps)))
+
+    def check_rate(self, rate: float) -> None:
+        """Refuse a false-accept rate that the training images could not establish."""
+        if not 0 < rate < 1:
+            raise InputError(f"The false-accept rate must be above 0 and below 1, not {rate:g}.")
+        lowest = 1 / (len(self.impostor_scores) + 1)
+        if rate < lowest:
+            classes = max(FEWEST_CLASSES, int(np.ceil(1 / (STEPS_PER_CLASS * rate))))
+            now = f"; this one holds {np.ceil(lowest * 1e4) / 1e4:g} or more" * (lowest < 1)
             raise InputError(
-                f"The false-accept rate cannot be {rate:g}. With this model's training images "
-                f"it can be from {np.ceil(lowest * 1e4) / 1e4:g} to below 1."
+                f"To let in only {rate:g} of strangers, a model must be trained on at least "
+                f"{classes} classes and {np.ceil(1 / rate):g} images{now}. "
+                "Train on more classes of the same kind, even if you do not need their names."
             )
-        as_alike = len(self.strangers) - np.searchsorted(self.strangers, resemblance)
-        return np.asarray((as_alike + 1) * lowest <= rate)
-
-
-def fit_sharpness(scores: NDArray[np.floating], labels: NDArray[np.integer]) -> tuple[float, float]:
-    """Find the sharpness under which held-out labels are likeliest, and their loss under it.
-
-    One image's worth of doubt goes to each image's best wrong class (as in Platt scaling), so
-    a few flawless trials do not make for certainty.
-    """
-    rows, scores = np.arange(len(labels)), scores.astype(np.float64)
-    wrong = scores.copy()
-    wrong[rows, labels] = -np.inf
-    doubt = 1 / (len(labels) + 2)
-    aim = (1 - doubt) * scores[rows, labels] + doubt * wrong.max(axis=1)
-    top = scores.max(axis=1)
-    behind, aim = scores - top[:, np.newaxis], aim - top
-    low, high = np.log([1e-3, 1e3]) - np.log(scores.std() or 1)
-    for _ in range(_HALVINGS):  # the loss is convex, so bisect on its slope
-        sharpness = np.exp(middle := (low + high) / 2)
-        odds = np.exp(sharpness * behind)
-        expected = np.vecdot(odds, behind) / (total := odds.sum(axis=1))
-        low, high = (low, middle) if expected.sum() > aim.sum() else (middle, high)
-    return float(sharpness), float(np.mean(np.log(total) - sharpness * aim))
-
-
-def _log_softmax(logits: NDArray[np.float64]) -> NDArray[np.float64]:
-    shifted = logits - logits.max(axis=1, keepdims=True)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))

@@ -11,12 +11,13 @@ from distfrag.fragments.correlation import Matcher
 from distfrag.fragments.templates import TOP_LEVEL
 from distfrag.fragments.thresholds import FAMILIES
 from distfrag.images.working import Cut
+from distfrag.model.extraction import Fragments
 from distfrag.model.recogniser import Recogniser, Recognition
-from distfrag.model.training import Fragments
+from distfrag.model.votes import Votes
 
 
 @dataclass(frozen=True)
-class Weighing(Columns):
+class Contributions(Columns):
     """Fragments that count between two classes, from the most for the first to the most against."""
 
     fragment: NDArray[np.int64]  # index into the model's fragments
@@ -28,8 +29,8 @@ class Weighing(Columns):
 
 
 @dataclass(frozen=True)
-class Explanation(Weighing):
-    """One decision: the weighing of the winner against the runner-up."""
+class Explanation(Contributions):
+    """One decision: the contributions to the winner against the runner-up."""
 
     model: Recogniser
     cut: Cut
@@ -51,7 +52,7 @@ class Explanation(Weighing):
                 "score": float(scores[1]),
                 "probability": float(said.runner_up_probability[0]),
             },
-            "familiar": bool(said.familiar[0]),
+            "familiar": said.familiar.tolist()[0],
             "box": list(self.cut.box),
             "fragments": [
                 {
@@ -78,38 +79,40 @@ class Explanation(Weighing):
 def explain(model: Recogniser, cut: Cut) -> Explanation:
     """Split the two best classes' scores over the fragments, and find where each matched."""
     pixels = model.framing.working([model.framing.shrink(cut.picture)])
-    said = model.decide(levels := model.find(pixels))
+    ((head, _, ncc),) = model.by_head(pixels)
+    said = model.decide(head, ncc)
     winner, runner_up = np.searchsorted(model.classes, [said.label[0], said.runner_up[0]])
-    weighed = weigh_up(model, pixels[0], levels[..., 0], (winner, runner_up))
+    weighed = contributions(model, head.votes, pixels[0], ncc[..., 0], (winner, runner_up))
     return Explanation(**weighed.columns(), model=model, cut=cut, recognition=said)
 
 
-def weigh_up(
+def contributions(
     model: Recogniser,
+    votes: Votes,
     pixels: NDArray[np.uint8],
-    levels: NDArray[np.uint16],
+    ncc: NDArray[np.uint16],
     rivals: tuple[int, int],
     ends: tuple[int, int] | None = None,
-) -> Weighing:
-    """Weigh a working image, with its `levels[view, fragment]`, between two classes.
+) -> Contributions:
+    """Split two classes' scores of a working image, given its `ncc[view, fragment]`.
 
     `ends` keeps only so many of the strongest fragments for the first, and for the second.
     """
-    evidence = model.votes.evidence(levels[..., np.newaxis])
-    shares = np.stack([model.votes.shares(evidence, label).sum(axis=0) for label in rivals], axis=1)
+    evidence = votes.evidence(ncc[..., np.newaxis])
+    shares = np.stack([votes.shares(evidence, label).sum(axis=0) for label in rivals], axis=1)
     rows, leads = np.flatnonzero(shares.any(axis=1)), shares[:, 0] - shares[:, 1]
     rows = rows[np.argsort(-leads[rows], kind="stable")]
     if ends:
         rows = np.append(rows[leads[rows] > 0][: ends[0]], rows[leads[rows] < 0][-ends[1] :])
-    view, match = levels[:, rows].argmax(axis=0), np.empty((0, 4), np.int64)
+    view, match = ncc[:, rows].argmax(axis=0), np.empty((0, 4), np.int64)
     if len(rows):
         match = _best_placements(model, model.fragments[rows], pixels)[np.arange(len(rows)), view]
     mirrored, flip = view == 1, model.framing.width // STEP * STEP
     match[mirrored] = match[mirrored][:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [flip, 0, flip, 0]
-    return Weighing(
+    return Contributions(
         rows,
         shares[rows],
-        levels[view, rows] / TOP_LEVEL,
+        ncc[view, rows] / TOP_LEVEL,
         evidence[:, rows, 0].sum(axis=0) > 0,
         mirrored,
         match,
@@ -128,11 +131,11 @@ def _best_placements(
     shifts = np.array(
         sorted(((y, x, y, x) for y in steps for x in steps), key=np.linalg.norm), np.int8
     )
-    levels = Matcher(model.sources.pixels[used], fragments, shifts, signed=model.graded)(
-        model.find.views(pixels[np.newaxis])
-    )
+    ncc = Matcher(
+        model.sources.pixels[used], fragments, shifts, signed=model.votes.matching.signed
+    )(model.extract.views(pixels[np.newaxis]))
     window = fragments.window[:, np.newaxis]
     allowed = ((window[..., :2] <= shifts[:, :2]) & (shifts[:, :2] <= window[..., 2:])).all(axis=2)
-    best = (levels * np.expand_dims(allowed, 2)).argmax(axis=1)
+    best = (ncc * np.expand_dims(allowed, 2)).argmax(axis=1)
     placements: NDArray[np.int64] = fragments.boxes()[:, np.newaxis] + shifts[best][..., ::-1]
     return placements

@@ -1,6 +1,6 @@
 """A trained model: all that is needed to recognise new images, on any machine."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import starmap
@@ -9,18 +9,19 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from distfrag.errors import InputError, about
 from distfrag.fragments.candidates import Columns
 from distfrag.fragments.thresholds import COMPACT
 from distfrag.images.channels import Shrunk
-from distfrag.images.files.decode import from_memory
+from distfrag.images.files.arrays import pixels_of
+from distfrag.images.files.depth import Pixels
 from distfrag.images.working import Framing, ImageLike, is_one_image
 from distfrag.model.calibration import Calibration
-from distfrag.model.graded import GradedVotes
+from distfrag.model.extraction import Extractor, Fragments, Scores, coloured
 from distfrag.model.sources import Sources
 from distfrag.model.stream import Result, stream
-from distfrag.model.training import Finder, Fragments, Levels
 from distfrag.model.votes import Votes
 
 #: The label of an image that is rejected.
@@ -31,12 +32,22 @@ UNKNOWN = "unknown"
 class Recognition(Columns):
     """What a model says of some images."""
 
-    label: NDArray[np.str_]
+    label: NDArray[np.str_]  # the best class, unless the image is rejected
     probability: NDArray[np.float64]  # of the best class, if the image is of a trained class
     runner_up: NDArray[np.str_]
     runner_up_probability: NDArray[np.float64]
-    familiar: NDArray[np.bool_]  # whether it resembles a trained class more than strangers do
+    #: Whether it resembles a trained class more than strangers do; masked if the model cannot tell.
+    familiar: NDArray[np.bool_]
+    best_guess: NDArray[np.str_]  # the best class, rejected or not
     scores: NDArray[np.float32]  # (image, class)
+
+
+@dataclass(frozen=True)
+class Head:
+    """A classifier on the fragments' scores, and its calibration."""
+
+    votes: Votes
+    calibration: Calibration
 
 
 @dataclass(frozen=True)
@@ -49,17 +60,20 @@ class Recogniser:
     fragments: Fragments
     votes: Votes
     calibration: Calibration
+    #: A colour model's head for images without colour. It gives colour no weight, and its scores
+    #: are scaled to the same inverse temperature.
+    grey: Head | None = None
 
     def predict(
         self, images: Iterable[ImageLike], *, workers: int | None = None
     ) -> NDArray[np.str_]:
-        """Label files, Pillow images or arrays, cropped and resized as the training images were."""
+        """Give each image's most likely class. The parameters are those of `recognise`."""
         return self.recognise(images, workers=workers).label
 
     def predict_proba(
         self, images: Iterable[ImageLike], *, workers: int | None = None
     ) -> NDArray[np.float64]:
-        """Give calibrated probabilities, with a column for each of `classes`."""
+        """Give calibrated probabilities as `(image, class)`, in the order of `classes`."""
         return self.calibration.probabilities(self.recognise(images, workers=workers).scores)
 
     def recognise(
@@ -69,11 +83,30 @@ class Recogniser:
         reject: float | None = None,
         workers: int | None = None,
     ) -> Recognition:
-        """Say all that the model can of each image, on `workers` threads or else one a core.
+        """Say all that the model can of each image.
 
-        With `reject`, the label is "unknown" unless an image resembles a class so much that only
-        that share of strangers would.
+        Parameters
+        ----------
+        images
+            A file, Pillow image or array of shape (y, x) or (y, x, 3), or any iterable of those.
+            Each is cropped and resized as the training images were.
+        reject
+            A false-accept rate. The label is then "unknown" unless an image resembles a class so
+            much that only this share of strangers would.
+        workers
+            Threads; by default one a core. The result does not depend on them.
+
+        Returns
+        -------
+        Recognition
+            Arrays with a row for each image.
+
+        Raises
+        ------
+        InputError
+            If an image cannot be used, or the model had too few classes to hold `reject`.
         """
+        self.check_reject(reject)
         return Recognition.concatenate(
             self.map(partial(self.judge, reject=reject), images, workers)
         )
@@ -86,7 +119,7 @@ class Recogniser:
     ) -> list[Result]:
         """Turn images into working images, and call `use` on each batch of them."""
 
-        def shrunk(named: tuple[str, ImageLike]) -> Shrunk:
+        def shrunk(named: tuple[str, ImageLike | Pixels]) -> Shrunk:
             with about(named[0]):
                 return self.framing.shrink(self.framing.cut(named[1]).picture)
 
@@ -98,27 +131,54 @@ class Recogniser:
 
     def judge(self, pixels: NDArray[np.uint8], reject: float | None = None) -> Recognition:
         """Recognise working images."""
-        return self.decide(self.find(pixels), reject)
+        parts, rows = [], []
+        for head, own, ncc in self.by_head(pixels):
+            parts.append(self.decide(head, ncc, reject))
+            rows.append(own)
+        return Recognition.concatenate(parts)[np.argsort(np.concatenate(rows))]
 
-    def decide(self, levels: Levels, reject: float | None = None) -> Recognition:
+    def transform(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """Describe working images as `(image, fragment)`, for another classifier."""
+        features = np.empty((len(pixels), len(self.fragments)), np.float32)
+        for head, rows, ncc in self.by_head(pixels):
+            features[rows] = head.votes.features(ncc)
+        return features
+
+    def family_scores(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """Give `scores[family, image, class]` for working images. The first family decides."""
+        scores = np.empty((len(self.votes.families), len(pixels), len(self.classes)), np.float32)
+        for head, rows, ncc in self.by_head(pixels):
+            evidence = head.votes.evidence(ncc)
+            scores[:, rows] = [head.votes.scores(evidence, family) for family in range(len(scores))]
+        return scores
+
+    def by_head(self, pixels: NDArray[np.uint8]) -> Iterator[tuple[Head, NDArray[np.intp], Scores]]:
+        """Score working images. Give each head that some need, with their rows and scores."""
+        ncc, head = self.extract(pixels), Head(self.votes, self.calibration)
+        if self.grey is None or (in_colour := coloured(pixels, self.framing.channels)).all():
+            yield head, np.arange(len(pixels)), ncc
+            return
+        if in_colour.any():
+            yield head, np.flatnonzero(in_colour), ncc[..., in_colour]
+        yield self.grey, np.flatnonzero(~in_colour), ncc[..., ~in_colour]
+
+    def decide(self, head: Head, ncc: Scores, reject: float | None = None) -> Recognition:
         """Recognise images by their fragments' scores. A tie goes to the earlier class."""
-        self.check_reject(reject)
-        evidence = self.votes.evidence(levels)
-        scores = self.votes.scores(evidence)
+        evidence = head.votes.evidence(ncc)
+        scores = head.votes.scores(evidence)
         best = np.argsort(-scores, axis=1, kind="stable")[:, :2]
-        probabilities = np.take_along_axis(self.calibration.probabilities(scores), best, axis=1)
-        familiar = self.calibration.accepts(self.votes.resemblance(evidence, scores), reject)
-        label, runner_up = self.classes[best.T]
-        if reject is not None:
-            label = np.where(familiar, label, UNKNOWN)
-        return Recognition(
-            label, probabilities[:, 0], runner_up, probabilities[:, 1], familiar, scores
-        )
+        first, second = np.take_along_axis(head.calibration.probabilities(scores), best, axis=1).T
+        familiar = head.calibration.accepts(head.votes.open_set_score(evidence, scores), reject)
+        guess, runner_up = self.classes[best.T]
+        label = guess if reject is None else np.where(familiar, guess, UNKNOWN)
+        return Recognition(label, first, runner_up, second, familiar, guess, scores)
 
     def check_reject(self, rate: float | None) -> None:
         """Refuse a false-accept rate that this model cannot honour."""
-        self.calibration.accepts(np.empty(0), rate)
-        if rate is not None and UNKNOWN in self.classes:
+        if rate is None:
+            return
+        self.calibration.check_rate(rate)
+        if UNKNOWN in self.classes:
             raise InputError(
                 f"A class is called {UNKNOWN!r}, so rejected images would pass for it. "
                 "Rename it and train again."
@@ -130,25 +190,22 @@ class Recogniser:
         return self.sources.label[self.fragments.source]
 
     @property
-    def places(self) -> NDArray[np.int64]:
-        """Each fragment's place from 0: among its class's distinctive ones, or all compact ones."""
-        contest = np.where(self.fragments.family == COMPACT, len(self.classes), self.owners)
-        return np.arange(len(contest)) - np.searchsorted(contest, contest)
-
-    @property
-    def graded(self) -> bool:
-        """Whether this is the default recogniser rather than the paper's."""
-        return isinstance(self.votes, GradedVotes)
+    def ranks(self) -> NDArray[np.int64]:
+        """Each fragment's rank from 0: among its class's distinctive ones, or all compact ones."""
+        ranking = np.where(self.fragments.family == COMPACT, len(self.classes), self.owners)
+        return np.arange(len(ranking)) - np.searchsorted(ranking, ranking)
 
     @cached_property
-    def find(self) -> Finder:
+    def extract(self) -> Extractor:
         """Scores the fragments in working images."""
-        return Finder(self.sources.pixels, self.fragments, self.framing, graded=self.graded)
+        return Extractor(
+            self.sources.pixels, self.fragments, self.framing.channels, self.votes.matching
+        )
 
 
-def _held(index: int, image: Any) -> tuple[str, ImageLike]:
+def _held(index: int, image: Any) -> tuple[str, ImageLike | Pixels]:
     """Name an image, and copy one in memory: a video's reader fills one buffer with every frame."""
     if isinstance(image, str | PathLike):
         return str(image), image
     with about(name := f"Image {index}"):
-        return name, from_memory(image, ())[0]
+        return name, pixels_of(image) if isinstance(image, Image.Image) else np.array(image)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import Columns
-from distfrag.model.training import Fragments
+from distfrag.model.extraction import Fragments
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,6 @@ def covered(fragments: Fragments, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     return mask
 
 
-def cut_out(images: Sources, fragments: Fragments) -> tuple[Sources, Fragments]:
-    """Keep only what the fragments cover, and renumber their sources to match."""
-    used, source = np.unique(fragments.source, return_inverse=True)
-    sources, fragments = images[used], replace(fragments, source=source.astype(np.int32))
-    pieces = sources.pixels * covered(fragments, sources.pixels.shape)
-    return replace(sources, pixels=pieces), fragments
+def cut_out(sources: Sources, fragments: Fragments) -> Sources:
+    """Keep only the pixels that the fragments cover."""
+    return replace(sources, pixels=sources.pixels * covered(fragments, sources.pixels.shape))

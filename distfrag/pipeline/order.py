@@ -8,12 +8,14 @@ from distfrag.stages import (
     candidates,
     differences,
     evaluate,
+    features,
     fit,
     ingest,
     report,
     score,
     select,
     threshold,
+    validate,
 )
 from distfrag.stages.context import Context
 from distfrag.store.schema import MODEL, PREDICTIONS, REPORT
@@ -43,7 +45,9 @@ _LATER_STAGES = (
     Stage("score", score.run, ("candidates",), ("windows",), "scores"),
     Stage("threshold", threshold.run, ("score",), group="thresholds"),
     Stage("select", select.run, ("threshold",), _SELECT, "fragments"),
-    Stage("fit", fit.run, ("select",), group="validation", files=(MODEL,)),
+    Stage("features", features.run, ("select",), group="features"),
+    Stage("validate", validate.run, ("select",), group="validation"),
+    Stage("fit", fit.run, ("features", "validate"), files=(MODEL,)),
     Stage("differences", differences.run, ("fit",), ("pairs",), "differences"),
     Stage("evaluate", evaluate.run, ("ingest", "fit"), group="evaluation", files=(PREDICTIONS,)),
     Stage("report", report.run, ("differences", "evaluate"), files=(REPORT,)),

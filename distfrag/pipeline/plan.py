@@ -4,14 +4,13 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from distfrag.fragments.correlation import moved_windows
 from distfrag.fragments.lanes import LANES
 from distfrag.host import machine
 from distfrag.images.files.limits import PIXELS_AT_ONCE
 from distfrag.images.sources.survey import Survey
 from distfrag.job import Job
-from distfrag.model.graded import TUNINGS
-from distfrag.model.training import batch_size
+from distfrag.pipeline import costs
+from distfrag.pipeline.costs import FoldCost
 from distfrag.pipeline.shape import Shape
 from distfrag.report.pictures import MOST_PICTURES
 from distfrag.runtime.create import LOCAL, chosen
@@ -22,19 +21,19 @@ from distfrag.stages.score import tile_shape
 _PROCESS_BYTES = 280_000_000
 #: The driver's copies of each candidate's box, information and margin.
 _BYTES_PER_CANDIDATE = 70
+#: What the driver knows of each image.
+_BYTES_PER_FILE = 2000
 #: Between a PNG's 4 and a WebP's 12.
 _BYTES_PER_DECODED_PIXEL = 7
-#: The arrays' descriptions and the small files; the report's pictures, in all and for a pixel.
-_OVERHEAD_BYTES, _REPORT_BYTES, _PER_PICTURE_PIXEL = 160_000, 15_000_000, 1 / 3
+#: The arrays' descriptions, and the small files.
+_METADATA_BYTES, _SMALL_FILE_BYTES = 40_000, 130_000
+#: The report's pictures, in all and for a pixel.
+_REPORT_BYTES, _PER_PICTURE_PIXEL = 15_000_000, 1 / 3
 
-# Seconds on one AVX-512 core. `jobs/scale.py` compares the projections with real runs.
+# Seconds on one AVX-512 core. `jobs/stress/scale.py` compares the projections with real runs.
 _TO_START = 1.5
+_PER_LISTED_FILE = 1e-4
 _PER_FILE, _PER_SOURCE_PIXEL, _PER_WORKING_BYTE = 4e-4, 3e-9, 2e-8
-_PER_SHARED_CELL, _PER_INTEGRAL_PIXEL = 5e-9, 4e-10
-_PER_DIRECT_CELL, _PER_DIRECT_PIXEL = 5e-9, 8e-11
-_PER_THRESHOLDED_SCORE = 3e-9
-_PER_CLASS_AND_PICK = 1e-6
-_PER_MULTIPLY = 1.2e-11
 _PER_PAIR = 0.2
 #: How much longer an AVX2 core takes.
 _SLOWDOWN = 1 if LANES == 16 else 2.3
@@ -61,74 +60,65 @@ class Plan:
 
     @property
     def disk(self) -> int:
-        """Bytes in the run's folder at most."""
-        return self._results + self._matrix * (not self.borrows)
+        """Bytes in the run's folder at most: with the matrix, and the largest stage's scratch."""
+        folds = sum(f.detector_bytes + f.feature_bytes + f.solver_bytes for f in self._folds)
+        last = max(folds, self._final.solver_bytes, self._results)
+        return max(2 * self._image_bytes, self._arrays + self._matrix * (not self.borrows) + last)
 
     @property
     def disk_kept(self) -> int:
         """Bytes in the run's folder at the end."""
-        return self._results if self.execution.discard_scores else self.disk
+        kept = not (self.borrows or self.execution.discard_scores)
+        return self._arrays + self._matrix * kept + self._results
 
     @property
     def process_memory(self) -> int:
-        """Bytes that any process holds throughout: the training images and, later, the model."""
-        return _PROCESS_BYTES + self.shape.columns * self.shape.image_bytes
+        """Bytes that any process holds throughout: the matrix's images, and the candidates."""
+        job = self.shape
+        return (
+            _PROCESS_BYTES + job.columns * job.image_bytes + _BYTES_PER_CANDIDATE * job.candidates
+        )
 
     @property
     def task_memory(self) -> int:
-        """Bytes that the largest task adds: the kernel's workspace, and a band or a fold."""
+        """Bytes that the largest task adds: the kernel's workspace, and a band or some tiles."""
         job, span = self.shape, max(self.shape.settings.windows) + 1
         band = 2 * self.tile[0] * job.windows * (job.columns + 2 * self.tile[1])
         workspace = math.prod(job.working) * LANES * 2 * (len(job.settings.sizes) ** 2 + span + 2)
-        fold = 2 * job.fold_rows * job.windows * job.columns + self._fitting(job.fold_fragments)
-        return round(max(band, fold * min(1, job.folds / self.workers)) + workspace)
+        return max(band, *(fold.task_bytes for fold in [self._final, *self._folds])) + workspace
 
     @property
     def worker_memory(self) -> int:
         """Bytes that a worker process of one thread needs."""
-        return self.process_memory + max(self.task_memory, 2 * self._weight_bytes)
+        return self.process_memory + max(self.task_memory, 2 * self._model_bytes)
 
     @property
     def memory(self) -> int:
         """Bytes needed on this machine. The driver does its own work while the workers rest."""
         job, apart = self.shape, self.execution.scheduler == PROCESSES
-        pool = 4 * min(job.candidates, job.settings.pool) * (32 + job.columns // 8)
         decoding = max(job.held_pixels, min(self.threads * job.held_pixels, PIXELS_AT_ONCE))
         alone = max(
-            2 * self._image_bytes + _BYTES_PER_DECODED_PIXEL * decoding,
-            _BYTES_PER_CANDIDATE * job.candidates + pool,
-            self._fitting(job.fragments),
-            2 * self._weight_bytes + 48 * job.test * job.classes,
+            _BYTES_PER_DECODED_PIXEL * decoding,
+            2 * self._model_bytes + 48 * job.test * job.classes,
         )
         tasks = self.workers * self.task_memory * self._local
-        return (1 + self.workers * apart) * self.process_memory + max(alone, tasks)
+        processes = (1 + self.workers * apart) * self.process_memory
+        return processes + _BYTES_PER_FILE * job.images + max(alone, tasks) + min(alone, tasks) // 2
 
     @property
     def seconds(self) -> float:
         """A rough time, on cores whose vectors are as wide as this machine's."""
-        job, settings = self.shape, self.shape.settings
-        shifts = (max(settings.windows) + 1) ** 2 / 49
-        direct = shifts * (_PER_DIRECT_CELL + _PER_DIRECT_PIXEL * job.area)
-        integrals = job.training * job.columns * job.image_bytes
-        shared = shifts * (job.cells * _PER_SHARED_CELL + integrals * _PER_INTEGRAL_PIXEL)
-        matrix = min(shared, job.cells * direct) + job.cells * job.windows * _PER_THRESHOLDED_SCORE
-        moved = direct + len(moved_windows(settings.windows)) * _PER_THRESHOLDED_SCORE / 2
-        shortlist = min(settings.shortlist * job.fragments, 2 * job.candidates)
-        tasks = (
-            matrix * (not self.borrows)
-            + shortlist * job.columns * moved
-            + job.fragments * (job.views * job.images * direct + job.classes * _PER_CLASS_AND_PICK)
-            + job.pairs * _PER_PAIR
-        )
-        fold = (
-            job.columns * job.fold_rows * job.windows * _PER_THRESHOLDED_SCORE
-            + job.fold_fragments * (job.columns * direct + job.classes * _PER_CLASS_AND_PICK)
-            + self._ridge(job.fold_fragments, 0.8 * job.columns, len(TUNINGS))
-        )
+        job = self.shape
         decoding = _PER_SOURCE_PIXEL * job.source_pixels + _PER_WORKING_BYTE * job.image_bytes
-        driver = job.images * decoding + self._ridge(job.fragments, job.columns, 1)
-        shared_out = tasks / self.workers + fold * math.ceil(job.folds / self.workers)
-        return _TO_START + _SLOWDOWN * (job.images * _PER_FILE + driver / self.threads + shared_out)
+        tasks = (
+            job.images * (_PER_FILE + decoding)
+            + costs.matrix_seconds(job) * (not self.borrows)
+            + costs.shortlist_seconds(job)
+            + sum(fold.seconds for fold in [self._final, *self._folds])
+            + job.pairs * _PER_PAIR
+            + job.test * job.views * job.fragments * costs.per_direct_cell(job)
+        )
+        return _TO_START + _SLOWDOWN * (job.images * _PER_LISTED_FILE + tasks / self.workers)
 
     def to_json(self) -> dict[str, Any]:
         """Give the figures by name."""
@@ -166,20 +156,26 @@ class Plan:
         return 2 * self.shape.windows * math.prod(self._padded)
 
     @property
-    def _results(self) -> int:
-        """Bytes of all but the matrix."""
+    def _arrays(self) -> int:
+        """Bytes stored before validation, apart from the matrix."""
         job = self.shape
         detector = 14 + math.ceil(job.columns / 8)
         tables = self._padded[0] * (14 + 2 * detector) + job.fragments * (32 + detector)
-        pieces = min(job.fragments * job.area * 2, job.training * job.image_bytes)
-        model = self._weight_bytes + 40 * job.fragments + pieces
+        return _METADATA_BYTES + self._image_bytes + tables + self._final.feature_bytes
+
+    @property
+    def _results(self) -> int:
+        """Bytes stored from then on."""
+        job = self.shape
+        pieces = min(job.fragments * job.area * 2, job.sources * job.image_bytes)
+        model = job.heads * (self._final.weight_bytes + 20 * job.fragments) + 20 * job.fragments
         measures = job.classes * (
             8 * (3 - job.views) * (job.test + 201) + 4 * min(job.training, 1000)
         )
         pictures = min(job.images, MOST_PICTURES) * min(job.detail_pixels, 25_000)
         report = min(_REPORT_BYTES, round(pictures * _PER_PICTURE_PIXEL))
         maps = 8 * job.pairs * job.detail_pixels
-        return _OVERHEAD_BYTES + self._image_bytes + tables + model + measures + report + maps
+        return _SMALL_FILE_BYTES + model + pieces + measures + report + maps
 
     @property
     def _image_bytes(self) -> int:
@@ -187,27 +183,19 @@ class Plan:
         return job.images * (job.image_bytes + max(math.prod(job.working), job.detail_pixels))
 
     @property
-    def _weight_bytes(self) -> int:
-        return 4 * self.shape.views * self.shape.fragments * self.shape.classes
-
-    def _fitting(self, fragments: int) -> int:
-        """Bytes to weigh fragments: their scores, grades and weights, and the ridge's systems."""
+    def _model_bytes(self) -> int:
+        """In memory: its weights, and its sources' pixels."""
         job = self.shape
-        scores = job.views * fragments * job.columns
-        weights = 8 * job.views * fragments * job.classes
-        batch = 4 * job.views * min(fragments, batch_size(job.columns)) * job.columns
-        if not job.settings.graded:
-            return weights + batch
-        unknowns = min(job.columns, 2 * fragments)
-        grades = 8 * scores if unknowns < job.columns else 2 * batch
-        return 2 * scores + grades + 8 * unknowns**2 + weights
+        sources = min(job.fragments, job.sources)
+        return job.heads * self._final.weight_bytes + sources * job.image_bytes
 
-    def _ridge(self, fragments: int, images: float, tunings: int) -> float:
-        """Seconds for the Gram matrix, and each tuning's solution and weights."""
-        unknowns, classes = min(images, 2 * fragments), self.shape.classes
-        tuning = unknowns**2 * (unknowns / 3 + 2 * classes) + 2 * fragments * images * classes
-        multiplies = fragments * images * unknowns + tunings * tuning
-        return self.shape.settings.graded * multiplies * _PER_MULTIPLY
+    @property
+    def _final(self) -> FoldCost:
+        return FoldCost(self.shape, self.shape.final)
+
+    @property
+    def _folds(self) -> list[FoldCost]:
+        return [FoldCost(self.shape, fold) for fold in self.shape.folds]
 
 
 def plan_for(found: Survey, job: Job) -> Plan:

@@ -4,17 +4,35 @@ import math
 import statistics
 from collections import Counter
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import count_boxes
-from distfrag.fragments.families import places
+from distfrag.fragments.families import Quota
+from distfrag.images.channels import CHANNELS
 from distfrag.images.decoding import detail_shape
 from distfrag.images.sources.survey import Survey, framing_for
 from distfrag.images.working import COPIES
-from distfrag.model.validation import fold_counts
 from distfrag.settings import Settings
 from distfrag.stages.differences import pair_count
-from distfrag.stages.fit import fold_rows
+from distfrag.training.data import column_counts, source_counts
+from distfrag.training.detectors import candidate_step
+from distfrag.training.folds import FOLDS, fold_counts
+from distfrag.training.recipes import recipe_for
+
+
+class FoldShape(NamedTuple):
+    """The sizes of one model's training."""
+
+    candidates: int
+    columns: int
+    fragments: int
+    images: int
+    held_out: int
+    classes: int
+    priors: int  # the hyperparameters that it is fitted under
 
 
 @dataclass(frozen=True)
@@ -22,9 +40,7 @@ class Shape:
     """A job's sizes. They are exact unless some images turn out to be identical."""
 
     settings: Settings
-    classes: int
-    training: int  # images that candidates are cut from
-    columns: int  # those, and the copies made for classes with one image
+    class_sizes: NDArray[np.int64]  # training images
     test: int
     aspect: float  # height over width
     channels: int
@@ -39,9 +55,7 @@ class Shape:
         sizes = Counter(entry.label for entry in found.training)
         return cls(
             settings,
-            classes=len(sizes),
-            training=len(found.training),
-            columns=len(found.training) + COPIES * sum(size == 1 for size in sizes.values()),
+            class_sizes=np.array([*sizes.values()]),
             test=len(found.entries) - len(found.training),
             aspect=framing.height / framing.width,
             channels=max(1, len(framing.channels) - (not found.coloured)),
@@ -51,6 +65,33 @@ class Shape:
         )
 
     @property
+    def classes(self) -> int:
+        """How many there are."""
+        return len(self.class_sizes)
+
+    @property
+    def training(self) -> int:
+        """The training images."""
+        return int(self.class_sizes.sum())
+
+    @property
+    def examples(self) -> int:
+        """Those, and the copies made for classes with one image."""
+        return int(self._with_copies.sum())
+
+    @property
+    def columns(self) -> int:
+        """The images in the matrix."""
+        return int(column_counts(self._with_copies, self.settings.most_images).sum())
+
+    @property
+    def sources(self) -> int:
+        """The images that candidates are cut from."""
+        counts = column_counts(self.class_sizes, self.settings.most_images)
+        few = self.settings.most_images and self.settings.candidates != "all"
+        return int((source_counts(counts) if few else counts).sum())
+
+    @property
     def working(self) -> tuple[int, int]:
         """The working images' height and width."""
         return round(self.settings.width * self.aspect), self.settings.width
@@ -58,7 +99,7 @@ class Shape:
     @property
     def images(self) -> int:
         """All that are stored."""
-        return self.columns + self.test
+        return self.examples + self.test
 
     @property
     def image_bytes(self) -> int:
@@ -68,7 +109,7 @@ class Shape:
     @property
     def candidates(self) -> int:
         """The rows of the matrix."""
-        possible = self.training * self.channels * count_boxes(self.working, self.settings.sizes)
+        possible = self.sources * self.channels * count_boxes(self.working, self.settings.sizes)
         wanted = self.settings.candidates
         return possible if wanted == "all" else min(wanted, possible)
 
@@ -90,33 +131,50 @@ class Shape:
     @property
     def views(self) -> int:
         """The image, and for the default recogniser its mirror image."""
-        return 1 + self.settings.graded
+        return recipe_for(self.settings).matching.views
+
+    @property
+    def heads(self) -> int:
+        """The model's sets of weights: a colour model has another for grey images."""
+        return 1 + (self.channels == len(CHANNELS))
 
     @property
     def fragments(self) -> int:
         """The most that will be selected, in both families."""
-        return self._selected(self.candidates, compact=True)
+        return self._selected(Quota.of(self.settings, self.classes, self.examples), self.candidates)
 
     @property
-    def folds(self) -> int:
-        """Of images and of classes."""
-        return sum(fold_counts(self.columns, self.classes))
+    def final(self) -> FoldShape:
+        """The fold that sees every image."""
+        sizes = self.candidates, self.columns, self.fragments, self.examples
+        return FoldShape(*sizes, held_out=0, classes=self.classes, priors=self.heads)
 
     @property
-    def fold_rows(self) -> int:
-        """The candidates that a fold selects from."""
-        return fold_rows(self.candidates, self.windows, self.columns)
+    def folds(self) -> list[FoldShape]:
+        """The validation folds, of images and then of classes."""
+        recipe, (of_images, of_classes) = recipe_for(self.settings), fold_counts(self.class_sizes)
+        candidates, kept = self.candidates // candidate_step(self.candidates), 1 - 1 / FOLDS
 
-    @property
-    def fold_fragments(self) -> int:
-        """The most that a fold selects."""
-        return self._selected(self.fold_rows, compact=self.settings.graded)
+        def fold(images: int, classes: int, priors: int) -> FoldShape:
+            seen = round(kept * images)
+            quota = recipe.fold_quota(Quota.of(self.settings, classes, seen), classes)
+            fragments = self._selected(quota, round(kept * candidates))
+            columns = round(kept * self.columns)
+            return FoldShape(candidates, columns, fragments, seen, images - seen, classes, priors)
+
+        of_images *= int(self.class_sizes.max()) > recipe.spare
+        return of_images * [
+            fold(self.examples, self.classes, len(recipe.grid) + self.heads - 1)
+        ] + (of_classes * [fold(self.columns, round(kept * self.classes), self.heads)])
 
     @property
     def pairs(self) -> int:
         """The pairs of classes whose differences are mapped."""
         return pair_count(self.settings, self.classes, self.training)
 
-    def _selected(self, candidates: int, *, compact: bool) -> int:
-        each, joint = places(self.settings, self.classes)
-        return min(each * self.classes, candidates) + compact * min(joint, candidates)
+    @property
+    def _with_copies(self) -> NDArray[np.int64]:
+        return np.where(self.class_sizes == 1, 1 + COPIES, self.class_sizes)
+
+    def _selected(self, quota: Quota, candidates: int) -> int:
+        return min(quota.distinctive * self.classes, candidates) + min(quota.compact, candidates)

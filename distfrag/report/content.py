@@ -13,7 +13,7 @@ from distfrag.evaluation.accuracy import accuracy, confidence_interval
 from distfrag.evaluation.confusion import confused_pairs
 from distfrag.evaluation.roc import FALSE_ALARM_RATES, Curves, class_curves
 from distfrag.fragments.thresholds import COMPACT, DISTINCTIVE
-from distfrag.model.explanation import weigh_up
+from distfrag.model.explanation import Contributions, contributions
 from distfrag.model.recogniser import Recogniser
 from distfrag.model.stream import BATCH
 
@@ -81,7 +81,7 @@ def influence_map(model: Recogniser) -> NDArray[np.float64]:
 
 
 def _influence(model: Recogniser) -> NDArray[np.float64]:
-    rows, sizes = next(iter(model.votes.tallies.values())), np.zeros(len(model.fragments))
+    rows, sizes = next(iter(model.votes.families.values())), np.zeros(len(model.fragments))
     sizes[rows] = np.sqrt(
         np.einsum("vfc,vfc->f", model.votes.weights[:, rows], model.votes.weights[:, rows])
     )
@@ -92,7 +92,7 @@ def classes(found: Findings) -> list[dict[str, Any]]:
     """Describe each class: its record, its ROC and its top distinctive fragments."""
     counts, owners = accuracy(found.scores, found.labels[found.judged]), found.model.owners
     distinctive = found.model.fragments.family == DISTINCTIVE
-    top = np.flatnonzero(distinctive & (found.model.places < _TOP))
+    top = np.flatnonzero(distinctive & (found.model.ranks < _TOP))
     described: list[dict[str, Any]] = [
         {
             "name": name,
@@ -190,26 +190,24 @@ def mistakes(found: Findings) -> list[dict[str, Any]]:
         return listed
     for start in range(0, len(wrong), BATCH):
         pixels = found.pixels(found.judged[wrong[start : start + BATCH]])
-        levels = model.find(pixels)
-        for index, mistake in enumerate(listed[start : start + BATCH]):
-            rivals = mistake["said"], found.labels[mistake["image"]]
-            weighed = weigh_up(model, pixels[index], levels[..., index], rivals, _EVIDENCE)
-            boxes = model.fragments[weighed.fragment].boxes().tolist()
-            mistake["evidence"] = [
-                {
-                    "match": match,
-                    "image": int(found.sources[row]),
-                    "box": box,
-                    "misled": bool(shares[0] > shares[1]),
-                    "found": bool(there),
-                }
-                for row, match, box, shares, there in zip(
-                    weighed.fragment,
-                    weighed.match.tolist(),
-                    boxes,
-                    weighed.shares,
-                    weighed.found,
-                    strict=True,
-                )
-            ]
+        for head, rows, ncc in model.by_head(pixels):
+            for row, own in zip(rows, np.moveaxis(ncc, 2, 0), strict=True):
+                mistake = listed[start + row]
+                rivals = mistake["said"], found.labels[mistake["image"]]
+                weighed = contributions(model, head.votes, pixels[row], own, rivals, _EVIDENCE)
+                mistake["evidence"] = _evidence(found, weighed)
     return listed
+
+
+def _evidence(found: Findings, weighed: Contributions) -> list[dict[str, Any]]:
+    boxes = found.model.fragments[weighed.fragment].boxes().tolist()
+    return [
+        {
+            "match": weighed.match[row].tolist(),
+            "image": int(found.sources[fragment]),
+            "box": boxes[row],
+            "misled": bool(weighed.shares[row, 0] > weighed.shares[row, 1]),
+            "found": bool(weighed.found[row]),
+        }
+        for row, fragment in enumerate(weighed.fragment)
+    ]

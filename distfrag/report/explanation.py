@@ -42,10 +42,8 @@ def draw(
     aspect = float(np.clip(e.model.framing.height / e.model.framing.width, 0.6, 1.5))
     with mpl.rc_context({"font.family": families, "font.size": 9, "text.parse_math": False}):
         figure = Figure(figsize=(13, 2.8 + 6.3 * aspect), layout="constrained")
-        stranger = (
-            ""
-            if said.familiar[0]
-            else "\nThe image resembles no trained class more than strangers do."
+        stranger = "\nThe image resembles no trained class more than strangers do." * (
+            said.familiar.tolist() == [False]
         )
         figure.suptitle(
             f"{winner} ({said.probability[0]:.1%}) rather than "

@@ -13,8 +13,8 @@ from distfrag.evaluation.confusion import agreement, confused_pairs
 from distfrag.fragments.thresholds import DISTINCTIVE
 from distfrag.job import resolve_diff
 from distfrag.settings import Settings
-from distfrag.stages.context import Context, read_training
-from distfrag.stages.fit import read_fragments, saved_model
+from distfrag.stages.context import Context
+from distfrag.store.reader import read_columns, read_fragments, read_training, saved_model
 from distfrag.store.run_store import RunStore
 
 #: Each class is shown by at most so many of its training images, with so many patches of each.
@@ -66,11 +66,15 @@ def _choose_pairs(store: RunStore, settings: Settings) -> NDArray[np.int64]:
     if isinstance(settings.pairs, tuple):
         return np.searchsorted(training.classes, np.array(settings.pairs, str).reshape(-1, 2))
     count = pair_count(settings, len(training.classes), int(training.original.sum()))
-    columns = training.column(store.read("validation/image"))
+    columns = training.position(store.read("validation/image"))
     scores = store.read("validation/score")
     if count and not len(columns):  # nothing could be held out, so the model's own scores serve
         columns = np.flatnonzero(training.original).astype(np.int32)
-        scores = saved_model(store).judge(training.pixels[columns]).scores
+        scores = (
+            saved_model(store)
+            .judge(store.tiles("images/pixels").take(training.index[columns]))
+            .scores
+        )
     return confused_pairs(scores, training.labels[columns], count)
 
 
@@ -97,9 +101,10 @@ def _compare(store: RunStore, settings: Settings, task: tuple[int, list[int]]) -
     maps = [np.sqrt(energy[sides == side].mean(axis=0)) for side in (0, 1)]
 
     fragments = read_fragments(store)
-    scale = np.tile(np.divide(detail.shape[:0:-1], training.pixels.shape[:1:-1]), 2)
+    scale = np.tile(np.divide(detail.shape[:0:-1], training.framing.shape[:0:-1]), 2)
     own = [
-        (fragments.family == DISTINCTIVE) & (training.labels[fragments.source] == label)
+        (fragments.family == DISTINCTIVE)
+        & (training.labels[read_columns(store)[fragments.source]] == label)
         for label in pair
     ]
     boxes = [np.rint(fragments[rows][:_FRAGMENTS].boxes() * scale).astype(int) for rows in own]

@@ -13,8 +13,8 @@ from distfrag.evaluation.borders import BorderCheck, border_features, border_sam
 from distfrag.evaluation.roc import FALSE_ALARM_RATES, Curves, class_curves
 from distfrag.images.sources.entries import TEST
 from distfrag.model.stream import BATCH
-from distfrag.stages.context import Context, read_labels, read_training
-from distfrag.stages.fit import saved_model
+from distfrag.stages.context import Context
+from distfrag.store.reader import read_labels, read_training, saved_model
 from distfrag.store.run_store import RunStore
 from distfrag.store.schema import PREDICTIONS
 from distfrag.store.tables import csv_file
@@ -28,7 +28,7 @@ def run(context: Context) -> None:
     store, model = context.store, saved_model(context.store)
     all_labels = read_labels(store, model.classes)
     index = np.flatnonzero(store.read("images/split") == TEST)
-    labels, tallies = all_labels[index], list(model.votes.tallies)
+    labels, tallies = all_labels[index], list(model.votes.families)
     batches = [index[start : start + BATCH] for start in range(0, len(index), BATCH)]
     parts = context.scheduler.map("evaluate", partial(_recognise, store), batches)
     scores = np.concatenate([np.empty((len(tallies), 0, len(model.classes))), *parts], axis=1)
@@ -112,8 +112,4 @@ def _measures(
 
 def _recognise(store: RunStore, images: NDArray[np.int64]) -> NDArray[np.float32]:
     store.check()
-    model = saved_model(store)
-    evidence = model.votes.evidence(model.find(store.tiles("images/pixels").take(images)))
-    return np.stack(
-        [model.votes.scores(evidence, tally) for tally in range(len(model.votes.tallies))]
-    )
+    return saved_model(store).family_scores(store.tiles("images/pixels").take(images))

@@ -6,6 +6,7 @@ import numpy as np
 
 from distfrag.fragments.thresholds import FAMILIES
 from distfrag.images.sources.entries import DUPLICATE, TEST, TRAIN
+from distfrag.store.reader import column_index
 from distfrag.store.record import Record
 from distfrag.store.run_store import RunStore
 
@@ -22,7 +23,7 @@ def summarise(store: RunStore, record: Record) -> dict[str, Any]:
     copies = [{"path": path[test], "like": path[like]} for test, like in ingested["near_copies"]]
     cells = fragments = None
     if record.finished("score"):
-        cells = store.tiles("candidates/source").shape[0] * int(np.sum(split == TRAIN))
+        cells = store.tiles("candidates/source").shape[0] * len(column_index(store))
     if record.finished("select"):
         counts = np.bincount(store.read("fragments/family"), minlength=len(FAMILIES))
         fragments = dict(zip(FAMILIES, counts.tolist(), strict=True))

@@ -9,9 +9,9 @@ from distfrag.evaluation.detections import tally
 from distfrag.images.sources.entries import DUPLICATE
 from distfrag.report.content import Findings, Rates
 from distfrag.report.page import Album, render
-from distfrag.stages.context import Context, read_detections, read_labels, read_training
-from distfrag.stages.fit import saved_model
+from distfrag.stages.context import Context
 from distfrag.stages.metrics import summarise
+from distfrag.store.reader import read_detections, read_labels, read_training, saved_model
 from distfrag.store.record import Record, read_record
 from distfrag.store.run_store import RunStore
 from distfrag.store.schema import REPORT

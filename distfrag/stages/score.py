@@ -1,4 +1,4 @@
-"""Step T1, second half: compare every candidate with every training image, in tiles."""
+"""Step T1, second half: compare every candidate with the matrix's images, in tiles."""
 
 import math
 from functools import partial
@@ -6,14 +6,12 @@ from itertools import groupby
 
 import numpy as np
 
-from distfrag.fragments.candidates import Candidates
-from distfrag.fragments.correlation import Matcher, centred_windows
 from distfrag.fragments.lanes import LANES
-from distfrag.model.training import Training
-from distfrag.settings import Settings
-from distfrag.stages.context import Context, read_candidates, read_training
+from distfrag.stages.context import Context
+from distfrag.stages.data import RunData
 from distfrag.store.chunks import Tile
-from distfrag.store.run_store import RunStore
+from distfrag.store.reader import column_index
+from distfrag.training.recipes import recipe_for
 
 #: A task has a millisecond or so of overhead, so tiles are large, but a small matrix still gets
 #: `_FEWEST_TILES` to share among workers.
@@ -36,18 +34,17 @@ def tile_shape(candidates: int, images: int, wanted: tuple[int, int] | None) -> 
 
 def run(context: Context) -> None:
     """Fill the tiles of `scores/ncc` that are missing."""
-    store, radii = context.store, context.settings.windows
+    store, radii, shape = context.store, context.settings.windows, context.data.matrix_shape
     if not store.has("scores"):
-        index, count = read_training(store).index, store.tiles("candidates/source").shape[0]
-        rows, columns = tile_shape(count, len(index), context.tile)
+        rows, columns = tile_shape(shape[0], shape[2], context.tile)
         store.create("scores")
         store.allocate(
             "scores/ncc",
-            (count, len(radii), len(index)),
+            shape,
             (rows, len(radii), columns),
-            {"signed": context.settings.graded, "mirrored": False},
+            {"signed": recipe_for(context.settings).matching.signed, "mirrored": False},
         )
-    store.write("scores", {"window": np.array(radii), "image": read_training(store).index})
+    store.write("scores", {"window": np.array(radii), "image": column_index(store)})
     # A task takes tiles of one band, which share the work of preparing its candidates.
     ncc = store.tiles("scores/ncc")
     each = (
@@ -55,19 +52,13 @@ def run(context: Context) -> None:
     )
     bands = [list(tiles) for _, tiles in groupby(ncc.missing(), key=lambda tile: tile[0])]
     tasks = [band[start : start + each] for band in bands for start in range(0, len(band), each)]
-    context.scheduler.map("score", partial(_score, store, context.settings), tasks)
+    context.scheduler.map("score", partial(_score, context.data), tasks)
 
 
-def matcher_for(training: Training, candidates: Candidates, settings: Settings) -> Matcher:
-    """Prepare to compute some rows of the matrix."""
-    windows = centred_windows(settings.windows)
-    return Matcher(training.pixels, candidates, windows, signed=settings.graded)
-
-
-def _score(store: RunStore, settings: Settings, tiles: list[Tile]) -> None:
-    training, ncc = read_training(store), store.tiles("scores/ncc")
-    matcher = matcher_for(training, read_candidates(store, ncc.region(tiles[0])[0]), settings)
+def _score(data: RunData, tiles: list[Tile]) -> None:
+    ncc = data.store.tiles("scores/ncc")
+    matcher = data.matcher(ncc.region(tiles[0])[0])
     for tile in tiles:
-        with ncc.filling(tile) as levels:
-            matcher(training.pixels[ncc.region(tile)[2]], out=levels)
-            store.check()
+        with ncc.filling(tile) as scores:
+            matcher(data.column_pixels[ncc.region(tile)[2]], out=scores)
+            data.store.check()

@@ -1,4 +1,4 @@
-"""Load the libraries and compiled kernels before the work, and free its memory afterwards."""
+"""Load the libraries and compiled kernels before the work."""
 
 from collections.abc import Sequence
 
@@ -8,19 +8,23 @@ from distfrag.fragments.candidates import boxes, draw_candidates
 from distfrag.fragments.correlation import Matcher, centred_windows
 from distfrag.fragments.selection import select
 from distfrag.fragments.thresholds import DISTINCTIVE, best_detectors
-from distfrag.model.graded import mark
-from distfrag.model.training import Fragments, Lesson
-from distfrag.stages.context import read_training
-from distfrag.stages.fit import read_fragments, saved_model
+from distfrag.model.extraction import Fragments
+from distfrag.store.arrays import scratch
+from distfrag.store.reader import forget
+from distfrag.store.run_store import in_memory
+from distfrag.training.design import standardise
+from distfrag.training.features import Examples, Features
+
+cool_down = forget
 
 
 def warm_up(radii: Sequence[int]) -> None:
     """Call each kernel on a toy, which compiles it if this machine has never done so."""
-    pixels, labels = np.zeros((2, 1, 2, 2), np.uint8), np.arange(2)
+    pixels, labels = np.zeros((2, 1, 2, 2), np.uint8), np.arange(2, dtype=np.int32)
     candidates = draw_candidates(labels, boxes((2, 2), [2]), None, seed=0)
     windows = centred_windows(radii)
-    levels = Matcher(pixels, candidates, windows)(pixels)
-    detectors = best_detectors(levels, candidates.source, labels).family(DISTINCTIVE)
+    ncc = Matcher(pixels, candidates, windows)(pixels)
+    detectors = best_detectors(ncc, candidates.source, labels).family(DISTINCTIVE)
     select(detectors.detections, labels, 1)
     fragments = Fragments(
         **candidates.columns(),
@@ -28,11 +32,10 @@ def warm_up(radii: Sequence[int]) -> None:
         window=windows[detectors.window],
         threshold=detectors.threshold,
     )
-    lesson = Lesson(fragments, np.zeros((2, 2, 2), np.uint16), labels, np.ones(2, np.bool_))
-    mark(lesson).parts(np.zeros(2, np.float32))
-
-
-def cool_down() -> None:
-    """Forget what this process has read of the last run."""
-    for reader in (read_training, read_fragments, saved_model):
-        reader.cache_clear()
+    with in_memory() as store, scratch(store) as allocate:
+        features = Features.in_scratch(allocate, fragments=2, views=2, images=2)
+        features.ncc.write(0)
+        features.coloured.write(False)
+        examples = [Examples(fragments, features, labels)]
+        (design,) = standardise(lambda title, function, tasks: [*map(function, tasks)], examples)
+        design.tile(0, 0)

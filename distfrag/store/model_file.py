@@ -4,7 +4,7 @@ import io
 import json
 import zipfile
 from collections.abc import Mapping
-from dataclasses import asdict, fields
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,50 +13,59 @@ import numpy as np
 from distfrag.errors import InputError
 from distfrag.images.working import Framing
 from distfrag.job import inside, place
-from distfrag.model.binary import BinaryVotes
 from distfrag.model.calibration import Calibration
-from distfrag.model.graded import GradedVotes
-from distfrag.model.recogniser import Recogniser
+from distfrag.model.extraction import Fragments
+from distfrag.model.recogniser import Head, Recogniser
 from distfrag.model.sources import Sources, covered
-from distfrag.model.training import Fragments
+from distfrag.model.votes import DetectionVotes, LogScoreVotes
+from distfrag.store.model_schema import MEMBERS, check_members, check_model
 from distfrag.store.places import read_file
 from distfrag.store.schema import MODEL
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 
-_PARTS = ("sources", "fragments", "votes", "calibration")
+#: Before the names of the members that differ in the head for grey images.
+_GREY = "grey/"
 
 
 def encode(model: Recogniser) -> bytes:
     """Give the bytes of a model's file."""
     header = {
         "distfrag_model_format": MODEL_FORMAT,
-        "graded": model.graded,
+        "graded": isinstance(model.votes, LogScoreVotes),
         "framing": asdict(model.framing),
     }
-    arrays = {
-        f"{part}/{field.name}": getattr(getattr(model, part), field.name)
-        for part in _PARTS
-        for field in fields(getattr(model, part))
-    }
-    arrays["sources/pixels"] = model.sources.pixels[
-        covered(model.fragments, model.sources.pixels.shape)
-    ]
+    pieces = model.sources.pixels[covered(model.fragments, model.sources.pixels.shape)]
+    parts = replace(model.sources, pixels=pieces), model.fragments, model.votes, model.calibration
+    arrays = _members(*parts)
+    if model.grey:
+        grey = _members(model.grey.votes, model.grey.calibration)
+        arrays |= {_GREY + name: values for name, values in grey.items()}
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, header=json.dumps(header), classes=model.classes, **arrays)
     return file.getvalue()
 
 
+def _members(*parts: Any) -> dict[str, Any]:
+    return {
+        member.name: getattr(part, field)
+        for part in parts
+        for field, member in MEMBERS[type(part)].items()
+    }
+
+
 def decode(content: bytes, name: str | Path) -> Recogniser:
-    """Rebuild a model from the bytes of the file `name`."""
+    """Rebuild a model from the bytes of the file `name`, and check that it is sound."""
     try:
-        with np.lib.npyio.NpzFile(io.BytesIO(content), allow_pickle=False) as arrays:
-            # NumPy stops reading at an array's end, which can be short of the zip's own check.
-            if arrays.zip is None or arrays.zip.testzip():
-                raise zipfile.BadZipFile
-            header = json.loads(str(arrays["header"]))
-            if (version := header["distfrag_model_format"]) <= MODEL_FORMAT:
-                return _rebuild(header, arrays)
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            arrays = {
+                item.removesuffix(".npy"): _read(archive, item) for item in archive.namelist()
+            }
+        header = json.loads(str(arrays["header"]))
+        if (version := header["distfrag_model_format"]) <= MODEL_FORMAT:
+            return _rebuild(header, arrays)
+    except InputError as error:
+        raise InputError(f"{name} is damaged: {error}. Train it again.") from None
     except Exception:  # zipfile and NumPy raise many kinds on damaged files
         raise InputError(f"{name} is damaged, or is not a distfrag model.") from None
     raise InputError(
@@ -65,24 +74,57 @@ def decode(content: bytes, name: str | Path) -> Recogniser:
     )
 
 
-def _rebuild(header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Recogniser:
-    def part(name: str, kind: Any, **given: Any) -> Any:
-        return kind(
-            **{field.name: arrays[f"{name}/{field.name}"][()] for field in fields(kind)} | given
-        )
+def _read(archive: zipfile.ZipFile, name: str) -> Any:
+    with archive.open(name) as member:
+        values = np.lib.format.read_array(member, allow_pickle=False)
+        member.read()  # the archive checks its checksum only at the end
+    return values
 
-    framing, fragments = Framing.from_json(header["framing"]), part("fragments", Fragments)
-    pixels = np.zeros((len(arrays["sources/path"]), *framing.shape), np.uint8)
-    pixels[covered(fragments, pixels.shape)] = arrays["sources/pixels"]
-    sources = part("sources", Sources, pixels=pixels)
-    votes = part("votes", GradedVotes if header["graded"] else BinaryVotes)
-    return Recogniser(
-        arrays["classes"], framing, sources, fragments, votes, part("calibration", Calibration)
+
+def _rebuild(header: Mapping[str, Any], arrays: dict[str, Any]) -> Recogniser:
+    framing, classes = Framing.from_json(header["framing"]), arrays["classes"]
+    votes = LogScoreVotes if header["graded"] else DetectionVotes
+    sizes = {"class": len(classes), "view": votes.matching.views, "side": 4}
+    if header["distfrag_model_format"] == 1:
+        arrays["votes/intercept"] = np.zeros(len(classes), np.float32)
+
+    def part(kind: Any, prefix: str = "") -> Any:
+        return kind(**check_members(MEMBERS[kind], arrays, prefix, sizes))
+
+    sources, fragments = part(Sources), part(Fragments)
+    grey = (
+        Head(part(votes, _GREY), part(Calibration, _GREY))
+        if _GREY + "votes/weights" in arrays
+        else None
     )
+    model = Recogniser(classes, framing, sources, fragments, part(votes), part(Calibration), grey)
+    check_model(model)
+    pixels = np.zeros((len(sources.path), *framing.shape), np.uint8)
+    mask = covered(fragments, pixels.shape)
+    if np.count_nonzero(mask) != len(sources.pixels):
+        raise InputError("its pixels do not fill its fragments")
+    pixels[mask] = sources.pixels
+    return replace(model, sources=replace(sources, pixels=pixels))
 
 
 def load_model(path: str | Path) -> Recogniser:
-    """Load a model from its file, or from the folder of a run."""
+    """Load a trained model.
+
+    Parameters
+    ----------
+    path
+        A model file, or the folder or `s3://` URL of a run.
+
+    Returns
+    -------
+    Recogniser
+        A model that needs nothing else to recognise images.
+
+    Raises
+    ------
+    InputError
+        If there is no model, or it is damaged or of a later format.
+    """
     given = place(path)
     for file in (inside(given, MODEL), given):
         if (content := read_file(file)) is not None:

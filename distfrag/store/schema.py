@@ -26,8 +26,8 @@ class Variable:
     since: int = 1  # the first run format that has it
 
 
-#: Levels read as floats from 0 to 1.
-_LEVELS = {"scale_factor": 1 / TOP_LEVEL}
+#: Quantised scores read as floats from 0 to 1.
+_QUANTISED = {"scale_factor": 1 / TOP_LEVEL}
 
 _BOX = {
     "source": Variable("fragment", "int32", "index into images of the image it is cut from"),
@@ -41,13 +41,13 @@ _BOX = {
 
 def _detectors(dimensions: str) -> dict[str, Variable]:
     return {
-        "threshold": Variable(dimensions, "uint16", "lowest NCC that is a detection", _LEVELS),
+        "threshold": Variable(dimensions, "uint16", "lowest NCC that is a detection", _QUANTISED),
         "information": Variable(dimensions, "float64", "I(C; F) on the training images, in bits"),
         "margin": Variable(
-            dimensions, "uint16", "gap between the scores around the threshold", _LEVELS
+            dimensions, "uint16", "gap between the scores around the threshold", _QUANTISED
         ),
         "detections": Variable(
-            f"{dimensions} byte", "uint8", "a bit for each of scores/image, lowest first"
+            f"{dimensions} byte", "uint8", "a bit for each of the matrix's columns, lowest first"
         ),
     }
 
@@ -68,14 +68,17 @@ GROUPS: Mapping[str, Mapping[str, Variable]] = {
             "image", "int32", "the first image that shares its group or is a near-copy", since=3
         ),
     },
-    "candidates": _BOX,
+    "candidates": {
+        **_BOX,
+        "image": Variable("image", "int32", "index into images of each column", since=3),
+    },
     "scores": {
         # A chunk that is absent reads as the fill value, which plain xarray then shows as NaN.
         "ncc": Variable(
             "fragment window image",
             "uint16",
             "largest NCC (if signed, else |NCC|) over the window, and at least 0",
-            {**_LEVELS, "_FillValue": TOP_LEVEL + 1},
+            {**_QUANTISED, "_FillValue": TOP_LEVEL + 1},
             fill=TOP_LEVEL + 1,
         ),
         "window": Variable("window", "int16", "radius in pixels"),
@@ -94,9 +97,28 @@ GROUPS: Mapping[str, Mapping[str, Variable]] = {
         **_BOX,
         **_detectors("fragment"),
     },
+    "features": {
+        "ncc": Variable(
+            "fragment view image",
+            "uint16",
+            "a selected fragment's score in a training image, and in its mirror image",
+            _QUANTISED,
+            since=3,
+        ),
+        "coloured": Variable("image", "bool", "whether it shows any colour", since=3),
+        "image": Variable("image", "int32", "index into images", since=3),
+    },
     "validation": {
         "image": Variable("image", "int32", "index into images of each held-out training image"),
         "score": Variable("image label", "float32", "class scores from a fold that never saw it"),
+        "hyperparameters": Variable(
+            "head hyperparameter", "float64", "penalty, handedness, and 1 with colour", since=3
+        ),
+        "inverse_temperature": Variable("head", "float64", "of the softmax", since=3),
+        "adjustment": Variable("head", "float64", "added for each e-fold of rarity", since=3),
+        "impostor_score": Variable(
+            "head quantile", "float32", "open-set scores of strangers", since=3
+        ),
     },
     "differences": {
         "label": Variable("pair side", str, "the two classes"),

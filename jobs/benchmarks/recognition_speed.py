@@ -38,13 +38,13 @@ def hog_training(rows):
 
 def opencv_seconds(model, images):
     """Time the model's matching alone with `matchTemplate`, and check that the scores agree."""
-    views = model.find.views(pixels := np.concatenate(model.map(np.asarray, images)))
+    views = model.extract.views(pixels := np.concatenate(model.map(np.asarray, images)))
     rows = np.linspace(0, len(model.fragments) - 1, OPENCV_FRAGMENTS).astype(int)
     radius = [int(model.fragments.window.max())]
     seconds, scores = fastest(
         opencv_matrix, model.sources.pixels, model.fragments[rows], views, radius, True
     )
-    ours = np.concatenate(model.find(pixels)[:, rows], axis=1) / TOP_LEVEL
+    ours = np.concatenate(model.extract(pixels)[:, rows], axis=1) / TOP_LEVEL
     assert np.quantile(abs(ours - scores[:, 0]), 0.95) < 1e-3
     return seconds * len(model.fragments) / len(rows)
 

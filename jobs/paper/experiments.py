@@ -24,7 +24,7 @@ from distfrag.evaluation.experiments import (
 from distfrag.evaluation.roc import FALSE_ALARM_RATES, class_curves
 from distfrag.fragments.templates import TOP_LEVEL
 from distfrag.fragments.thresholds import COMPACT, DISTINCTIVE
-from distfrag.model.binary import log_likelihood_ratio
+from distfrag.training.likelihood_ratios import log_likelihood_ratio
 from jobs.measuring import Report
 from jobs.paper.people import read_people
 

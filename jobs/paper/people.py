@@ -40,7 +40,7 @@ class People:
 
     def levels(self, pictures):
         """Score every fragment in pictures."""
-        return np.concatenate(self.model.map(self.model.find, pictures), axis=2)[0]
+        return np.concatenate(self.model.map(self.model.extract, pictures), axis=2)[0]
 
     def fired(self, pictures):
         """Detect every fragment in pictures."""
@@ -49,7 +49,7 @@ class People:
     def ranked(self, family):
         """Give a family's fragments, and each one's place in its own selection."""
         rows = np.flatnonzero(self.model.fragments.family == family)
-        return rows, self.model.places[rows]
+        return rows, self.model.ranks[rows]
 
     def best(self, family, count):
         """Give a family's first fragments in all, taking the classes' in turn."""

@@ -13,7 +13,16 @@ from distfrag.commands.export import export
 from distfrag.fragments.templates import TOP_LEVEL
 from distfrag.model.explanation import explain
 from tests import naive
-from tests.sample import CROP, QUICK, QUICK_DEFAULT, command, save, texture, write_classes
+from tests.sample import (
+    CROP,
+    QUICK,
+    QUICK_DEFAULT,
+    command,
+    save,
+    texture,
+    write_classes,
+    write_manifest,
+)
 
 
 def table(text):
@@ -29,6 +38,7 @@ def test_a_model_file_alone_repeats_the_runs_predictions(manifest, graded, tmp_p
     )
     assert result.stdout.startswith("path,label,probability,runner_up,")
     rows = table(result.stdout)
+    assert {row["familiar"] for row in rows} == {""}  # four classes cannot tell
     assert [(row["path"], row["label"]) for row in rows] == [
         (str(file), row["predicted"]) for file, row in zip(files, expected * 12, strict=True)
     ]
@@ -38,8 +48,10 @@ def test_a_model_file_alone_repeats_the_runs_predictions(manifest, graded, tmp_p
 
 
 def test_predict_takes_folders_and_boxes_rejects_strangers_and_names_bad_files(
-    manifest, graded, tmp_path
+    tmp_path,
 ):
+    manifest, run = write_manifest(tmp_path / "in", train=5, each=8, classes=12), tmp_path / "run"
+    distfrag.run(manifest, run, **QUICK_DEFAULT, crop=CROP, until="fit")
     save(
         tmp_path / "new/=stranger.png", texture(np.random.default_rng(1), (36, 30)).astype(np.uint8)
     )
@@ -47,11 +59,12 @@ def test_predict_takes_folders_and_boxes_rejects_strangers_and_names_bad_files(
     with Image.open(manifest.parent / "class2/7.png") as picture:
         save(tmp_path / "wide.png", np.pad(picture, ((0, 0), (50, 0))))
     (tmp_path / "boxes.csv").write_text("path,left,top,right,bottom\nwide.png,52,4,78,32")
-    result = command("predict", graded, ".", "../boxes.csv", "--reject=0.1", cwd=tmp_path / "new")
+    result = command("predict", run, ".", "../boxes.csv", "--reject=0.1", cwd=tmp_path / "new")
     assert [(row["path"], row["label"], row["familiar"]) for row in table(result.stdout)] == [
         ("'=stranger.png", "unknown", "false"),
         ("wide.png", "class2", "true"),
     ]
+    assert [row["best_guess"][:5] for row in table(result.stdout)] == ["class"] * 2
     assert result.returncode == 2
     assert "broken.png: it is damaged" in result.stderr
 
@@ -72,7 +85,7 @@ def test_shares_add_up_to_the_scores_and_boxes_hold_the_matches(request, manifes
         )
         assert told[side]["score"] == pytest.approx(score)
 
-    (views,) = model.map(model.find.views, [file])
+    (views,) = model.map(model.extract.views, [file])
     for row, (left, top, right, bottom) in enumerate(explanation.match):
         f = model.fragments[explanation.fragment[[row]]]
         x0, y0, x1, y1 = f.boxes()[0]
@@ -81,7 +94,7 @@ def test_shares_add_up_to_the_scores_and_boxes_hold_the_matches(request, manifes
         piece = model.sources.pixels[f.source[0], f.channel[0], y0:y1, x0:x1]
         patch = views[flipped, f.channel[0], top:bottom, left:right]
         ncc = naive.ncc(piece.astype(float), patch.astype(float))
-        assert (max(ncc, 0) if model.graded else abs(ncc)) == pytest.approx(
+        assert (max(ncc, 0) if model.votes.matching.signed else abs(ncc)) == pytest.approx(
             explanation.ncc[row], abs=1e-4
         )
 

@@ -8,7 +8,18 @@ from PIL import Image, ImageDraw
 
 import distfrag
 from distfrag.evaluation.borders import border_features, check_borders
-from tests.sample import QUICK, QUICK_DEFAULT, pictures, save, texture, write_manifest
+from distfrag.model.explanation import explain
+from distfrag.store.model_file import encode
+from jobs.benchmarks import robustness
+from tests.sample import (
+    QUICK,
+    QUICK_DEFAULT,
+    pictures,
+    save,
+    texture,
+    write_classes,
+    write_manifest,
+)
 
 ARROW = np.array([(8, 20), (26, 20), (26, 10), (42, 24), (26, 38), (26, 28), (8, 28)])
 SQUARE = np.array([(12, 12), (36, 12), (36, 36), (12, 36)])
@@ -108,23 +119,97 @@ def test_one_colour_array_is_one_image(graded):
     ]
 
 
-@pytest.mark.parametrize("classes", [2, 30])
-def test_strangers_are_rejected_and_known_images_named(classes):
-    labels, indices, X = map(np.array, zip(*pictures(classes=classes + 40, each=8), strict=True))
-    known = np.arange(len(X)) < 8 * classes
-    with warnings.catch_warnings(action="ignore"):
-        model = (
-            distfrag.FragmentClassifier(**QUICK_DEFAULT)
-            .fit(X[known & (indices < 5)], labels[known & (indices < 5)])
-            .model_
-        )
+def fitted(images, labels, **options):
+    with warnings.catch_warnings(action="ignore"):  # of backdrops
+        return distfrag.FragmentClassifier(**QUICK_DEFAULT | options).fit(images, labels)
+
+
+def test_strangers_are_rejected_with_a_best_guess_and_known_images_named():
+    labels, indices, X = map(np.array, zip(*pictures(classes=70, each=8), strict=True))
+    known = np.arange(len(X)) < 8 * 30
+    model = fitted(X[known & (indices < 5)], labels[known & (indices < 5)]).model_
     assert model.recognise(X[known & (indices >= 5)], reject=0.05).familiar.mean() > 0.9
-    junk = [texture(np.random.default_rng(seed), (36, 30)) for seed in range(40)] + [
-        np.zeros((36, 30))
+    junk = [texture(np.random.default_rng(seed), (36, 30)) for seed in range(40)]
+    said = model.recognise(junk := [*junk, np.zeros((36, 30))], reject=0.05)
+    assert np.mean(said.label == "unknown") > 0.85
+    assert said.best_guess.tolist() == model.predict(junk).tolist()
+    assert model.recognise(X[~known], reject=0.05).familiar.mean() <= 0.075
+
+
+def test_few_classes_claim_to_know_nothing_of_strangers(graded):
+    model, images = distfrag.load_model(graded), [pixels for *_, pixels in pictures(each=20)]
+    assert model.recognise(images).familiar.tolist() == [None] * 80
+    with pytest.raises(distfrag.InputError, match="at least 9 classes"):
+        model.recognise(images, reject=0.05)
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+@pytest.mark.parametrize("classes", [2, 5])
+def test_single_images_claim_no_confidence_where_labels_mean_nothing(preset, classes):
+    random = np.random.default_rng(0)
+    X = [texture(random, (32, 32), 3) for _ in range(classes + 60)]
+    model = fitted(X[:classes], range(classes), preset=preset)
+    assert model.predict_proba(X[classes:]).max(axis=1).mean() < 1 / classes + 0.15
+
+
+def varied(random, look, count):
+    """Give pictures that each show as much of their own as of their class."""
+    return [0.5 * look + 0.5 * texture(random, look.shape) for _ in range(count)]
+
+
+@pytest.mark.parametrize("sizes", [(150, 5), (5, 150, 8)])
+def test_large_and_small_classes_are_both_recognised_and_shares_add_up(sizes):
+    random = np.random.default_rng(0)
+    looks = [texture(random, (32, 32)) for _ in sizes]
+    X = [image for look, n in zip(looks, sizes, strict=True) for image in varied(random, look, n)]
+    model = fitted(X, np.repeat(range(len(sizes)), sizes))
+    assert [
+        np.mean(model.predict(varied(random, look, 60)) == c) for c, look in enumerate(looks)
+    ] == (pytest.approx([1] * len(sizes), abs=0.05))
+    told = explain(model.model_, model.model_.framing.cut(X[0])).to_json()
+    assert model.model_.votes.intercept.any()
+    assert sum(each["share"] for each in told["fragments"]) == pytest.approx(
+        told["winner"]["score"]
+    )
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_absent_colour_is_no_evidence(mixed, tmp_path):
+    random, labels = np.random.default_rng(0), np.repeat(["class0", "class1", "class2"], 12)
+    indices, looks = np.arange(36) % 12, [texture(random, (32, 32)) for _ in range(3)]
+    grey = np.clip([image for look in looks for image in varied(random, look, 12)], 0, 255)
+    tints = np.repeat([[1, 0.6, 0.6], [0.6, 1, 0.6], [0.95, 0.9, 0.9]], 12, axis=0)
+    colour = (grey[..., None] * tints[:, None, None]).astype(np.uint8)
+    train = [
+        g if mixed and n % 2 and c == "class0" else rgb
+        for g, rgb, n, c in zip(grey, colour, indices, labels, strict=True)
+        if n < 6
     ]
-    assert np.mean(model.recognise(junk, reject=0.05).label == "unknown") > 0.85
-    if classes > 2:
-        assert model.recognise(X[~known], reject=0.05).familiar.mean() < 0.15
+    model = fitted(train, labels[indices < 6])
+    both = [*grey[indices >= 6], *colour[indices >= 6]]
+    assert model.predict(both).tolist() == labels[indices >= 6].tolist() * 2
+    assert model.predict_proba(both).max(axis=1).min() > 0.7
+
+    (tmp_path / "model").write_bytes(encode(model.model_))
+    saved = distfrag.load_model(tmp_path / "model")
+    np.testing.assert_array_equal(saved.predict_proba(both), model.predict_proba(both))
+    for image, in_colour in ((grey[-1], False), (colour[-1], True)):
+        told = explain(saved, saved.framing.cut(image)).to_json()
+        assert ("colour" in {each["channel"] for each in told["fragments"]}) == in_colour
+
+
+def test_fragments_selected_on_some_images_are_weighed_on_all(tmp_path):
+    options = QUICK_DEFAULT | {"most_images": 20, "train_per_class": 9}
+    metrics = distfrag.run(write_classes(tmp_path / "in", each=12), tmp_path / "run", **options)
+    tree = distfrag.open_run(tmp_path / "run")
+    assert (metrics["cells"], metrics["validation"]["images"]) == (3000 * 20, 36)
+    assert (tree["scores/ncc"].sizes["image"], tree["features/ncc"].sizes["image"]) == (20, 36)
+    assert metrics["accuracy"] == 1
+    model, pixels = distfrag.load_model(tmp_path / "run"), tree["images/pixels"].values
+    np.testing.assert_allclose(
+        tree["features/ncc"].transpose("view", ...),
+        model.extract(pixels[tree["features/image"]]) / 65534,
+    )
 
 
 def test_test_images_decide_neither_channels_nor_calibration(tmp_path):
@@ -149,18 +234,38 @@ def test_validation_is_at_chance_when_labels_mean_nothing():
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "target"),
+    ("name", "options", "floor"),
     [
-        ("orl", {}, 0.99),
-        ("lfw62", {"crop": "78,70,172,195"}, 0.92),
-        ("yaleb", {}, 0.993),
-        ("coil20", {}, 0.972),
+        ("orl", {}, 0.985),
+        ("lfw62", {"crop": "78,70,172,195"}, 0.93),
+        ("yaleb", {}, 0.985),
+        ("coil20", {}, 0.955),
     ],
 )
 def test_real_images_are_recognised_with_calibrated_probabilities(
-    data, tmp_path, name, options, target
+    data, tmp_path, name, options, floor
 ):
-    metrics = distfrag.run(data / f"{name}.csv", tmp_path, **options)
-    assert metrics["accuracy"] >= target
+    """The floors hold for any seed. The benchmarks have the targets."""
+    metrics = distfrag.run(data / f"{name}.csv", tmp_path, **options, pairs=0)
+    assert metrics["accuracy"] >= floor
     assert metrics["calibration_error"] <= 0.05
     assert sum(metrics["fragments"].values()) <= 200 * metrics["classes"]
+
+
+def test_three_hundred_cars_do_not_drown_ten_backgrounds(data):
+    pictures = robustness.folders(data / "cars/train/car", data / "cars/train/background")
+    recalls = [robustness.recalls(pictures, (300, 10), seed) for seed in range(3)]
+    assert np.mean(recalls, axis=0).min() >= 0.95
+
+
+def test_a_colour_model_recognises_grey_pollen_as_a_grey_model_does(data):
+    pollen = robustness.manifest(data, "pollen37")
+    grey, *others = np.mean([robustness.grey_accuracies(pollen, 10, seed) for seed in range(3)], 0)
+    assert min(others) >= grey - 0.03
+
+
+def test_strangers_faces_get_in_at_the_rate_asked_for(data):
+    faces = robustness.manifest(data, "lfw62")
+    shares = [robustness.acceptances(faces, 16, seed, [0.05])[0] for seed in range(4)]
+    strangers, known = np.mean(shares, axis=0)
+    assert (strangers <= 0.075, known > 0.6) == (True, True)

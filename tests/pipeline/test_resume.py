@@ -130,6 +130,7 @@ def test_other_settings_replace_a_finished_run_only_on_request_and_only_in_part(
     distfrag.run(manifest, finished, **changed, overwrite=True)
     assert {path.split("/")[0] for path in rewritten(finished, before)} == {
         "fragments",
+        "features",
         "validation",
         "evaluation",
     }

@@ -68,3 +68,34 @@ def test_a_damaged_model_is_refused_or_unharmed(reference, tmp_path):
                 [model.votes.weights, model.sources.pixels, model.fragments.columns()],
                 [intact.votes.weights, intact.sources.pixels, intact.fragments.columns()],
             )
+
+
+def with_first(value):
+    return lambda values: np.where(
+        np.arange(values.size).reshape(values.shape), values, value
+    ).astype(values.dtype)
+
+
+@pytest.mark.parametrize(
+    ("member", "change", "message"),
+    [
+        ("votes/weights", with_first(np.nan), "votes/weights holds NaN"),
+        ("votes/usual", with_first(np.inf), "votes/usual holds NaN"),
+        ("votes/spread", with_first(0), "votes/spread holds NaN or an impossible"),
+        ("calibration/sharpness", lambda _: np.nan, "sharpness holds NaN"),
+        ("votes/weights", lambda values: values[:, 1:], "shape of votes/weights"),
+        ("classes", lambda values: values[1:], "shape of votes/weights"),
+        ("classes", lambda values: values[::-1], "names in order"),
+        ("fragments/top", lambda values: values.astype(float), "fragments/top holds float64"),
+        ("fragments/top", with_first(1000), "outside its source"),
+        ("fragments/source", with_first(1000), "outside its source"),
+        ("fragments/window", with_first(100), "impossible kind"),
+        ("sources/label", with_first(4), "of no class"),
+        ("sources/pixels", lambda values: values[1:], "do not fill"),
+    ],
+)
+def test_an_unsound_model_is_refused_with_the_cause(graded, tmp_path, member, change, message):
+    with np.load(graded / "model.distfrag") as arrays:
+        np.savez(tmp_path / "model.npz", **{**arrays, member: change(arrays[member])})
+    with pytest.raises(distfrag.InputError, match=f"model.npz is damaged: .*{message}"):
+        distfrag.load_model(tmp_path / "model.npz")

@@ -10,7 +10,6 @@ import zarr
 
 import distfrag
 from distfrag.pipeline.status import status
-from distfrag.store.schema import GROUPS
 from tests.sample import command
 
 SETTINGS = {
@@ -29,7 +28,9 @@ def release(request, tmp_path):
 @pytest.mark.parametrize("name", SETTINGS)
 def test_a_released_run_opens_whole(release, name):
     tree = distfrag.open_run(release / name).load()
-    assert set(tree) == set(GROUPS)
+    saved = zarr.open_group(release / name / "run.zarr", mode="r").members(max_depth=None)
+    arrays = {path: node for path, node in saved if isinstance(node, zarr.Array)}
+    assert {path: tree[path].shape for path in arrays} == {p: a.shape for p, a in arrays.items()}
     stored = zarr.open_array(release / name / "run.zarr/scores/ncc")[...]
     np.testing.assert_allclose(tree["scores/ncc"], stored / 65534)
     assert {stage.state for stage in status(release / name)} == {"done"}

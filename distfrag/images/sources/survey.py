@@ -227,7 +227,7 @@ def framing_for(training: Sequence[Entry], settings: Settings) -> Framing:
         raise InputError(
             f"{size}, too small for a fragment of {min(settings.sizes)}. Use a larger --width."
         )
-    names = channels.CHANNELS if settings.graded else (channels.GREY,)
+    names = (channels.GREY,) if settings.preset == "paper" else channels.CHANNELS
     return Framing(
         settings.crop or (),
         height,

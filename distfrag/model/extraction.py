@@ -1,0 +1,77 @@
+"""Step R1: the scores of a model's fragments in working images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distfrag.fragments.candidates import Candidates
+from distfrag.fragments.correlation import Matcher, Windows
+from distfrag.images.channels import CHANNELS, COLOUR, has_colour, mirrored
+
+#: `(view, fragment, image)` quantised scores. View 0 is the image, and view 1 its mirror image.
+Scores = NDArray[np.uint16]
+
+
+@dataclass(frozen=True)
+class Fragments(Candidates):
+    """Selected candidates, the distinctive ones first, with the window and threshold of each."""
+
+    family: NDArray[np.uint8]  # index into `FAMILIES`
+    window: Windows  # (fragment, 4)
+    threshold: NDArray[np.uint16]
+
+    @property
+    def in_colour(self) -> NDArray[np.bool_]:
+        """Which fragments are cut from the colour channel."""
+        return np.equal(self.channel, CHANNELS.index(COLOUR))
+
+
+@dataclass(frozen=True)
+class Matching:
+    """How fragments are compared with images."""
+
+    signed: bool  # whether a negative correlation scores 0, rather than by its magnitude
+    views: int  # 1, or 2 with the mirror image
+
+
+class Extractor:
+    """Gives each fragment's best score within its window, in each view of working images.
+
+    Parameters
+    ----------
+    sources : (source, channel, y, x) uint8
+        The images that `fragments` are cut from.
+    channels
+        The names of their channels.
+    """
+
+    def __init__(
+        self,
+        sources: NDArray[np.uint8],
+        fragments: Fragments,
+        channels: Sequence[str],
+        matching: Matching,
+    ) -> None:
+        windows = fragments.window[:, np.newaxis]
+        self._matcher = Matcher(sources, fragments, windows, signed=matching.signed)
+        self._channels, self._views = channels, matching.views
+
+    def views(self, pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """Give working images, followed by their mirror images if those are used."""
+        if self._views == 1:
+            return pixels
+        return np.concatenate([pixels, mirrored(pixels, self._channels)])
+
+    def __call__(self, pixels: NDArray[np.uint8]) -> Scores:
+        """Score `pixels[image, channel, y, x]`."""
+        ncc = self._matcher(self.views(pixels))
+        return ncc.reshape(len(ncc), self._views, len(pixels)).swapaxes(0, 1)
+
+
+def coloured(pixels: NDArray[np.uint8], channels: Sequence[str]) -> NDArray[np.bool_]:
+    """Say which working images show any colour."""
+    if COLOUR not in channels:
+        return np.zeros(len(pixels), np.bool_)
+    return np.array([has_colour(plane) for plane in pixels[:, channels.index(COLOUR)]], np.bool_)

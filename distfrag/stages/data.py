@@ -1,0 +1,69 @@
+"""A run's inputs, as the tasks of the training stages read them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distfrag.fragments.candidates import Candidates
+from distfrag.fragments.correlation import Matcher, centred_windows
+from distfrag.settings import Settings
+from distfrag.store import reader
+from distfrag.store.matrix import Matrix
+from distfrag.store.run_store import RunStore
+from distfrag.training.data import TrainingSet
+from distfrag.training.recipes import recipe_for
+from distfrag.training.types import Rows
+
+
+@dataclass(frozen=True)
+class RunData:
+    """The `Data` of `training.types`, in a run's store."""
+
+    store: RunStore
+    settings: Settings
+    stored_matrix: Matrix | None  # None to compute its rows again
+
+    @property
+    def training(self) -> TrainingSet:
+        """The training images' classes and groups."""
+        return reader.read_training(self.store)
+
+    @property
+    def columns(self) -> NDArray[np.int32]:
+        """The image of each of the matrix's columns."""
+        return reader.read_columns(self.store)
+
+    @property
+    def column_pixels(self) -> NDArray[np.uint8]:
+        """The working images of the matrix's columns."""
+        return reader.read_column_pixels(self.store)
+
+    @property
+    def matrix_shape(self) -> tuple[int, int, int]:
+        """The matrix's candidates, windows and columns."""
+        return len(self.candidates(slice(None))), len(self.settings.windows), len(self.columns)
+
+    def pixels(self, images: NDArray[np.integer]) -> NDArray[np.uint8]:
+        """Read working images."""
+        if len(self.columns) == len(self.training.index):
+            return self.column_pixels.take(images, axis=0)
+        return self.store.tiles("images/pixels").take(self.training.index[images])
+
+    def candidates(self, rows: Rows) -> Candidates:
+        """Read candidates, with their sources as columns of the matrix."""
+        return reader.read_candidates(self.store)[rows]
+
+    def matrix(self, rows: Rows) -> NDArray[np.uint16]:
+        """Read `ncc[candidate, window, column]`."""
+        if self.stored_matrix:
+            return self.stored_matrix.take(rows)
+        return self.matcher(rows)(self.column_pixels)
+
+    def matcher(self, rows: Rows) -> Matcher:
+        """Prepare to compute some rows of the matrix."""
+        windows, matching = (
+            centred_windows(self.settings.windows),
+            recipe_for(self.settings).matching,
+        )
+        return Matcher(self.column_pixels, self.candidates(rows), windows, signed=matching.signed)

@@ -1,0 +1,117 @@
+"""Every array in a model file, declared once, and what makes a model sound."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from distfrag.errors import InputError
+from distfrag.fragments.candidates import STEP
+from distfrag.fragments.thresholds import FAMILIES
+from distfrag.images.channels import CHANNELS
+from distfrag.model.calibration import Calibration
+from distfrag.model.extraction import Fragments
+from distfrag.model.recogniser import Recogniser
+from distfrag.model.sources import Sources
+from distfrag.model.votes import DetectionVotes, LogScoreVotes
+from distfrag.settings import LARGEST_FRAGMENT, LARGEST_SIDE
+
+#: No trained number comes near this, and sums of products of such numbers stay finite.
+_LARGEST = 1e9
+
+
+@dataclass(frozen=True)
+class Member:
+    """An array's name in the archive, its dimensions and type, and the least value it may hold."""
+
+    name: str
+    dimensions: str  # names, separated by spaces
+    dtype: Any
+    least: float = -_LARGEST
+
+
+_LINEAR = {
+    "weights": Member("votes/weights", "view fragment class", np.float32),
+    "intercept": Member("votes/intercept", "class", np.float32),
+}
+
+#: By the class and the field that hold each one in memory.
+MEMBERS: Mapping[type, Mapping[str, Member]] = {
+    Sources: {
+        "pixels": Member("sources/pixels", "pixel", np.uint8),
+        "path": Member("sources/path", "source", np.str_),
+        "label": Member("sources/label", "source", np.int64, 0),
+        "box": Member("sources/box", "source side", np.int32),
+    },
+    Fragments: {
+        "source": Member("fragments/source", "fragment", np.int32, 0),
+        "channel": Member("fragments/channel", "fragment", np.int16, 0),
+        "top": Member("fragments/top", "fragment", np.int16, 0),
+        "left": Member("fragments/left", "fragment", np.int16, 0),
+        "height": Member("fragments/height", "fragment", np.int16, STEP),
+        "width": Member("fragments/width", "fragment", np.int16, STEP),
+        "family": Member("fragments/family", "fragment", np.uint8),
+        "window": Member("fragments/window", "fragment side", np.int8, -LARGEST_FRAGMENT),
+        "threshold": Member("fragments/threshold", "fragment", np.uint16),
+    },
+    DetectionVotes: {
+        **_LINEAR,
+        "threshold": Member("votes/threshold", "fragment", np.uint16),
+        "family": Member("votes/family", "fragment", np.uint8),
+    },
+    LogScoreVotes: {
+        **_LINEAR,
+        "mean": Member("votes/usual", "view fragment", np.float32),
+        "deviation": Member("votes/spread", "fragment", np.float32, 1 / _LARGEST),
+        "leave_one_out": Member("votes/stand_in", "view fragment", np.float32),
+        "handedness": Member("votes/handedness", "", np.floating, 0),
+    },
+    Calibration: {
+        "inverse_temperature": Member("calibration/sharpness", "", np.floating, 1 / _LARGEST),
+        "impostor_scores": Member("calibration/strangers", "quantile", np.float32),
+    },
+}
+
+
+def check_members(
+    members: Mapping[str, Member], arrays: Mapping[str, Any], prefix: str, sizes: dict[str, int]
+) -> dict[str, Any]:
+    """Give some members by field, if each is as declared. New dimensions are added to `sizes`."""
+    for member in members.values():
+        name, dimensions = prefix + member.name, member.dimensions.split()
+        if (values := arrays.get(name)) is None:
+            raise InputError(f"it lacks {name}")
+        expected = tuple(map(sizes.setdefault, dimensions, values.shape))
+        if values.ndim != len(dimensions) or values.shape != expected:
+            raise InputError(f"the shape of {name} does not match its other arrays")
+        if not np.issubdtype(values.dtype, member.dtype):
+            raise InputError(f"{name} holds {values.dtype}")
+        numbers = values.size and values.dtype.kind != "U"
+        if numbers and not member.least <= float(values.min()) <= float(values.max()) <= _LARGEST:
+            raise InputError(f"{name} holds NaN or an impossible number")
+    return {field: arrays[prefix + member.name][()] for field, member in members.items()}
+
+
+def check_model(model: Recogniser) -> None:
+    """Refuse arrays that do not refer rightly to one another. The kernel checks no bounds."""
+    framing, fragments, classes = model.framing, model.fragments, model.classes
+    boxes, window = fragments.boxes(), fragments.window
+    for fault, sound in {
+        "its classes are not two or more names in order": classes.dtype.kind == "U"
+        and len(classes) > 1
+        and np.array_equal(classes, np.unique(classes)),
+        "its working images are impossible": max(framing.height, framing.width) <= LARGEST_SIDE
+        and framing.channels == CHANNELS[: len(framing.channels)],
+        "a source is of no class": np.all(model.sources.label < len(classes)),
+        "a fragment lies outside its source": len(fragments)
+        and fragments.source.max() < len(model.sources.path)
+        and fragments.channel.max() < len(framing.channels)
+        and np.all(boxes[:, 2:] <= (framing.width, framing.height)),
+        "a fragment is of an impossible kind": np.all(fragments.family < len(FAMILIES))
+        and np.all(boxes[:, 2:] - boxes[:, :2] <= LARGEST_FRAGMENT)
+        and np.all((window[:, :2] <= window[:, 2:]) & (window[:, 2:] <= LARGEST_FRAGMENT))
+        and not (np.any(boxes % STEP) or np.any(window % STEP)),
+    }.items():
+        if not sound:
+            raise InputError(fault)

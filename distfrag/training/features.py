@@ -1,0 +1,107 @@
+"""Features: the scores of a fold's selected fragments in its images, stored in tiles."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distfrag.model.extraction import Extractor, Fragments, Matching, coloured
+from distfrag.training.folds import Fold
+from distfrag.training.types import Data, Map, Scratch, Tiled, even_chunk, spans
+
+#: A tile's most fragments and images. Products of such tiles keep BLAS near its full speed, and
+#: are still short tasks.
+TILE_FRAGMENTS, TILE_IMAGES = 768, 1536
+#: A task fills up to so many tiles of the same images, which repays preparing those.
+_TILES_PER_TASK = 8
+#: It scores so many images at a time, which keeps them and their scores in the processor's cache.
+_BATCH = 128
+
+
+@dataclass(frozen=True)
+class Features:
+    """Some fragments' scores in some images."""
+
+    ncc: Tiled  # (fragment, view, image)
+    coloured: Tiled  # (image,): whether it shows any colour
+
+    @staticmethod
+    def layout(fragments: int, views: int, images: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Give the shape and the chunks of `ncc`."""
+        chunks = even_chunk(fragments, TILE_FRAGMENTS), views, even_chunk(images, TILE_IMAGES)
+        return (fragments, views, images), chunks
+
+    @classmethod
+    def in_scratch(cls, scratch: Scratch, fragments: int, views: int, images: int) -> "Features":
+        """Make room for a validation fold's features."""
+        shape, chunks = cls.layout(fragments, views, images)
+        return cls(scratch(shape, chunks, np.uint16), scratch(shape[2:], chunks[2:], np.bool_))
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """Tiles of features that are to be computed."""
+
+    fragments: Fragments  # whose sources are columns of the matrix
+    images: NDArray[np.int32]
+    out: Features
+    tiles: Sequence[tuple[int, int]] | None = None  # (band of fragments, block of images); or all
+
+
+@dataclass(frozen=True)
+class Examples:
+    """What weights are learnt from."""
+
+    fragments: Fragments  # whose sources index these images
+    features: Features
+    labels: NDArray[np.int32]  # (image,): ascending, from 0
+
+    @classmethod
+    def of(cls, data: Data, fold: Fold, fragments: Fragments, features: Features) -> "Examples":
+        """Describe a fold's training images, given fragments whose sources are columns."""
+        source = np.searchsorted(fold.train, data.columns[fragments.source]).astype(np.int32)
+        return cls(replace(_bare(fragments), source=source), features, fold.labels)
+
+
+def extract(run: Map, data: Data, matching: Matching, extractions: Sequence[Extraction]) -> None:
+    """Compute and store features."""
+    tasks = []
+    for each in extractions:
+        bands, blocks = spans(each.out.ncc, 0), spans(each.out.ncc, 2)
+        tiles = np.ndindex(len(bands), len(blocks)) if each.tiles is None else each.tiles
+        size, fragments = even_chunk(len(bands), _TILES_PER_TASK), _bare(each.fragments)
+        together: dict[tuple[int, int], dict[int, Fragments]] = defaultdict(dict)
+        for band, block in sorted(tiles):
+            together[block, band // size][band] = fragments[bands[band]]
+        tasks += [(own, each.images[blocks[b]], each.out, b) for (b, _), own in together.items()]
+    run("features", partial(_extract, data, matching), tasks)
+
+
+def _bare(fragments: Fragments) -> Fragments:
+    """Drop all but what matching needs, since tasks carry it."""
+    return Fragments(**{f.name: getattr(fragments, f.name) for f in fields(Fragments)})
+
+
+def _extract(
+    data: Data,
+    matching: Matching,
+    task: tuple[dict[int, Fragments], NDArray[np.int32], Features, int],
+) -> None:
+    bands, images, out, block = task
+    fragments, channels = Fragments.concatenate([*bands.values()]), data.training.framing.channels
+    used, source = np.unique(fragments.source, return_inverse=True)
+    fragments = replace(fragments, source=source.astype(np.int32))
+    extractor = Extractor(data.column_pixels[used], fragments, channels, matching)
+
+    pixels = data.pixels(images)
+    ncc = np.empty((len(fragments), matching.views, len(images)), np.uint16)
+    for start in range(0, len(images), _BATCH):
+        batch = slice(start, start + _BATCH)
+        ncc[..., batch] = extractor(pixels[batch]).swapaxes(0, 1)
+    for position, band in enumerate(bands):
+        out.ncc.write(ncc[position * out.ncc.chunks[0] :][: len(bands[band])], band, 0, block)
+    if 0 in bands:
+        out.coloured.write(coloured(pixels, channels), block)

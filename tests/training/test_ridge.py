@@ -1,0 +1,130 @@
+"""The tiled regression against whole matrices, in float64."""
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from sklearn.linear_model import Ridge
+from sklearn.utils.class_weight import compute_sample_weight
+
+from distfrag.fragments.templates import TOP_LEVEL
+from distfrag.model.extraction import Fragments
+from distfrag.training import ridge
+from distfrag.training.cholesky import System, factorise
+from distfrag.training.features import Examples, Features
+from distfrag.training.gram import DualGram, Hyperparameters, PrimalGram
+from distfrag.training.types import spans
+
+PRIORS = [Hyperparameters(0.3, 0.25), Hyperparameters(0.1, 1, colour=False)]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_tiled_cholesky_solves_as_numpy_does(seed, run, scratch):
+    random = np.random.default_rng(seed)
+    matrices, systems = [], []
+    for size, chunk in random.integers(1, (40, 15), (3, 2)).tolist():
+        values = random.normal(size=(size, size)).astype(np.float32)
+        matrices.append(matrix := values @ values.T + np.eye(size, dtype=np.float32))
+
+        def tile(i, j, matrix=matrix, chunk=chunk):
+            return matrix[i * chunk :, j * chunk :][:chunk, :chunk].copy()
+
+        systems.append(System(tile, scratch((size, size), (chunk, chunk), np.float32)))
+    factorise(run, systems)
+    for matrix, system in zip(matrices, systems, strict=True):
+        right = random.normal(size=(len(matrix), 3)).astype(np.float32)
+        expected = np.linalg.solve(matrix.astype(float), right)
+        np.testing.assert_allclose(system.solve(right), expected, atol=1e-4)
+
+
+class Case:
+    """Random scores of unequal classes, some grey, in uneven tiles."""
+
+    def __init__(self, seed, fragments, scratch):
+        random = np.random.default_rng(seed)
+        self.labels = np.repeat(np.arange(4, dtype=np.int32), [14, 1, 9, 6])
+        self.coloured = random.random(30) < 0.7
+        self.source = random.integers(30, size=fragments, dtype=np.int32)
+        channel = np.where(random.random(fragments) < 0.3, 4, 0).astype(np.int16)
+        self.in_colour = channel == 4
+        self.ncc, self.new = (
+            random.integers(0, TOP_LEVEL, (2, fragments, n), "u2") for n in (30, 7)
+        )
+        chunks = int(random.integers(4, 12)), 2, int(random.integers(7, 31))
+        stored = Features(
+            scratch((fragments, 2, 30), chunks, "u2"), scratch((30,), chunks[2:], bool)
+        )
+        self.bands = spans(stored.ncc, 0)
+        for block, images in enumerate(spans(stored.ncc, 2)):
+            stored.coloured.write(self.coloured[images], block)
+            for band, rows in enumerate(self.bands):
+                stored.ncc.write(self.ncc[:, rows, images].swapaxes(0, 1), band, 0, block)
+        self.examples = Examples(Fragments(self.source, *[channel] * 8), stored, self.labels)
+        self.weights = compute_sample_weight("balanced", self.labels)
+
+    def documented_features(self, prior):
+        """Give `(image, feature)` for the training images and the new ones."""
+        seen, new = (-np.log(1.05 - some / TOP_LEVEL) for some in (self.ncc, self.new))
+        for row, source in enumerate(self.source):
+            counts = self.coloured | ~self.in_colour[row]
+            others = np.arange(30) != source
+            own = others & counts & (self.labels == self.labels[source])
+            values = seen[:, row]
+            values[:, source] = values[:, own].mean(1) if own.any() else values[:, others].max(1)
+            mean = np.average(values, 1, self.weights * counts)[:, None]
+            variance = np.average((values - mean).mean(0) ** 2, weights=self.weights * counts)
+            seen[:, row] = (values - mean) / (variance**0.5 + 0.01) * counts
+            new[:, row] = (new[:, row] - mean) / (variance**0.5 + 0.01)
+
+        def features(views):
+            mean, difference = views.mean(axis=0), (views[0] - views[1]) / 2
+            for band in self.bands:
+                for kind in set(self.in_colour[band]):
+                    rows = np.arange(len(mean))[band][self.in_colour[band] == kind]
+                    mean[rows] -= mean[rows].mean(axis=0)
+            used = prior.colour | ~self.in_colour
+            both = np.vstack([mean[used], prior.handedness**0.5 * difference[used]])
+            return both.T / used.sum() ** 0.5
+
+        return features(seen), features(new)
+
+    def fitted(self, run, scratch, kind):
+        """Give the new images' scores under each prior."""
+        (gram,) = ridge.prepare(run, scratch, [self.examples])
+        assert isinstance(gram, kind)
+        votes = [each.votes() for each in ridge.fit(run, scratch, [(gram, PRIORS)])[0]]
+        assert not votes[1].weights[:, self.in_colour].any()
+        return [each.scores(each.evidence(self.new)) for each in votes]
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("fragments", "kind"), [(40, DualGram), (11, PrimalGram)])
+def test_scores_equal_scikit_learns_ridge_on_the_documented_features(
+    seed, fragments, kind, run, scratch, monkeypatch
+):
+    monkeypatch.setattr(ridge, "RETARGETINGS", 0)
+    monkeypatch.setattr(ridge, "_CLASSES_PER_TASK", 3)
+    case = Case(seed, fragments, scratch)
+    for prior, scores in zip(PRIORS, case.fitted(run, scratch, kind), strict=True):
+        seen, new = case.documented_features(prior)
+        peer = Ridge(alpha=prior.penalty, fit_intercept=False)
+        peer.fit(seen, np.eye(4)[case.labels] - 0.25, case.weights)
+        np.testing.assert_allclose(scores, peer.predict(new), atol=2e-4)
+
+
+def test_moving_the_targets_converges_on_the_squared_hinge_loss(run, scratch, monkeypatch):
+    monkeypatch.setattr(ridge, "RETARGETINGS", 150)
+    case = Case(0, 6, scratch)
+    seen, new = (np.c_[x, np.ones(len(x))] for x in case.documented_features(PRIORS[0]))
+    expected = []
+    for targets in (np.eye(4)[case.labels] - 0.25).T:
+
+        def loss(w, targets=targets):
+            short = np.maximum(np.sign(targets) * (targets - seen @ w), 0)
+            return case.weights @ short**2 + PRIORS[0].penalty * w[:-1] @ w[:-1]
+
+        expected.append(minimize(loss, np.zeros(seen.shape[1]), tol=1e-10).x)
+    expected = np.array(expected)
+    expected[:, -1] -= expected[:, -1].mean()
+    np.testing.assert_allclose(
+        case.fitted(run, scratch, PrimalGram)[0], new @ expected.T, atol=0.01
+    )
