@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import Columns
 from distfrag.fragments.information import k_log_k, to_bits
+from distfrag.fragments.sorting import sort_by_score
 from distfrag.fragments.templates import TOP_LEVEL
 from distfrag.host.compiled import inlined, kernel, step
 
@@ -109,7 +110,7 @@ def best_detectors(
         scores = np.ascontiguousarray(levels[rows])
         scores.flags.writeable = False  # as stored scores are, so that one compiled form serves
         _make_keys(scores, sources[rows], classes, keys, stand_ins)
-        keys[:size].sort()
+        sort_by_score(keys[:size].reshape(-1, images))
         _find_cuts(keys[:size], sources[rows], classes, scratch, cuts[rows])
         _detect(scores, sources[rows], stand_ins, cuts[rows], detected)
         detections[rows] = np.packbits(detected[:size], axis=-1, bitorder="little")
@@ -207,7 +208,7 @@ def _cut_distinctive(
     table, inside, outside = classes.table, len(ranks), len(keys) - len(ranks)
     for misses in range(inside):
         below = np.int64(ranks[misses])
-        if misses and keys[below] == keys[below - 1]:
+        if misses and keys[below] == keys[ranks[misses - 1]]:
             continue
         while below and keys[below - 1] >> 16 == keys[below] >> 16:
             below -= 1

@@ -6,8 +6,10 @@ from distfrag.fragments.thresholds import DISTINCTIVE, FAMILIES, NEVER, best_det
 from tests import naive
 
 
+@pytest.mark.parametrize("radix_from", [0, 10**6], ids=["radix sort", "quicksort"])
 @pytest.mark.parametrize("seed", range(24))
-def test_detectors_equal_an_exhaustive_search(seed):
+def test_detectors_equal_an_exhaustive_search(seed, radix_from, monkeypatch):
+    monkeypatch.setattr("distfrag.fragments.sorting.RADIX_FROM", radix_from)
     random = np.random.default_rng(seed)
     classes = random.integers(2, 7)
     labels = random.permutation(np.repeat(np.arange(classes), random.integers(1, 14, classes)))
