@@ -114,13 +114,13 @@ def write_differences(a: Side, b: Side, out: Path, options: dict[str, Any]) -> d
 def _compare(inputs: list[_Input], settings: DiffSettings) -> Differences:
     shapes, sides = [given.shape for given in inputs], [given.side for given in inputs]
     shape = working_shape(shapes, sides, settings.pixels)
-    return compare(
-        to_planes([given.picture for given in inputs], shape, colour=settings.colour),
-        sides,
-        shapes,
-        settings,
-        lambda index: inputs[index].read_whole()[0],
-    )
+    planes, mode = to_planes([given.picture for given in inputs], shape, colour=settings.colour)
+
+    def original(index: int) -> Image.Image:
+        picture, _ = inputs[index].read_whole()
+        return picture if picture.mode == mode else picture.convert(mode)
+
+    return compare(planes, sides, shapes, settings, original)
 
 
 def _read(a: Side, b: Side, settings: DiffSettings) -> list[_Input]:

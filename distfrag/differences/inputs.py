@@ -40,17 +40,33 @@ def working_shape(
 
 def to_planes(
     pictures: Sequence[Image.Image], shape: tuple[int, int], *, colour: bool
-) -> list[Planes]:
-    """Give each picture's red, green and blue, or its brightness alone.
+) -> tuple[list[Planes], str]:
+    """Resize pictures, and choose whether their colour is compared.
 
-    Colour is left out if nothing has any, or if grey pictures stand beside colour photographs.
+    Parameters
+    ----------
+    pictures
+        In mode `L` or `RGB`.
+    shape
+        The working height and width.
+    colour
+        Whether colour may count. It does not where grey pictures stand beside colour photographs.
+
+    Returns
+    -------
+    planes : (picture, channel, y, x)
+        Red, green and blue if colour counts and shows at this size, or else brightness alone.
+    mode
+        `RGB` if colour counts, since a speck of it may show at full size, or else `L`.
     """
-    if colour and any(picture.mode == "RGB" for picture in pictures):
+    if colour := colour and any(picture.mode == "RGB" for picture in pictures):
         planes = [
             resized(picture.convert("RGB"), *shape).transpose(2, 0, 1).astype(np.float32, order="C")
             for picture in pictures
         ]
         shares = [np.mean(np.ptp(own, axis=0) >= _VISIBLE_CHROMA) for own in planes]
-        if max(shares) > 0 and not (min(shares) == 0 and max(shares) > _WIDESPREAD):
-            return planes
-    return [resized(picture.convert("L").convert("F"), *shape)[np.newaxis] for picture in pictures]
+        colour = not (min(shares) == 0 and max(shares) > _WIDESPREAD)
+        if colour and max(shares) > 0:
+            return planes, "RGB"
+    grey = (picture.convert("L").convert("F") for picture in pictures)
+    return [resized(picture, *shape)[np.newaxis] for picture in grey], "RGB" if colour else "L"

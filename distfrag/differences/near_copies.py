@@ -15,7 +15,7 @@ from distfrag.differences.residuals import max_pooled, residual
 from distfrag.differences.retina import Planes
 from distfrag.differences.warping import Affine, warp, warp_cubic
 
-#: Reads the image with an index at its own size, as `L` or `RGB`.
+#: Reads the image with an index at its own size, all as `L` or all as `RGB`.
 Originals = Callable[[int], Image.Image]
 
 #: At the working size, near-copies differ by so many grey levels in at most this share of pixels.
@@ -58,8 +58,7 @@ def near_copy_residuals(
         if not copies[-1]:
             return None
 
-    mode = "RGB" if len(images[0]) > 1 else "L"
-    read = lru_cache(maxsize=2)(lambda index: _in_mode(originals(index), mode))
+    read = lru_cache(maxsize=2)(originals)
     residuals: dict[int, sparse.csr_array] = {}
     for index, matches in enumerate(copies):
         for other, match in matches.items():
@@ -110,10 +109,6 @@ def _is_needed(affine: Affine, fixed: Planes, moving: Planes) -> bool:
         for image in (moved, other)
     ]
     return bool(misfits[0] < _CLEARLY_BETTER * misfits[1])
-
-
-def _in_mode(picture: Image.Image, mode: str) -> Image.Image:
-    return picture if picture.mode == mode else picture.convert(mode)
 
 
 def _common(one: sparse.csr_array, other: sparse.csr_array) -> sparse.csr_array:

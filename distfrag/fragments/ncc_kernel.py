@@ -214,21 +214,24 @@ def _direct(
         for window in range(len(own)):
             top, bottom = min(top, own[window, 0]), max(bottom, own[window, 2])
         top, bottom = max(top, -template.y), min(bottom, template.rows_below)
+        tallest = to_float(zeros(shifts))
         for dy in range(top, bottom + 1):
             cross, at = zeros(shifts), template.own_blocks
             for y in range(template.y, template.y + template.height):
                 for x in range(template.x, template.x + template.width):
                     block, at = templates.direct_blocks[np.uintp(at)], at + 1
                     cross = dot_row(cross, work.blocks, (y + dy) * stride(work.grid) + x, block)
-            store(
-                work.placements, (dy + reach) * span, _normalise(cross, template, dy, shifts, work)
-            )
+            scores = _normalise(cross, template, dy, shifts, work)
+            tallest = maximum(tallest, scores)
+            if len(own) > 1:
+                store(work.placements, (dy + reach) * span, scores)
         for window in range(len(own)):
-            by_column, best = to_float(zeros(shifts)), to_float(zeros((0,)))
-            for dy in range(max(own[window, 0], top), min(own[window, 2], bottom) + 1):
-                by_column = maximum(
-                    by_column, load_row(work.placements, (dy + reach) * span, shifts)
-                )
+            by_column, best = tallest, to_float(zeros((0,)))
+            if len(own) > 1:
+                by_column = to_float(zeros(shifts))
+                for dy in range(max(own[window, 0], top), min(own[window, 2], bottom) + 1):
+                    row = load_row(work.placements, (dy + reach) * span, shifts)
+                    by_column = maximum(by_column, row)
             for column in range(span):
                 if own[window, 1] <= column - reach <= own[window, 3]:
                     best = maximum(best, pick(by_column, column))

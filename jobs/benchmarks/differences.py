@@ -3,6 +3,7 @@
 Usage: python -m jobs.benchmarks.differences FOLDER [SEED], where FOLDER has the ORL people.
 """
 
+import io
 import sys
 from collections import defaultdict
 from pathlib import Path
@@ -121,6 +122,35 @@ def dots(folder, seed, report):
     report.row("Those nine, by SSIM", f"{ssim:.1%}", "")
 
 
+def resaved(photo, quality):
+    """Give a photograph as it comes back from a JPEG file."""
+    Image.fromarray(photo).save(file := io.BytesIO(), "JPEG", quality=quality)
+    return Image.open(file)
+
+
+def verdicts(folder, seed, report):
+    """Count how often copies are called the same, and copies with a speck different."""
+    random, right = np.random.default_rng(seed), defaultdict(list)
+    for photos in filter(None, map(photos_of, sorted(folder.iterdir()))):
+        photo = photos[random.integers(len(photos))]
+        specked, (y, x) = photo.copy(), random.integers(20, np.subtract(SHAPE, 20))
+        specked[y : y + 3, x : x + 3] ^= 128
+        moved = ndimage.shift(photo.astype(float), random.uniform(-8, 8, 2), mode="nearest")
+        copies = {
+            "JPEG at quality 75": resaved(photo, 75),
+            "Shifted, brighter and noisy": noisy(1.1 * moved, random),
+            "Resized to 70%": Image.fromarray(photo).resize((140, 217)),
+        }
+        for name, copy in copies.items():
+            same, different = (find_differences(one, copy, patches=16) for one in (photo, specked))
+            right[name].append((not same.different, different.different))
+    report.table("A copy", "No difference", "Differs from a 3-pixel speck", "Target")
+    for name, outcomes in right.items():
+        rates = np.mean(outcomes, axis=0)
+        report.row(name, *(f"{rate:.1%}" for rate in rates), "95.0%")
+        report.expect(name, rates.min() >= 0.95)
+
+
 def plain_pair(one, other, centres):
     """Rank patches with `warp_polar` for each, and a plain SVC."""
     patches = [
@@ -179,6 +209,7 @@ def main(folder, seed="0"):
     print(describe_machine())
     speed(Path(folder), report)
     dots(Path(folder), int(seed), report)
+    verdicts(Path(folder), int(seed), report)
     report.close()
 
 

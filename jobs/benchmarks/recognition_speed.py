@@ -3,6 +3,9 @@
 Usage: python -m jobs.benchmarks.recognition_speed FOLDER, where FOLDER has lfw62.csv.
 """
 
+import json
+import os
+import subprocess
 import sys
 import tempfile
 from functools import partial
@@ -14,6 +17,7 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 import distfrag
+from distfrag.fragments.lanes import LANES
 from distfrag.fragments.templates import TOP_LEVEL
 from distfrag.host import machine
 from jobs.benchmarks.accuracy import LFW_CROP, rows_of
@@ -23,6 +27,15 @@ from jobs.measuring import Report, describe_machine, distfrag_run, fastest
 
 #: OpenCV is timed on this many of the model's fragments, evenly spaced.
 OPENCV_FRAGMENTS = 500
+#: Holds numba, OpenCV, NumPy and OpenBLAS to what a processor without AVX-512 has.
+AVX2_ALONE = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx2,+fma",
+    "OPENCV_CPU_DISABLE": "AVX512-SKX",
+    "OPENCV_IPP": "avx2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
 
 
 def hog_training(rows):
@@ -49,38 +62,47 @@ def opencv_seconds(model, images):
     return seconds * len(model.fragments) / len(rows)
 
 
-def main(folder):
-    """Run every comparison."""
-    report, manifest = Report(), Path(folder) / "lfw62.csv"
-    train, test = (
-        [row for row in rows_of(manifest) if row["split"] == split] for split in ("train", "test")
-    )
-    print(describe_machine())
-    report.table("lfw62", "distfrag", "Peer", "Ratio", "Target")
-    with tempfile.TemporaryDirectory() as scratch:
-        crop = f"--crop={','.join(map(str, LFW_CROP))}"
-        ours = min(
-            distfrag_run(manifest, Path(scratch) / str(n), crop, "--until=fit").seconds
-            for n in range(2)
-        )
-        model = distfrag.load_model(Path(scratch) / "0")
-    theirs, _ = fastest(hog_training, train, repeats=2)
-    report.ratio(
-        "Training, all cores",
-        f"{ours:.1f} s",
-        f"HOG + SVM search: {theirs:.1f} s",
-        theirs / ours,
-        1,
-    )
-
+def prediction_seconds(folder, run):
+    """Time a batch and one image on one core: `(name, images, ours, OpenCV's, target)` for each."""
+    model, rows = distfrag.load_model(run), []
+    test = [row for row in rows_of(Path(folder) / "lfw62.csv") if row["split"] == "test"]
     cv2.setNumThreads(1)
     with threadpool_limits(1):
         for name, count, target in (("Batch", 256, 100), ("One image", 1, 20)):
             images = [np.asarray(Image.open(row["path"]).copy()) for row in test[:count]]
             ours = fastest(partial(model.predict, workers=1), images, repeats=5)[0]
-            theirs = opencv_seconds(model, images)
-            each = f"{ours / count * 1e3:.2f} ms an image", f"OpenCV: {theirs / count * 1e3:.0f} ms"
-            report.ratio(f"{name}, one core", *each, theirs / ours, target)
+            rows.append((name, count, ours, opencv_seconds(model, images), target))
+    return rows
+
+
+def with_avx2_alone(folder, run):
+    """Do `prediction_seconds` in a process where no library may use AVX-512."""
+    program = (
+        "import json, sys; from jobs.benchmarks.recognition_speed import prediction_seconds; "
+        "print(json.dumps(prediction_seconds(*sys.argv[1:])))"
+    )
+    command = [sys.executable, "-c", program, folder, run]
+    output = subprocess.check_output(command, env=os.environ | AVX2_ALONE)
+    return [(f"{name} on AVX2", *rest) for name, *rest in json.loads(output.splitlines()[-1])]
+
+
+def main(folder):
+    """Run every comparison."""
+    report, manifest = Report(), Path(folder) / "lfw62.csv"
+    print(describe_machine())
+    report.table("lfw62", "distfrag", "Peer", "Ratio", "Target")
+    with tempfile.TemporaryDirectory() as scratch:
+        crop, runs = f"--crop={','.join(map(str, LFW_CROP))}", [Path(scratch) / n for n in "01"]
+        ours = min(distfrag_run(manifest, run, crop, "--until=fit").seconds for run in runs)
+        rows = prediction_seconds(folder, runs[0])
+        rows += with_avx2_alone(folder, runs[0]) if LANES == 16 else []
+    train = [row for row in rows_of(manifest) if row["split"] == "train"]
+    theirs, _ = fastest(hog_training, train, repeats=2)
+    each = f"{ours:.1f} s", f"HOG + SVM search: {theirs:.1f} s"
+    report.ratio("Training, all cores", *each, theirs / ours, 1)
+    for name, count, ours, theirs, target in rows:
+        each = f"{ours / count * 1e3:.2f} ms an image", f"OpenCV: {theirs / count * 1e3:.0f} ms"
+        report.ratio(f"{name}, one core", *each, theirs / ours, target)
     report.close()
 
 

@@ -1,6 +1,7 @@
 """Time the paper preset beside its peers on 256 ORL faces, and check that all agree.
 
-Usage: python -m jobs.benchmarks.speed FOLDER, where FOLDER has the ORL people's sub-folders.
+Usage: python -m jobs.benchmarks.speed FOLDER, where FOLDER has the ORL people's sub-folders, and
+lfw25.csv lies beside it.
 """
 
 import csv
@@ -23,6 +24,7 @@ from distfrag.fragments.thresholds import COMPACT, DISTINCTIVE, best_detectors
 from distfrag.job import resolve
 from distfrag.stages.score import tile_shape
 from jobs.benchmarks import matrix_peers as peers
+from jobs.benchmarks.accuracy import LFW_CROP
 from jobs.measuring import Report, describe_machine, distfrag_run, fastest
 
 IMAGES = 256
@@ -68,7 +70,9 @@ def training_set(manifest, height=36, width=30):
 
 def draw(pixels, count):
     """Draw candidates from every image."""
-    return draw_candidates(np.arange(IMAGES), boxes(pixels.shape[2:], PAPER.sizes), count, seed=0)
+    return draw_candidates(
+        np.arange(len(pixels)), boxes(pixels.shape[2:], PAPER.sizes), count, seed=0
+    )
 
 
 def score_in_tiles(pixels, candidates):
@@ -170,27 +174,64 @@ def thresholds_and_selection(manifest, report):
     compare("select, compact", ours, theirs * count / NUMPY_PICKS)
 
 
-def scaling(manifest, scheduler):
-    """Give the score stage's shortest seconds with one worker, and with two.
+def threshold_growth(report):
+    """Compare the cost of a score among 10,000 images with that among 1,000, ten a class."""
+    random, seconds = np.random.default_rng(0), []
+    for images in (1000, 10_000):
+        shape = 2**23 // images, len(WINDOWS), images
+        levels = (random.beta(4, 3, shape) * TOP_LEVEL).astype(np.uint16)
+        arguments = levels, random.integers(images, size=len(levels)), np.arange(images) // 10
+        seconds.append(fastest(best_detectors, *arguments, repeats=REPEATS)[0] / levels.size)
+    report.table("threshold, a score", "Among 10,000", "Among 1,000", "Ratio", "Target")
+    few, many = seconds
+    report.ratio("threshold's growth", f"{many * 1e9:.2f} ns", f"{few * 1e9:.2f} ns", few / many, 1)
+
+
+def score_seconds(manifest, last, options, scheduler="threads"):
+    """Time the score stage. Give its metrics, and its folder to pass as the next call's `last`.
 
     A virtual machine's first use of a page of file cache can triple the stage, at random. So the
     last run's matrix is deleted just before the stage begins, which frees pages that are in use.
     """
+    out = Path(tempfile.mkdtemp(dir=last.parent))
+    distfrag.run(manifest, out, **options, until="candidates")
+
+    def make_room(title, done, total):
+        if title == "check candidates":
+            shutil.rmtree(last, ignore_errors=True)
+
+    how = {"scheduler": scheduler, "until": "score", "progress": make_room}
+    return distfrag.run(manifest, out, **options, **how), out
+
+
+def score_stage(manifest, last, report):
+    """Compare the score stage, writes included, with SGEMM on one core and all of lfw25."""
+    options, runs = {"preset": "paper", "crop": LFW_CROP}, []
+    for _ in range(REPEATS):
+        metrics, last = score_seconds(manifest, last, options | {"candidates": "all", "workers": 1})
+        runs.append(metrics["seconds"]["score"])
+    shutil.rmtree(last)
+    images = distfrag.load_images(manifest, **options)
+    pixels = images.pixels[images.split == "train"]
+    candidates = draw(pixels, None)
+    cells = len(candidates) * len(pixels)
+    assert cells == metrics["cells"]
+    theirs = min(peers.sgemm_matrix(pixels, candidates, PAPER.windows)[2] for _ in range(2))
+    report.table("score, writes included: lfw25", "distfrag", "SGEMM", "Ratio", "Target")
+    for name, ours, target in (
+        ("score, file cache in use (median)", statistics.median(runs[1:]), 5),
+        ("score, first run", runs[0], None),
+    ):
+        report.ratio(name, rate(cells, ours), rate(cells, theirs), theirs / ours, target)
+
+
+def scaling(manifest, scheduler):
+    """Give the score stage's shortest seconds with one worker, and with two."""
     last, seconds = manifest.parent / "run", {1: [], 2: []}
     for workers in (1, 2) * REPEATS:
-        out = Path(tempfile.mkdtemp(dir=manifest.parent))
         options = {"preset": "paper", "height": 36, "candidates": "all", "workers": workers}
-        distfrag.run(manifest, out, **options, until="candidates")
-
-        def make_room(title, done, total, last=last):
-            if title == "check candidates":
-                shutil.rmtree(last, ignore_errors=True)
-
-        metrics = distfrag.run(
-            manifest, out, **options, scheduler=scheduler, until="score", progress=make_room
-        )
+        metrics, last = score_seconds(manifest, last, options, scheduler)
         seconds[workers].append(metrics["seconds"]["score"])
-        last = out
     shutil.rmtree(last)
     return min(seconds[1]), min(seconds[2])
 
@@ -254,6 +295,8 @@ def main(folder):
         write_manifest(Path(folder), manifest := Path(scratch) / "orl.csv")
         for part in (kernel, thresholds_and_selection, command):
             part(manifest, report)
+        threshold_growth(report)
+        score_stage(Path(folder).absolute().parent / "lfw25.csv", Path(scratch) / "run", report)
     report.close()
 
 

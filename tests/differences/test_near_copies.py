@@ -95,6 +95,13 @@ def test_a_speck_is_found_against_any_copy(copy):
     assert on_square(found.images[0].peak, 500, 60, 3)
 
 
+def test_a_speck_of_colour_on_a_large_grey_picture_is_found():
+    grey = Image.new("L", (1500, 1000), 128)
+    tinted = marked(grey.convert("RGB"), 900, 300, 2, (170, 107, 128))  # of the same brightness
+    assert on_square(find_differences(tinted, grey, **FEW).images[0].peak, 900, 300, 2)
+    assert not find_differences(tinted, grey, colour=False).different
+
+
 OTHERS = {
     "a disc": disc(),
     "its negative": ImageOps.invert(page()),
