@@ -16,8 +16,9 @@ from distfrag.training.recipes import recipe_for
 #: A task has a millisecond or so of overhead, so tiles are large, but a small matrix still gets
 #: `_FEWEST_TILES` to share among workers.
 _MOST_CELLS, _FEWEST_CELLS, _FEWEST_TILES, _TILE_IMAGES = 2**22, 2**19, 8, 1024
-#: `threshold` holds a band of tiles across all images, so tiles get lower as images grow.
-_BAND_CELLS, _FEWEST_ROWS = 2**23, 256
+#: `threshold` holds a band of tiles across all images, so tiles get lower as images grow. Yet
+#: each tile prepares its images, which takes as long as scoring some hundred candidates in them.
+_BAND_CELLS, _FEWEST_ROWS = 3 * 2**23, 256
 #: With so many bands, whole ones share out evenly enough.
 _MANY_BANDS = 64
 

@@ -14,9 +14,9 @@ from distfrag.training.features import Examples
 from distfrag.training.gram import Hyperparameters
 from distfrag.training.types import Map, Scratch
 
-#: A validation fold has a third of the fragments, as it has of the candidates, but no fewer than
-#: this. Ridge scores hardly depend on how many fragments there are.
-_FOLD_SHARE, _FOLD_FRAGMENTS = 1 / 3, 4000
+#: A validation fold has this share of the fragments, as it has about that of the candidates, but no
+#: fewer than so many. Ridge scores hardly depend on how many fragments there are.
+_FOLD_SHARE, _FOLD_FRAGMENTS = 1 / 4, 3000
 
 
 class Fitted(Protocol):

@@ -26,7 +26,7 @@ from distfrag.training.gram import Gram, Hyperparameters, PrimalGram
 from distfrag.training.types import Map, Scratch, Tiled, call, even_chunk, spans
 
 #: The classes that one task solves for.
-_CLASSES_PER_TASK = 256
+_CLASSES_PER_TASK = 128
 #: How often the primal moves its targets, and how far beyond the scores, to converge sooner.
 RETARGETINGS, _OVER_RELAXATION = 3, 1.6
 
