@@ -43,17 +43,23 @@ print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).
 """
 
 
-def measured(module, *arguments):
+def measured(module, *arguments, cwd=None):
     """Run a module as a command. Give its seconds, and the peak bytes of its largest process."""
     command = [sys.executable, "-c", _MEASURE, sys.executable, "-m", module, *map(str, arguments)]
-    seconds, peak = subprocess.check_output(command).split()
+    seconds, peak = subprocess.check_output(command, cwd=cwd).split()
     return float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024)
 
 
-def distfrag_run(source, out, *options):
-    """Time `distfrag run` as a user would start it."""
-    seconds, peak = measured("distfrag", "run", source, "--out", out, *options)
+def distfrag_run(source, out, *options, cwd=None):
+    """Time `distfrag run` as a user would start it. A package in `cwd` replaces ours."""
+    seconds, peak = measured("distfrag", "run", source, "--out", out, *options, cwd=cwd)
     return Finished(seconds, peak, json.loads((Path(out) / "metrics.json").read_text()))
+
+
+def planned(source, out, *options):
+    """Give the figures of `distfrag plan`."""
+    command = [sys.executable, "-m", "distfrag", "plan", source, "--out", out, *options, "--json"]
+    return json.loads(subprocess.check_output(command))
 
 
 def describe_machine():

@@ -15,6 +15,7 @@ from distfrag.evaluation.leaks import copy_warning
 from distfrag.images.sources.entries import TRAIN
 from distfrag.report import content
 from distfrag.report.pictures import MOST_PICTURES, data_urls, tinted
+from distfrag.training.types import Map
 
 _LIBRARIES = ("numpy", "numba", "dask", "zarr", "pillow", "scikit-learn")
 
@@ -30,8 +31,8 @@ class Album:
     maps: Mapping[int, tuple[int, NDArray[np.float32]]]  # by class: its rival, and its map
 
 
-def render(found: content.Findings, album: Album, metrics: Mapping[str, Any]) -> bytes:
-    """Build the page."""
+def render(found: content.Findings, album: Album, metrics: Mapping[str, Any], run: Map) -> bytes:
+    """Build the page, encoding its pictures in tasks."""
     classes = content.classes(found)
     compact = content.compact(found)
     mistakes = content.mistakes(found)
@@ -55,7 +56,7 @@ def render(found: content.Findings, album: Album, metrics: Mapping[str, Any]) ->
     overlays += [
         tinted(album.detail[firsts[label]], field) for label, (_, field) in album.maps.items()
     ]
-    urls = data_urls([*overlays, *(album.detail[index] for index in shown)])
+    urls = data_urls([*overlays, *(album.detail[index] for index in shown)], run)
     for (label, (rival, _)), url in zip(album.maps.items(), urls[1:], strict=False):
         classes[label] |= {"map": url, "rival": rival}
     images = {

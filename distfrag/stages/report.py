@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag.evaluation.detections import tally
 from distfrag.images.sources.entries import DUPLICATE
 from distfrag.report.content import Findings, Rates
 from distfrag.report.page import Album, render
@@ -40,18 +39,16 @@ def run(context: Context) -> None:
     album = Album(
         store.read("images/detail"), store.read("images/path"), split, original, _maps(store)
     )
-    store.save(
-        REPORT, render(found, album, summarise(store, read_record(store.arrays) or Record()))
-    )
+    metrics = summarise(store, read_record(store.arrays) or Record())
+    store.save(REPORT, render(found, album, metrics, context.scheduler.map))
 
 
 def _rates(store: RunStore, labels: NDArray[np.int64], rows: NDArray[np.int64]) -> Rates:
     """Give the share of training images that show a fragment: in its class, and outside it."""
     fired, trained = read_detections(store, rows)
     owners = labels[store.read("fragments/source")[rows]]
-    counts = tally(fired, labels[trained], owners, np.zeros(len(rows), np.bool_))
-    sizes = np.bincount(labels[trained])[owners]
-    return counts.hits / sizes, counts.false_alarms / (len(trained) - sizes)
+    inside = owners[:, np.newaxis] == labels[trained]
+    return fired.mean(axis=1, where=inside), fired.mean(axis=1, where=~inside)
 
 
 def _maps(store: RunStore) -> dict[int, tuple[int, NDArray[np.float32]]]:

@@ -1,7 +1,7 @@
 """Stress tests on images with planted parts: `python -m jobs.stress.scale FOLDER [PART...]`.
 
-The parts are `sweep`, `paper` and `default`. FOLDER takes the images and one run at a time, which
-for `paper` is 31 GB; where that much is not free, it runs with one window instead of three.
+The parts are `sweep`, `paper`, `default` and `growth`. FOLDER takes the images and one run at a
+time, which for `paper` is 31 GB; where that much is not free, it has one window instead of three.
 """
 
 import json
@@ -38,7 +38,16 @@ SWEEP = [
 ]
 LARGE, TENTH = Planted(1000, 10), Planted(100, 10)
 #: For each preset's large job: its options, and the bytes that any one process may take.
-GOALS = {"paper": (PAPER | {"candidates": 500_000}, 2e9), "default": ({"candidates": 100_000}, 4e9)}
+GOALS = {"paper": (PAPER | {"candidates": 500_000}, 2e9), "default": ({"candidates": 100_000}, 2e9)}
+#: Ten times the images may take so many times the memory and the time.
+FEW, MANY, MEMORY_GROWTH, TIME_GROWTH = (
+    Planted(10, 1000, test=20),
+    Planted(10, 10_000, test=20),
+    1.5,
+    12,
+)
+#: The driver and the longest chain of tasks may take this share of a run on one worker.
+SERIAL_SHARE = 0.03
 #: Of the classes, so many must have their first fragment on their planted part.
 FOUND = 0.9
 
@@ -94,12 +103,15 @@ class Bench:
         self.report.row(
             *(size, named, f"{metrics['cells']:.1e}", f"{seconds:.1f}", f"{peak / 1e9:.2f}"),
             *(f"{metrics['accuracy']:.1%}", f"{found:.0%} ({chance:.0%})"),
-            *(f"{r:.2f}" if r else "" for r in (plan.disk / disk, memory, plan.seconds / seconds)),
+            *(
+                f"{r:.2f}" if r else ""
+                for r in (plan.disk_kept / disk, memory, plan.seconds / seconds)
+            ),
         )
         for name, met in {
             "parts": found >= FOUND,
-            "disk": abs(plan.disk / disk - 1) <= 0.1,
-            "memory": 0.5 <= (memory or 1) <= 2,
+            "disk": abs(plan.disk_kept / disk - 1) <= 0.1,
+            "memory": 0.8 <= (memory or 1) <= 2,
             "time": 0.5 <= plan.seconds / seconds <= 2,
         }.items():
             self.report.expect(f"{name} at {size} with {named}", met)
@@ -130,11 +142,21 @@ def large(bench, preset):
         )
 
     print(f"\nTwo processes against one: {one.seconds / two.seconds:.2f}x (target 1.8x).")
-    print(
-        f"With one, the driver works alone for {one.timeline.driver / one.seconds:.1%} of the run."
-    )
+    driver, chain = one.timeline.driver / one.seconds, one.timeline.chain / one.seconds
+    print(f"With one, the driver takes {driver:.1%}, and the longest chain of tasks {chain:.1%}.")
+    report.expect(f"{preset} serial share", preset == "paper" or driver + chain < SERIAL_SHARE)
     report.expect(f"{preset} speed-up", one.seconds / two.seconds >= 1.8)
     project(report, one)
+    print(f"\nTwo worker processes really took {two.seconds:.0f} s.")
+
+
+def growth(bench):
+    """Run ten times the images with the same candidates."""
+    bench.table()
+    few, many = (bench.run(planted, {}) for planted in (FEW, MANY))
+    memory, time = many.peak / few.peak, many.seconds / few.seconds
+    print(f"\nTen times the images take {memory:.2f}x the memory and {time:.1f}x the time.")
+    bench.report.expect("growth", memory <= MEMORY_GROWTH and time <= TIME_GROWTH)
 
 
 def project(report, run):
@@ -142,7 +164,7 @@ def project(report, run):
     shape, a_task = run.plan.shape, timeline.scheduling_cost()
     print(f"A task costs a cluster {a_task * 1e3:.1f} ms.")
     report.table("Projection, not measured", "Seconds", "Limited by")
-    for cores in (100, 1000):
+    for cores in (2, 100, 1000):
         stored = 2 * shape.windows * shape.cells, shape.columns * shape.image_bytes
         spent = run.timeline.projected(cores, a_task, *stored)
         limits = sorted(spent.items(), key=lambda item: -item[1])
@@ -157,11 +179,13 @@ def main(folder, *parts):
     """Run the named parts, or all."""
     print(describe_machine())
     bench = Bench(Path(folder), Report())
-    for part in parts or ("sweep", *GOALS):
+    for part in parts or ("sweep", *GOALS, "growth"):
         if part == "sweep":
             bench.table()
             for planted, options in SWEEP:
                 bench.run(planted, options)
+        elif part == "growth":
+            growth(bench)
         else:
             large(bench, part)
     bench.report.close()

@@ -25,28 +25,33 @@ class Timeline:
     """A run on one worker, so that the time between two tasks' ends is the second's length."""
 
     seconds: float
-    tasks: dict  # the seconds of each task, by title
+    batches: list  # in order: each one's title, and the seconds of each of its tasks
 
     @classmethod
     def read(cls, file, seconds):
         """Read what `main` wrote, for a command that lasted so long."""
-        return cls(seconds, {title: np.diff(ends) for title, ends in json.loads(file.read_text())})
+        return cls(
+            seconds, [(title, np.diff(ends)) for title, ends in json.loads(file.read_text())]
+        )
 
     @property
     def driver(self):
         """The seconds in which no task ran."""
-        return self.seconds - sum(map(np.sum, self.tasks.values()))
+        return self.seconds - sum(seconds.sum() for _, seconds in self.batches)
+
+    @property
+    def chain(self):
+        """The seconds of the longest chain of tasks. Each batch waits for the one before."""
+        return sum(seconds.max() for _, seconds in self.batches)
 
     def projected(self, cores, a_task, matrix_bytes, image_bytes):
         """Give the seconds on a cluster by what limits them. Scheduling a task takes `a_task`.
 
-        Each batch of tasks takes as long as its tightest limit. The driver has one core.
+        Each batch of tasks takes as long as its tightest limit. The driver has one core. Of the
+        traffic to storage, the matrix and its images are counted.
         """
         spent = defaultdict(float, {"the driver": self.driver})
-        for title, seconds in self.tasks.items():
-            if title == "ingest":  # a cluster's workers never see the source images
-                spent["the driver"] += seconds.sum()
-                continue
+        for title, seconds in self.batches:
             moved = matrix_bytes * (title in ("score", "threshold"))
             moved += image_bytes * cores / THREADS_A_PROCESS * (title == "score")
             limits = {
@@ -79,11 +84,15 @@ def scheduling_cost(tasks=3000):
 
 def main(file, options):
     """Do a run, noting when each batch of tasks begins and each task ends."""
-    ends = defaultdict(list)
-    distfrag.run(
-        **json.loads(options), progress=lambda title, *_: ends[title].append(time.perf_counter())
-    )
-    Path(file).write_text(json.dumps(list(ends.items())))
+    batches = []
+
+    def note(title, done, _total):
+        if not done:
+            batches.append((title, []))
+        batches[-1][1].append(time.perf_counter())
+
+    distfrag.run(**json.loads(options), progress=note)
+    Path(file).write_text(json.dumps(batches))
 
 
 if __name__ == "__main__":
