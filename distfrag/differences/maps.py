@@ -19,6 +19,8 @@ from distfrag.settings import DiffSettings
 _BLUR = 2
 #: A map that stays under this many grey levels shows only rounding, and is left blank.
 _FAINTEST = 0.5
+#: Patches blur a mark of under so many working pixels, or lose all but this share of its strength.
+_SMALL_MARK, _FADED = 400, 1 / 3
 
 
 class Weighted(NamedTuple):
@@ -64,8 +66,7 @@ class Mapper:
         places = places @ source.affine[:2].T
         merit = shares.mean(axis=1)
 
-        residual = source.residual if source.residual is not None and source.residual.nnz else None
-        if residual is not None:  # which may be too small for the patches to show
+        if (residual := _too_fine(source.residual, small_map)) is not None:
             pooled = max_pooled(residual, self.shape).astype(np.float32)
             small_map = np.maximum(small_map, gaussian_filter(pooled, _BLUR * self.scale))
             nearby = gaussian_filter(np.square(pooled), self.retina.reach / 4)
@@ -102,3 +103,11 @@ class Mapper:
         # Zeros beyond the edge fade it out: patches there are half made of repeated pixels.
         total = gaussian_filter(total, _BLUR * self.scale, mode="constant")
         return np.sqrt(total / self._covers[key])
+
+
+def _too_fine(residual: sparse.csr_array | None, small_map: Any) -> sparse.csr_array | None:
+    """Keep a residual that the patches cannot show. Otherwise it only adds the jitter of edges."""
+    if residual is None or not residual.nnz:
+        return None
+    small = np.count_nonzero(max_pooled(residual, small_map.shape)) < _SMALL_MARK
+    return residual if small or small_map.max() < _FADED * residual.max() else None

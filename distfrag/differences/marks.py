@@ -27,7 +27,7 @@ class Marks:
     small_map: NDArray[np.float32]  # in the image's own frame, at the working size
     groups: list[Group]  # the one with the heaviest patch first
     radius: float  # of a patch, in the image's own pixels
-    residual: sparse.csr_array | None = None  # against its near-copies, if it differs from them
+    residual: sparse.csr_array | None = None  # marks too fine for `small_map`, at their own size
 
     @cached_property
     def map(self) -> NDArray[np.float32]:

@@ -116,4 +116,4 @@ def _common(one: sparse.csr_array, other: sparse.csr_array) -> sparse.csr_array:
     if one.shape == other.shape:
         return one.minimum(other)
     coarse, fine = sorted((one, other), key=lambda found: math.prod(found.shape))
-    return coarse.minimum(max_pooled(fine, coarse.shape))
+    return coarse.minimum(sparse.csr_array(max_pooled(fine, coarse.shape)))

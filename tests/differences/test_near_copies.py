@@ -146,6 +146,13 @@ def test_a_speck_that_the_other_side_has_too_is_no_difference():
     assert marks.residual[:50].nnz == 0
 
 
+def test_a_speck_is_found_against_copies_of_several_sizes():
+    copies = [PHOTO, resized(PHOTO, 0.7), resized(PHOTO, 1.5)]
+    found = find_differences(marked(PHOTO, 500, 60, 4), copies, **FEW)
+    assert on_square(found.images[0].peak, 500, 60, 4)
+    assert not find_differences(PHOTO, copies).different
+
+
 @pytest.mark.slow
 def test_a_small_square_on_twelve_megapixels_is_found_and_placed(tmp_path):
     large = PHOTO.resize((4000, 3000))
