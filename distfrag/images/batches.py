@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from distfrag.errors import InputError, listed
-from distfrag.host.threads import in_order
 from distfrag.images.files.stored import BadImageError
 from distfrag.images.sources.entries import Entry
 
@@ -27,17 +26,6 @@ def batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
             batch = []
     if batch:
         yield batch
-
-
-def on_threads(threads: int, progress: Callable[[int, int], None] = lambda *_: None) -> Map:
-    """Give a `map` that runs on threads of its own."""
-
-    def run(function: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterator[Any]:
-        for done, result in enumerate(in_order(function, tasks, threads), 1):
-            progress(done, len(tasks))
-            yield result
-
-    return run
 
 
 def attempt(read: Callable[[Item], Result], item: Item) -> Result | InputError:

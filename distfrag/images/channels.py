@@ -6,6 +6,7 @@ place instead (a gradient, a colour), a channel lays its components out as a *mo
 """
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +15,8 @@ from PIL import Image
 
 GREY, FINE, GRADIENT, EDGES, COLOUR = CHANNELS = ("grey", "fine", "gradient", "edges", "colour")
 
-Plane = NDArray[np.floating[Any]]
-
-#: Added to a local contrast, in units of log intensity, so that noise is not stretched.
-_NOISE = 0.02
+#: A large picture is first reduced by a whole factor, to at least so many times the size wanted.
+_REDUCING_GAP = 3
 #: Added to R + G + B, so that the hue of near-black pixels counts for little.
 _DARK = 30
 #: The saturation that lies on the colour sphere's equator, and the sphere's radius in levels.
@@ -28,40 +27,62 @@ _VISIBLE_TINT, _VISIBLE_SHARE = 2, 0.002
 
 def resized(picture: Image.Image, height: int, width: int) -> NDArray[Any]:
     """Resize a picture, in its own mode."""
-    return np.asarray(picture.resize((width, height), Image.Resampling.LANCZOS, reducing_gap=3))
+    return np.asarray(
+        picture.resize((width, height), Image.Resampling.LANCZOS, reducing_gap=_REDUCING_GAP)
+    )
 
 
 class Shrunk(NamedTuple):
     """What the channels need of a picture."""
 
     grey: NDArray[Any]  # (y, x)
-    rgb: NDArray[np.uint8] | None  # (y / 2, x / 2, 3), if colour is wanted
+    rgb: NDArray[np.uint8] | None  # (y / 2, x / 2, 3), if it has colour and that is wanted
 
 
 def shrink(picture: Image.Image, names: Sequence[str], height: int, width: int) -> Shrunk:
     """Resize an `L` or `RGB` picture for the named channels."""
+    grey = picture if picture.mode == "L" else picture.convert("L")
     if tuple(names) == (GREY,):
-        return Shrunk(resized(picture.convert("L"), height, width), None)
-    # In floats, because the logarithm finds detail in shadows that rounding would lose.
-    grey = resized(picture.convert("L").convert("F"), height, width)
-    if COLOUR not in names:
-        return Shrunk(grey, None)
+        return Shrunk(resized(grey, height, width), None)
     half = -(-height // 2), -(-width // 2)
-    rgb = resized(picture, *half) if picture.mode == "RGB" else np.zeros((*half, 3), np.uint8)
-    return Shrunk(grey, rgb)
+    rgb = resized(picture, *half) if COLOUR in names and picture.mode == "RGB" else None
+    # In floats, because the logarithm finds detail in shadows that rounding would lose.
+    if grey.height >= 2 * _REDUCING_GAP * height or grey.width >= 2 * _REDUCING_GAP * width:
+        return Shrunk(resized(grey.convert("F"), height, width), rgb)
+    from distfrag.images.lanczos import resize  # numba is slow to import
+
+    return Shrunk(resize(np.asarray(grey), height, width), rgb)
 
 
 def channels(pictures: Sequence[Shrunk], names: Sequence[str]) -> NDArray[np.uint8]:
-    """Compute the named channels, as `(image, channel, y, x)`."""
+    """Compute the channels of working images.
+
+    Parameters
+    ----------
+    pictures
+        From `shrink`, for the same names.
+    names
+        `CHANNELS`, those without colour, or grey alone.
+
+    Returns
+    -------
+    ndarray of shape (image, channel, y, x)
+    """
     grey = np.stack([picture.grey for picture in pictures])
     if tuple(names) == (GREY,):
         return grey[:, np.newaxis]
-    grey = grey.clip(0, 255)
-    planes = {GREY: grey, **_lighting_free(np.log1p(grey))}
+    from distfrag.images.lighting import lighting_free  # numba is slow to import
+
+    count, height, width = grey.shape
+    out = np.empty((count, len(names), height, width), np.uint8)
+    out[:, 0] = np.rint(grey.clip(0, 255, out=grey))
+    lighting_free(np.log1p(grey, out=grey), out)
     if COLOUR in names:
-        planes[COLOUR] = _colour(np.array([p.rgb for p in pictures], np.float32), *grey.shape[1:])
-    stacked = np.stack([planes[name] for name in names], axis=1)
-    return np.asarray(np.rint(stacked, out=stacked).clip(0, 255, out=stacked), np.uint8)
+        tinted = [index for index, picture in enumerate(pictures) if picture.rgb is not None]
+        out[:, -1] = _colour(np.zeros((1, -(-height // 2), -(-width // 2), 3)))[:, :height, :width]
+        if tinted:
+            out[tinted, -1] = _colour([pictures[i].rgb for i in tinted])[:, :height, :width]
+    return out
 
 
 def mirrored(pixels: NDArray[np.uint8], names: Sequence[str]) -> NDArray[np.uint8]:
@@ -90,55 +111,21 @@ def has_colour(colour: NDArray[np.uint8]) -> bool:
     return bool(np.mean(np.abs(tints(colour)).max(axis=0) >= _VISIBLE_TINT) >= _VISIBLE_SHARE)
 
 
-def _corners(height: int, width: int) -> tuple[Plane, Plane]:
-    """Give -1 or 1 for each pixel: whether it is at the bottom, and at the right, of its block."""
-    down, right = (np.resize(np.array([-1, 1], np.float32), size) for size in (height, width))
-    return down[:, np.newaxis], right
-
-
-def _lighting_free(log: Plane) -> dict[str, Plane]:
-    """Describe log intensities by their local differences, each divided by their size nearby.
-
-    The blur radii, in pixels, were chosen by validation. The gains fill the range of a byte.
-    """
-    from scipy.ndimage import gaussian_filter
-
-    def blurred(plane: Plane, radius: float) -> Any:
-        return gaussian_filter(plane, radius, mode="nearest", truncate=3, axes=(1, 2))
-
-    fine = log - blurred(log, 1)
-    dy, dx = np.gradient(log, axis=(1, 2))
-    strength = np.sqrt(dy * dy + dx * dx)
-    down, right = _corners(*log.shape[1:])
-    # Each corner of a block holds the block's edge energy in the direction of that corner.
-    edges = np.zeros_like(log)
-    rows, columns = (side // 2 * 2 for side in log.shape[1:])
-    weight = 1 / ((2 * strength + 1e-9) * (blurred(strength, 4) + _NOISE))
-    for y, x in np.ndindex(2, 2):
-        energy = (np.maximum(down[y] * dy + right[x] * dx, 0) ** 2 * weight)[:, :rows, :columns]
-        energy = energy[:, 0::2] + energy[:, 1::2]
-        edges[:, y:rows:2, x:columns:2] = energy[..., 0::2] + energy[..., 1::2]
-    return {
-        FINE: 128 + 50 * fine / (blurred(np.abs(fine), 1) + _NOISE),
-        GRADIENT: 128 + 32 * (down * dy + right * dx) / (blurred(strength, 1.5) + _NOISE),
-        EDGES: 32 * edges,
-    }
-
-
-def _colour(rgb: Plane, height: int, width: int) -> Plane:
+def _colour(rgb: Any) -> NDArray[np.uint8]:
     """Map each block's colour to a point on a sphere, and lay that out as three patterns.
 
     Grey is the pole, hue the longitude and saturation the distance from the pole, so the NCC of
     two plain colours is the cosine of the angle between them.
     """
-    red, green, blue = np.moveaxis(rgb, 3, 0)
+    red, green, blue = np.moveaxis(np.asarray(rgb), 3, 0).astype(np.float32, order="C")
     opponents = np.stack([red - green, (red + green - 2 * blue) / 3**0.5]) / (
         red + green + blue + _DARK
     )
-    saturation = np.hypot(*opponents) + 1e-9
+    saturation = np.sqrt(opponents[0] ** 2 + opponents[1] ** 2) + 1e-9
     angle = 2 * np.arctan(saturation / _EQUATOR)
-    point = np.stack([*(opponents * np.sin(angle) / saturation), np.cos(angle)])
-    first, second, third = point.repeat(2, axis=2).repeat(2, axis=3)[..., :height, :width]
-    down, right = _corners(height, width)
-    pattern: Plane = 128 + _RADIUS * (down * first + right * second + down * right * third)
-    return pattern
+    (first, second), third = opponents * np.sin(angle) / saturation, np.cos(angle)
+    mosaic = np.empty((len(red), 2 * red.shape[1], 2 * red.shape[2]), np.uint8)
+    for (y, down), (x, right) in product(enumerate((-1, 1)), repeat=2):
+        corner = down * first + right * second + down * right * third
+        mosaic[:, y::2, x::2] = np.rint(128 + _RADIUS * corner)
+    return mosaic

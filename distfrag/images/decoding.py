@@ -15,8 +15,9 @@ from PIL import Image
 
 from distfrag.errors import InputError
 from distfrag.images.batches import attempt
-from distfrag.images.channels import COLOUR, Shrunk, has_colour, resized
-from distfrag.images.copies import SKETCH, sketches
+from distfrag.images.channels import CHANNELS, COLOUR, Shrunk, channels, has_colour, resized, shrink
+from distfrag.images.copies.likeness import distances, thumbnails
+from distfrag.images.copies.search import SKETCH, sketches
 from distfrag.images.sources.entries import Box, Entry
 from distfrag.images.working import COPIES, Framing, warped_copies
 from distfrag.settings import PAPER_PIXELS
@@ -124,6 +125,12 @@ def warp_all(entries: Sequence[Entry], framing: Framing, space: Workspace) -> Ba
     return warped
 
 
+def load_kernels() -> None:
+    """Call each kernel on a toy, which compiles it if this machine has never done so."""
+    toy = channels([shrink(Image.new("L", (3, 3)), CHANNELS, 2, 2)], CHANNELS)
+    distances(*2 * [thumbnails(toy[:, 0])])
+
+
 def _band_size(entries: Sequence[Entry], image_bytes: int) -> int:
     pixels = sum(entry.pixels for entry in entries) + 1
     return max(1, min(_TASK_BYTES // image_bytes, _TASK_PIXELS * len(entries) // pixels))
@@ -135,7 +142,7 @@ def _batches(entries: Sequence[Entry], size: int) -> list[Batch]:
 
 class _Read(NamedTuple):
     small: Shrunk
-    detail: NDArray[np.uint8]
+    detail: NDArray[np.uint8] | None  # None if that is the grey channel
     box: Box
     coloured: bool
     either_way: bytes
@@ -151,7 +158,7 @@ def _decode(decoded: Decoded, batch: Batch) -> list[Facts | InputError]:
         pixels[list(good)] = framing.working([read.small for read in good.values()])
     greys = len(framing.channels) - (COLOUR in framing.channels)
     for row, read in good.items():
-        detail[row] = read.detail
+        detail[row] = pixels[row, 0] if read.detail is None else read.detail
         digest = hashlib.sha256(pixels[row, :greys].data)
         grey_digest = digest.digest()
         digest.update(pixels[row, greys:].data)
@@ -167,13 +174,17 @@ def _decode(decoded: Decoded, batch: Batch) -> list[Facts | InputError]:
 
 def _read(decoded: Decoded, entry: Entry) -> _Read:
     picture, box = decoded.framing.cut(entry.picture or entry.file, entry.box)
-    grey = picture.convert("L")
-    coloured = picture.mode == "RGB" and picture != grey.convert("RGB")
-    seen = picture if coloured else grey
-    ways = (seen, seen.transpose(Image.Transpose.FLIP_LEFT_RIGHT))
-    either_way = min(hashlib.sha256(way.tobytes()).digest() for way in ways)
+    grey, content = picture, picture.tobytes()
+    if picture.mode == "RGB":
+        grey = picture.convert("L")
+        if content == grey.convert("RGB").tobytes():
+            picture, content = grey, grey.tobytes()
+    ways = content, picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT).tobytes()
+    either_way = hashlib.sha256(min(ways)).digest()
     small = decoded.framing.shrink(picture)
-    return _Read(small, resized(grey, *decoded.detail_shape), box, coloured, either_way)
+    same = decoded.detail_shape == small.grey.shape
+    detail = None if same else resized(grey, *decoded.detail_shape)
+    return _Read(small, detail, box, picture is not grey, either_way)
 
 
 def _warp(framing: Framing, warped: Bands, batch: Batch) -> None:

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from distfrag.images.batches import sort_out
 from distfrag.images.channels import COLOUR
-from distfrag.images.copies import NEAR, near_copies
+from distfrag.images.copies.grouping import copy_groups
+from distfrag.images.copies.search import NEAR, near_copies
 from distfrag.images.decoding import (
     Bands,
     Decoded,
@@ -23,7 +24,6 @@ from distfrag.images.decoding import (
     detail_shape,
     warp_all,
 )
-from distfrag.images.grouping import copy_groups
 from distfrag.images.sources import split
 from distfrag.images.sources.entries import DUPLICATE, TEST, TRAIN, Entry
 from distfrag.images.sources.survey import Survey, check_classes, framing_for

@@ -60,7 +60,7 @@ def train(
         job = replace(job, out=inside(shared, name))
     elif job.execution.scheduler != THREADS:
         raise InputError("Only threads share memory. Give store= a folder that the workers see.")
-    with completed(job, lambda: found, _quietly, queue=True) as (store, metrics):
+    with completed(job, lambda _: found, _quietly, queue=True) as (store, metrics):
         return decode(store.load(MODEL), MODEL), metrics
 
 

@@ -4,7 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any
 
 from distfrag.errors import InputError
 from distfrag.host import machine
+from distfrag.images.batches import Map
 from distfrag.images.decoding import Workspace
 from distfrag.images.loading import Loaded, load
 from distfrag.images.sources.survey import Survey, survey
@@ -23,7 +24,7 @@ from distfrag.pipeline.plan import Plan, plan_for
 from distfrag.pipeline.protection import protect
 from distfrag.pipeline.resume import Ledger
 from distfrag.pipeline.reuse import ReusedRun
-from distfrag.pipeline.workers import map_files, started
+from distfrag.pipeline.workers import Workers
 from distfrag.runtime.types import Progress, Scheduler
 from distfrag.settings import BATCH_SYSTEM
 from distfrag.stages.context import Context
@@ -59,23 +60,22 @@ def execute(job: Job, progress: Progress) -> dict[str, Any]:
 
 @contextmanager
 def completed(
-    job: Job, find: Callable[[], Survey], progress: Progress, *, queue: bool = False
+    job: Job, find: Callable[[Map], Survey], progress: Progress, *, queue: bool = False
 ) -> Iterator[tuple[RunStore, dict[str, Any]]]:
     """Run a job, in memory if it has no folder, and give its store and metrics for a block.
 
     The run changes only once every check has passed. If another driver has it, `queue` says to
     wait rather than refuse.
     """
-    checked = _check(job, find)
-    with ExitStack() as stack:
-        start_workers = cache(lambda: stack.enter_context(started(checked.plan, progress)))
+    with Workers(job, progress) as workers:
+        checked = _check(job, find, workers)
         if checked.plan.execution.scheduler != BATCH_SYSTEM:  # queue no job for a run that is taken
-            start_workers()
-        store = stack.enter_context(folder.claim(job.out, wait=queue) if job.out else in_memory())
-        scheduler = start_workers()
+            workers.start()
+        store = workers.enter_context(folder.claim(job.out, wait=queue) if job.out else in_memory())
+        scheduler = workers.start()
         scheduler.executor.require(store.probe)
         ledger = Ledger(store, job)
-        context = _ingest(checked, store, scheduler, ledger)
+        context = _ingest(checked, store, workers, ledger)
         for stage in _needed(checked, ledger, scheduler):
             if not ledger.intact(stage, scheduler):
                 _run(stage, context, ledger)
@@ -101,10 +101,10 @@ class _CheckedJob:
         return fingerprints(self.source_digest, training_images, self.job.settings)
 
 
-def _check(job: Job, find: Callable[[], Survey]) -> _CheckedJob:
+def _check(job: Job, find: Callable[[Map], Survey], workers: Workers) -> _CheckedJob:
     began = time.perf_counter()
     previous = folder.inspect(job.out) if job.out else Record()
-    found = find()
+    found = find(workers.map_headers)
     check_pairs(job.settings, (entry.label for entry in found.entries))
     plan = plan_for(found, job)
     refuse_if_too_large(plan, job.out)
@@ -114,16 +114,17 @@ def _check(job: Job, find: Callable[[], Survey]) -> _CheckedJob:
     protect(previous, expected, job)
     if reused := ReusedRun.open(job, expected, previous):
         reused.require(fingerprints(digest, reused.record.training_images, job.settings))
+    workers.follow(plan)
     return _CheckedJob(job, found, digest, plan, reused, time.perf_counter() - began)
 
 
-def _ingest(checked: _CheckedJob, store: RunStore, scheduler: Scheduler, ledger: Ledger) -> Context:
+def _ingest(checked: _CheckedJob, store: RunStore, workers: Workers, ledger: Ledger) -> Context:
     """Bring the run's images up to date, which settles the other stages' fingerprints."""
     job, reused, began = checked.job, checked.reused, time.perf_counter()
-    fingerprint = checked.fingerprints("")[_INGEST.name]
+    scheduler, fingerprint = workers.start(), checked.fingerprints("")[_INGEST.name]
     intact = ledger.record.holds(_INGEST.name, fingerprint) and ledger.intact(_INGEST, scheduler)
     with scratch(store) as allocate:
-        space = Workspace(allocate, scheduler.map, partial(map_files, checked.plan, scheduler))
+        space = Workspace(allocate, scheduler.map, workers.map_images)
         load_images: Callable[[], Loaded] = cache(partial(load, checked.found, job.settings, space))
         if intact:
             training_images = ledger.record.training_images

@@ -1,75 +1,124 @@
 """Start a job's workers, and run tasks on source files wherever those can be read."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+from distfrag.host import machine
 from distfrag.host.blas import at_most
-from distfrag.images.batches import on_threads
-from distfrag.images.decoding import Batch
+from distfrag.images.decoding import Batch, load_kernels
 from distfrag.images.files.limits import PIXELS_AT_ONCE
-from distfrag.images.sources.entries import Entry
+from distfrag.images.sources.headers import Files
+from distfrag.job import Job
 from distfrag.pipeline.plan import Plan
-from distfrag.runtime.create import start
+from distfrag.runtime.create import LOCAL, chosen, on_threads, start
 from distfrag.runtime.types import Needs, Progress, Scheduler
-from distfrag.settings import PROCESSES, THREADS
+from distfrag.settings import BATCH_SYSTEM, PROCESSES, THREADS, Settings
 from distfrag.stages.warm_up import cool_down, warm_up
 
-#: Each file's size and time of change, or None if it is not there.
-_Stamps = list[tuple[int, int] | None]
+#: Fewer headers are read sooner than workers start, and a mistake among them is told at once.
+_MANY_FILES = 1000
+
+#: A file's size and time of change, or None if it cannot be read.
+_Stamp = tuple[int, int] | None
 
 
-@contextmanager
-def started(plan: Plan, progress: Progress) -> Iterator[Scheduler]:
-    """Start or join the workers of a plan."""
-    prepare = partial(warm_up, plan.shape.settings.windows)
-    prepare()  # here first, so that workers find the kernels compiled
-    needs = Needs(prepare, cool_down, plan.process_memory, plan.task_memory)
-    try:
-        with at_most(plan.threads), start(plan.execution, plan.workers, needs, progress) as workers:
-            yield workers
-    finally:
-        cool_down()
+class Workers(ExitStack):
+    """A job's workers. They start when first needed, and stop when the block ends."""
+
+    def __init__(self, job: Job, progress: Progress) -> None:
+        super().__init__()
+        self._execution, self._progress = job.execution, progress
+        self._kind, self._count = chosen(job.execution), job.execution.workers or machine.cores()
+        self._needs = Needs(partial(prepare, job.settings), cool_down)
+        self._scheduler: Scheduler | None = None
+        self._running = ExitStack()
+        self._held_pixels = 0
+
+    def follow(self, plan: Plan) -> None:
+        """Take on a plan's number of workers, and its needs of memory."""
+        self._needs = replace(
+            self._needs, process_bytes=plan.process_memory, task_bytes=plan.task_memory
+        )
+        if self._kind in LOCAL and plan.workers != self._count:
+            self._running.close()
+            self._scheduler, self._count = None, plan.workers
+        if self._scheduler:
+            self._scheduler.executor.expect(self._needs)
+        self._held_pixels = plan.shape.held_pixels
+        self.enter_context(at_most(plan.threads))
+
+    def start(self) -> Scheduler:
+        """Start or join the workers, unless that is done."""
+        if self._scheduler is None:
+            self.enter_context(self._running).callback(cool_down)
+            self._needs.warm_up()  # here first, so that workers find the kernels compiled
+            self._scheduler = self._running.enter_context(
+                start(self._execution, self._count, self._needs, self._progress)
+            )
+        return self._scheduler
+
+    def map_headers(self, function: Callable[[Files], Any], batches: Sequence[Files]) -> list[Any]:
+        """Call a function on batches of file names, before the job is planned."""
+        # A batch system is asked for nothing until the job is known to be sound.
+        if self._kind in (THREADS, BATCH_SYSTEM) or sum(map(len, batches)) < _MANY_FILES:
+            return self._here("survey", function, batches)
+        files = [[name for name, _ in batch] for batch in batches]
+        return self._near_files("survey", function, batches, files)
+
+    def map_images(
+        self, title: str, function: Callable[[Batch], Any], batches: Sequence[Batch]
+    ) -> list[Any]:
+        """Call a function on batches of images."""
+        if self._kind == THREADS or not batches:
+            return self.start().map(title, function, batches)
+        # Only the threads of one process can wait for each other's memory.
+        too_large = self._kind == PROCESSES and self._count * self._held_pixels > PIXELS_AT_ONCE
+        if too_large or batches[0].entries[0].picture is not None:
+            return self._here(title, function, batches)
+        files = [[entry.file for entry in batch.entries] for batch in batches]
+        return self._near_files(title, function, batches, files)
+
+    def _near_files(
+        self,
+        title: str,
+        function: Callable[[Any], Any],
+        tasks: Sequence[Any],
+        files: Sequence[Sequence[str | Path]],
+    ) -> list[Any]:
+        """Offer each task to the workers, and do here those whose files they do not see."""
+        stamps = ({str(file): _stamp(file) for file in some} for some in files)
+        offered = list(zip(tasks, stamps, strict=True))
+        results = self.start().map(title, partial(_if_seen, function), offered)
+        left = [task for task, result in zip(tasks, results, strict=True) if not result]
+        rest = iter(self._here(f"{title} on the driver", function, left))
+        return [result[0] if result else next(rest) for result in results]
+
+    def _here(self, title: str, function: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
+        threads = min(self._count, machine.cores()) if self._kind in LOCAL else machine.cores()
+        with on_threads(threads, self._progress) as scheduler:
+            return scheduler.map(title, function, tasks)
 
 
-def map_files(
-    plan: Plan,
-    scheduler: Scheduler,
-    title: str,
-    function: Callable[[Batch], Any],
-    batches: Sequence[Batch],
-) -> list[Any]:
-    """Call a function on batches of images: on workers that see their files, or else here."""
-    if plan.execution.scheduler == THREADS:
-        return scheduler.map(title, function, batches)
-    # Only the threads of one process can wait for each other's memory.
-    apart = plan.execution.scheduler == PROCESSES
-    too_large = apart and plan.workers * plan.shape.held_pixels > PIXELS_AT_ONCE
-    results: list[list[Any]] = [[] for _ in batches]
-    if not too_large and batches and batches[0].entries[0].picture is None:
-        stamped = [(batch, _stamps(batch.entries)) for batch in batches]
-        results = scheduler.map(title, partial(_if_seen, function), stamped)
-    left = [batch for batch, result in zip(batches, results, strict=True) if not result]
-    here = on_threads(plan.threads, partial(scheduler.progress, f"{title} (on the driver)"))
-    rest = iter(list(here(function, left)))
-    return [result[0] if result else next(rest) for result in results]
+def prepare(settings: Settings) -> None:
+    """Load all the compiled kernels that a job's tasks use."""
+    load_kernels()
+    warm_up(settings.windows)
 
 
-def _if_seen(function: Callable[[Batch], Any], task: tuple[Batch, _Stamps]) -> list[Any]:
-    """Give the one result, or none unless this process can read the files that the driver sees."""
-    batch, stamps = task
-    return [function(batch)] if _stamps(batch.entries) == stamps else []
+def _if_seen(function: Callable[[Any], Any], offered: tuple[Any, dict[str, _Stamp]]) -> list[Any]:
+    """Give a task's one result, or none unless this process sees the files as the driver does."""
+    task, stamps = offered
+    return [function(task)] if all(_stamp(file) == stamps[file] for file in stamps) else []
 
 
-def _stamps(entries: Sequence[Entry]) -> _Stamps:
-    return [_stamp(entry) for entry in entries]
-
-
-def _stamp(entry: Entry) -> tuple[int, int] | None:
+def _stamp(file: str | Path) -> _Stamp:
     with suppress(OSError, ValueError):
-        if os.access(entry.file, os.R_OK):
-            status = entry.file.stat()
+        if os.access(file, os.R_OK):
+            status = os.stat(file)  # noqa: PTH116 (a Path takes longer to make than this call)
             return status.st_size, status.st_mtime_ns
     return None

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from distfrag.errors import InputError
+from distfrag.host.blas import at_most
 from distfrag.runtime.types import Executor, Needs, Progress, Scheduler
 from distfrag.settings import ACTIVE_CLIENT, BATCH_SYSTEM, PROCESSES, THREADS, Execution
 
@@ -35,7 +36,7 @@ def on_threads(workers: int, progress: Progress) -> Iterator[Scheduler]:
     """Start threads in this process, whatever Dask is configured for."""
     from distfrag.runtime.executors import local
 
-    with local.threads(workers) as executor:
+    with at_most(workers), local.threads(workers) as executor:
         yield Scheduler(executor, progress)
 
 

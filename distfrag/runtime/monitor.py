@@ -71,13 +71,16 @@ class WorkerMonitor:
         self.checks.append(check)
         self._refuse(self._failures(check, list(self.vetted)))
 
+    def expect(self, needs: Needs) -> None:
+        """Replace the job's needs, and hold the workers that are already vetted against them."""
+        self.needs = needs
+        workers = self._workers()
+        self._warn_of_memory({address: workers[address] for address in self.vetted & {*workers}})
+
     def look(self) -> int:
         """Vet any new workers, and count the threads that can work."""
         self.replenish()
-        if self.client.status != "running":
-            raise CommClosedError("the scheduler does not answer")
-        scheduler: Any = self.client.scheduler
-        workers = self.client.sync(scheduler.identity, n_workers=-1)["workers"]
+        workers = self._workers()
         if new := sorted(workers.keys() - self.vetted):
             self._refuse(self._mismatches(new))
             for check in self.checks:
@@ -94,6 +97,12 @@ class WorkerMonitor:
         """Give each worker's answer or exception. One that has just left has neither."""
         answers = self.client.run(call, workers=list(workers), on_error="return")
         return {address: answer for address, answer in answers.items() if not unreachable(answer)}
+
+    def _workers(self) -> dict[str, Any]:
+        if self.client.status != "running":
+            raise CommClosedError("the scheduler does not answer")
+        scheduler: Any = self.client.scheduler
+        return dict(self.client.sync(scheduler.identity, n_workers=-1)["workers"])
 
     def _mismatches(self, workers: Sequence[str]) -> Iterator[tuple[str, str]]:
         for package, version in _VERSIONS.items():

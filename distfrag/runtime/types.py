@@ -32,6 +32,9 @@ class Executor(Protocol):
     def require(self, check: Call) -> None:
         """Have workers on other machines make a call, and name those on which it raises."""
 
+    def expect(self, needs: Needs) -> None:
+        """Replace the job's needs, and warn of workers on other machines that fall short."""
+
 
 @dataclass(frozen=True)
 class Scheduler:

@@ -8,9 +8,16 @@ from contextlib import contextmanager, suppress
 from zarr.core.buffer import cpu
 
 from distfrag.errors import InputError, RunError
-from distfrag.store.chunks import Tiles
+from distfrag.store.chunks import Tile, Tiles
 from distfrag.store.places import delete
 from distfrag.store.run_store import RunStore
+
+
+class _FlatTiles(Tiles):
+    """Bands in one folder, since a folder for each is slow to make and delete."""
+
+    def key(self, tile: Tile) -> str:
+        return f"{self._path}/{tile[0]}"
 
 
 @contextmanager
@@ -27,7 +34,7 @@ def scratch(store: RunStore) -> Iterator[Callable[[tuple[int, ...], int], Tiles]
         metadata = {"shape": shape, "chunk_grid": grid, "data_type": "uint8", "fill_value": 0}
         content = cpu.Buffer.from_bytes(json.dumps(metadata).encode())
         store.files.set_sync(f"{path}/zarr.json", content)
-        return Tiles(store.files, path)
+        return _FlatTiles(store.files, path)
 
     try:
         yield allocate

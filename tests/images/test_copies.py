@@ -8,9 +8,9 @@ from PIL import Image
 from scipy import ndimage
 
 import distfrag
-from distfrag.images import copies
-from distfrag.images.copies import PAIR, near_copies, sketches
-from distfrag.images.grouping import copy_groups
+from distfrag.images.copies import search
+from distfrag.images.copies.grouping import copy_groups
+from distfrag.images.copies.search import PAIR, near_copies, sketches
 from tests.sample import QUICK, command, flags, load_images, save, texture
 
 
@@ -47,7 +47,7 @@ COPIES = {
 }
 
 
-def search(known, asked):
+def traced(known, asked):
     """Give the known picture that each asked one is nearest to, if it is a near-copy."""
     sketch, rows = sketches(np.concatenate([known, asked])), np.arange(len(known) + len(asked))
     pairs = near_copies(sketch.__getitem__, 0 * rows, rows[len(known) :], rows[: len(known)])
@@ -59,12 +59,12 @@ def search(known, asked):
 def test_a_near_copy_is_traced_and_another_photograph_is_not(copy):
     known, others = np.split(photographs(12), 2)
     asked = np.array([COPIES[copy](known[4]), COPIES[copy](known[1]), *others, 0 * known[0]])
-    assert search(known, asked) == [4, 1] + [-1] * 7
-    assert search(known[4:5], asked) == [0] + [-1] * 8
+    assert traced(known, asked) == [4, 1] + [-1] * 7
+    assert traced(known[4:5], asked) == [0] + [-1] * 8
 
 
 def test_a_large_class_is_searched_in_cells_with_few_comparisons(monkeypatch):
-    random, compared, nearest = np.random.default_rng(0), [], copies._nearest
+    random, compared, nearest = np.random.default_rng(0), [], search._nearest
     known = ndimage.gaussian_filter(random.normal(128, 150, (3000, 32, 32)), (0, 1.5, 1.5))
     asked = random.normal(np.roll(known[::30], 1, axis=2), 3)
 
@@ -72,10 +72,10 @@ def test_a_large_class_is_searched_in_cells_with_few_comparisons(monkeypatch):
         compared.append(len(among))
         return nearest(some, among, ranks)
 
-    monkeypatch.setattr(copies, "_nearest", counting)
-    monkeypatch.setattr(copies, "_LARGE", 1000)
-    monkeypatch.setattr(copies, "_CELL", 32)
-    found = search(*(some.clip(0, 255).astype(np.uint8) for some in (known, asked)))
+    monkeypatch.setattr(search, "_nearest", counting)
+    monkeypatch.setattr(search, "_LARGE", 1000)
+    monkeypatch.setattr(search, "_CELL", 32)
+    found = traced(*(some.clip(0, 255).astype(np.uint8) for some in (known, asked)))
     assert np.mean(found == np.arange(0, 3000, 30)) >= 0.95
     assert max(compared) < 1000
 

@@ -328,7 +328,11 @@ def test_sigterm_stops_a_run_whose_tasks_have_stalled(manifest, tmp_path):
 import os, signal, time
 import distfrag.cli, distfrag.stages.score
 distfrag.cli._TO_STOP = 0.2
-distfrag.stages.score._score = lambda *_: (os.kill(os.getpid(), signal.SIGTERM), time.sleep(600))
+def stall(*_):
+    time.sleep(0.2)  # Python puts off a signal that comes just as its main thread begins to wait
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(600)
+distfrag.stages.score._score = stall
 distfrag.cli.main()
 """
     run = [sys.executable, "-c", script, "run", manifest, "--out", tmp_path, *flags(QUICK)]

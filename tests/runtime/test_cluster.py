@@ -51,7 +51,9 @@ def test_workers_on_other_hosts_need_only_the_store_and_dasks_own_settings(
     driver += [*flags(QUICK), "--performance-report", tmp_path / "dask.html"]
     settings["DASK_SCHEDULER_ADDRESS"] = cluster.address
     with running(*driver, env=settings, stderr=subprocess.PIPE, text=True) as run:
-        assert f"{cluster.address} has 2 worker threads" in run.communicate()[1]
+        messages = run.communicate()[1]
+    assert f"{cluster.address} has 2 worker threads" in messages
+    assert "decode on the driver" in messages
     assert_same_result(tmp_path / "run", reference)
     assert "_score" in (tmp_path / "dask.html").read_text("utf-8")
 

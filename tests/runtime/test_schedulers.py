@@ -146,13 +146,15 @@ def test_workers_need_no_kernel_that_the_driver_has_not_compiled(manifest, tmp_p
 import gc, sys
 from numba.core.registry import CPUDispatcher
 import distfrag
-from distfrag.stages.warm_up import warm_up
+from distfrag.job import resolve
+from distfrag.pipeline.workers import prepare
 
 def forms():
     kernels = [each for each in gc.get_objects() if type(each) is CPUDispatcher]
     return {(kernel, form) for kernel in kernels for form in kernel.signatures}
 
-warm_up((8,)), warm_up((2, 4, 6))
+for preset in ("default", "paper"):
+    prepare(resolve("", {"preset": preset}).settings)
 ready = forms()
 for preset in ("default", "paper"):
     distfrag.run(sys.argv[1], f"{sys.argv[2]}/{preset}", preset=preset, candidates=3000, pairs=0)

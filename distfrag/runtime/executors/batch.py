@@ -127,7 +127,7 @@ def _noting(job: Any, notes: _Notes) -> Any:
 
 @contextmanager
 def _keys(shared: Path) -> Iterator[Security]:
-    """Lend the keys that Dask is configured with, or new ones where only this user can read."""
+    """Give the keys that Dask is configured with, or new ones where only this user can read."""
     if config.get("distributed.comm.tls.ca-file", None):
         yield Security(require_encryption=True)
         return

@@ -70,6 +70,10 @@ class Workers:
         """Have every worker make a call, now or when it joins."""
         self.monitor.require(check)
 
+    def expect(self, needs: Needs) -> None:
+        """Replace the job's needs, and warn of workers that have too little memory."""
+        self.monitor.expect(needs)
+
     def _fetch(self, done: list[Future[Any]]) -> Sequence[Any]:
         """Fetch results. One that dies with its worker is awaited, so keep watch meanwhile."""
         client: Any = self.monitor.client

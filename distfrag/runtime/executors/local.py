@@ -39,6 +39,9 @@ class Pool:
     def require(self, check: Call) -> None:
         """Do nothing: these workers have all that the driver has."""
 
+    def expect(self, needs: Needs) -> None:
+        """Do nothing: these workers were counted to fit this machine."""
+
 
 @contextmanager
 def threads(workers: int) -> Iterator[Pool]:

@@ -11,8 +11,6 @@ from numpy.typing import NDArray
 SIDE, _REACH = 32, 3
 #: Blurs, in thumbnail pixels. The first drops noise, and subtracting the second drops shading.
 _FINE, _COARSE = 0.7, 3.0
-#: Grey levels so near a thumbnail's darkest or brightest may have been clipped.
-_CLIPPED = 3
 #: A spectrum is of the detail between two finer blurs, divided by its contrast within a third.
 #: This share of the mean contrast is added to that, so that noise is not stretched.
 _FINEST, _DETAIL, _LOCAL, _NOISE = 0.5, 1.2, 1.5, 0.3
@@ -20,7 +18,7 @@ _FINEST, _DETAIL, _LOCAL, _NOISE = 0.5, 1.2, 1.5, 0.3
 _CYCLES, _LENGTH = 12, 1000
 SPECTRUM = 2 * _CYCLES**2
 #: Pairs that are compared at once, which fit a core's cache.
-_BATCH = 64
+_BATCH = 32
 
 Thumbnails = NDArray[np.uint8]  # (image, SIDE, SIDE)
 
@@ -28,7 +26,7 @@ Thumbnails = NDArray[np.uint8]  # (image, SIDE, SIDE)
 def thumbnails(pictures: NDArray[np.uint8]) -> Thumbnails:
     """Resize grey pictures `(image, y, x)` to the size at which they are compared."""
     rows, columns = (_averaging(side) for side in pictures.shape[1:])
-    return np.asarray(np.rint(rows @ pictures.astype(np.float32) @ columns.T), np.uint8)
+    return np.asarray(np.rint(rows @ pictures.astype(np.float32) @ columns.T.copy()), np.uint8)
 
 
 def spectra(small: Thumbnails) -> NDArray[np.uint8]:
@@ -68,29 +66,14 @@ def distances(first: Thumbnails, second: Thumbnails) -> NDArray[np.float32]:
         The share of the first's detail that the second leaves unexplained, at its best exposure,
         mirroring and movement: 0 for a copy, and nearly 1 for an unrelated or blank picture.
     """
-    parts = [
-        _misfit(*map(_band_pass, _same_exposure(first[at : at + _BATCH], second[at : at + _BATCH])))
-        for at in range(0, len(first), _BATCH)
-    ]
-    return np.concatenate([np.empty(0), *parts], dtype=np.float32)
+    from distfrag.images.copies.exposure import same_exposure  # numba is slow to import
 
-
-def _same_exposure(first: Thumbnails, second: Thumbnails) -> NDArray[np.float32]:
-    """Give each pair one histogram, midway between theirs, and clip both where either is."""
-    count, area = len(first), SIDE * SIDE
-    both = np.concatenate([first, second]).reshape(-1, area)
-    each = np.arange(2 * count)[:, np.newaxis]
-    bins = both + 256 * each
-    sizes = np.bincount(bins.ravel(), minlength=512 * count).reshape(-1, 256)
-    up_to = sizes.cumsum(axis=1)
-    ordered = np.sort(both, axis=1, kind="stable").astype(np.int16)
-    dark = up_to[each, np.minimum(ordered[:, :1] + _CLIPPED, 255)] - 1
-    bright = (up_to - sizes)[each, np.maximum(ordered[:, -1:] - _CLIPPED, 0)]
-    lowest = np.tile(np.maximum(dark[:count], dark[count:]), (2, 1))
-    highest = np.tile(np.minimum(bright[:count], bright[count:]), (2, 1))
-    ranks = (up_to - (sizes + 1) // 2).clip(lowest, highest)
-    midway = (ordered[:count] + ordered[count:]).astype(np.float32) / 2
-    return np.asarray(midway[each % count, ranks].take(bins).reshape(2, count, SIDE, SIDE))
+    found = np.empty(len(first), np.float32)
+    for at in (slice(start, start + _BATCH) for start in range(0, len(first), _BATCH)):
+        pairs = np.stack([first[at], second[at]], axis=1)
+        patterns = _band_pass(same_exposure(pairs.reshape(len(pairs), 2, -1)).reshape(pairs.shape))
+        found[at] = _misfit(patterns[:, 0], patterns[:, 1])
+    return found
 
 
 def _band_pass(values: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -98,7 +81,8 @@ def _band_pass(values: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 def _blurred(values: NDArray[np.float32], sigma: float) -> NDArray[np.float32]:
-    return np.asarray(_blurring(sigma) @ values @ _blurring(sigma).T)
+    matrix = _blurring(sigma)
+    return np.asarray(matrix @ values @ matrix.T.copy())
 
 
 def _misfit(first: NDArray[np.float32], second: NDArray[np.float32]) -> NDArray[np.float64]:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag.images.likeness import SIDE, SPECTRUM, distances, spectra, thumbnails
+from distfrag.images.copies.likeness import SIDE, SPECTRUM, distances, spectra, thumbnails
 
 #: A pair's distance makes it a near-copy if it is under the first figure and that share of the
 #: distance to other photographs of the class; or under the second and that share of the distance

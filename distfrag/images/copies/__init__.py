@@ -1,0 +1,1 @@
+"""Near-copies: how alike two pictures are, the search for such pairs, and their groups."""
