@@ -113,6 +113,10 @@ def diff(
     preset: Annotated[
         str, typer.Option(metavar="NAME", help="paper: grey only, and sigma 400.")
     ] = "default",
+    channel: Annotated[
+        str | None,
+        typer.Option(metavar="N|R,G,B", help="Of TIFFs with several channels or pages, from 1."),
+    ] = None,
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Any setting. Repeatable."),
@@ -122,7 +126,7 @@ def diff(
     from distfrag.cli.printing import print_differences
     from distfrag.commands.diff import write_differences
 
-    options = {"preset": preset, **dict(map(assignment, settings or ()))}
+    options = {"preset": preset, "channel": channel, **dict(map(assignment, settings or ()))}
     print_differences(write_differences(a, b, out, options), out)
 
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from distfrag.errors import InputError
-from distfrag.evaluation.detections import Tally, tally
-from distfrag.fragments.templates import TOP_LEVEL
+from distfrag.evaluation.detections import DetectionCounts, count_detections
+from distfrag.fragments.templates import PERFECT_SCORE
 from distfrag.fragments.thresholds import COMPACT, FAMILIES
 from distfrag.images.channels import resized
 from distfrag.images.files.decode import decode
@@ -34,7 +34,7 @@ from distfrag.store.tables import csv_file
 log = logging.getLogger(__name__)
 
 TABLE = "fragments.csv"
-#: An original is the one that was trained on if its grey levels are this close, on average.
+#: An original is the one that was trained on if its grey ncc are this close, on average.
 _SAME_IMAGE = 4
 
 
@@ -74,7 +74,7 @@ def export(run: Place, out: Path, top: int) -> int:
         f"compact/{rank:04}.png" if joint else f"distinctive/{owner:04}-{rank:03}.png"
         for joint, owner, rank in zip(compact, owners, ranks[rows], strict=True)
     ]
-    trained, tested = _tallies(store, model, rows, owners, compact)
+    trained, tested = _counts(store, model, rows, owners, compact)
     table: dict[str, NDArray[Any]] = {
         "file": np.array(files),
         "class": model.classes[owners],
@@ -83,7 +83,7 @@ def export(run: Place, out: Path, top: int) -> int:
         "source": sources.path,
         **dict(zip(("left", "top", "right", "bottom"), boxes.T, strict=True)),
         "channel": np.array(model.framing.channels)[fragments.channel],
-        "threshold": fragments.threshold / TOP_LEVEL,
+        "threshold": fragments.threshold / PERFECT_SCORE,
         "window": (fragments.window[:, 2] - fragments.window[:, 0]) // 2,
         "window_down": (fragments.window[:, 2] + fragments.window[:, 0]) // 2,
         "window_right": (fragments.window[:, 3] + fragments.window[:, 1]) // 2,
@@ -105,17 +105,17 @@ def export(run: Place, out: Path, top: int) -> int:
     return len(rows)
 
 
-def _tallies(
+def _counts(
     store: RunStore,
     model: Recogniser,
     rows: NDArray[np.int64],
     owners: NDArray[np.int64],
     compact: NDArray[np.bool_],
-) -> tuple[Tally, Tally | None]:
+) -> tuple[DetectionCounts, DetectionCounts | None]:
     """Measure fragments on the training images, as they were selected, and on the test images."""
     labels = read_labels(store, model.classes)
     fired, train = read_detections(store, rows)
-    trained = tally(fired, labels[train], owners, compact)
+    trained = count_detections(fired, labels[train], owners, compact)
     test = np.flatnonzero(store.read("images/split") == TEST)
     if not len(test):
         return trained, None
@@ -123,9 +123,9 @@ def _tallies(
         store.tiles("images/pixels").take(test[start : start + BATCH])
         for start in range(0, len(test), BATCH)
     )
-    levels = np.concatenate([model.extract(pixels)[0, rows] for pixels in batches], axis=1)
-    return trained, tally(
-        levels >= model.fragments.threshold[rows, np.newaxis], labels[test], owners, compact
+    ncc = np.concatenate([model.extract(pixels)[0, rows] for pixels in batches], axis=1)
+    return trained, count_detections(
+        ncc >= model.fragments.threshold[rows, np.newaxis], labels[test], owners, compact
     )
 
 

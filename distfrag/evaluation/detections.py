@@ -10,7 +10,7 @@ from distfrag.fragments.information import k_log_k, to_bits
 
 
 @dataclass(frozen=True)
-class Tally(Columns):
+class DetectionCounts(Columns):
     """Counts and information for each fragment."""
 
     hits: NDArray[np.int64]  # detections in its own class
@@ -19,12 +19,12 @@ class Tally(Columns):
     entropy: NDArray[np.float64]  # H(C), the most that it could be
 
 
-def tally(
+def count_detections(
     fired: NDArray[np.bool_],
     labels: NDArray[np.integer],
     owners: NDArray[np.integer],
     jointly: NDArray[np.bool_],
-) -> Tally:
+) -> DetectionCounts:
     """Measure `fired[fragment, image]`. C is the class where `jointly`, else being of `owners`."""
     classes, table = max(labels.max(), owners.max()) + 1, k_log_k(len(labels))
     sizes = np.bincount(labels, minlength=classes)
@@ -40,7 +40,7 @@ def tally(
         split(hits, inside) + split(total - hits, len(labels) - inside),
     )
     entropy = np.where(jointly, table[-1] - table[sizes].sum(), split(inside, len(labels)))
-    return Tally(
+    return DetectionCounts(
         hits,
         total - hits,
         to_bits(split(total, len(labels)) - within, len(labels)),

@@ -1,6 +1,6 @@
 """Eq. 1: the best normalised cross-correlation of each fragment within windows of each image.
 
-Scores come as *levels*, 16-bit integers from 0 to `TOP_LEVEL`. A level depends only on its
+Scores are quantised to 16-bit integers from 0 to `PERFECT_SCORE`. A score depends only on its
 fragment, window and image: not on the other fragments or images of a call, nor on the processor.
 """
 
@@ -81,21 +81,21 @@ class Matcher:
     def __call__(
         self, images: NDArray[np.uint8], out: NDArray[np.uint16] | None = None
     ) -> NDArray[np.uint16]:
-        """Score `images[image, channel, y, x]`, giving `levels[fragment, window, image]`.
+        """Score `images[image, channel, y, x]`, giving `scores[fragment, window, image]`.
 
         Placements that leave the image do not count. A flat fragment or placement scores 0.
         """
         shape = len(self._templates.each), self._windows.shape[1], len(images)
-        levels = np.empty(shape, np.uint16) if out is None else out
-        if images.shape[1:] != self._shape or levels.shape != shape:
-            raise ValueError(f"expected images of shape {self._shape}, and levels of {shape}")
-        if len(images) < LANES or not levels.flags.c_contiguous:
+        scores = np.empty(shape, np.uint16) if out is None else out
+        if images.shape[1:] != self._shape or scores.shape != shape:
+            raise ValueError(f"expected images of shape {self._shape}, and scores of {shape}")
+        if len(images) < LANES or not scores.flags.c_contiguous:
             padded = np.resize(images, (max(len(images), LANES), *self._shape))
-            levels[...] = self(padded)[..., : len(images)]
+            scores[...] = self(padded)[..., : len(images)]
         else:
             work = workspace(self._templates, signed=self._signed)
-            correlate(self._templates, blocks(images), self._windows, self._shifts, work, levels)
-        return levels
+            correlate(self._templates, blocks(images), self._windows, self._shifts, work, scores)
+        return scores
 
 
 def _check_boxes(fragments: Candidates, shape: tuple[int, ...]) -> None:

@@ -187,8 +187,8 @@ def _normalise(cross: Row, template: Any, dy: int, shifts: Shifts, work: Workspa
 
 @inlined
 def _write(out: NDArray[np.uint16], index: int, window: int, best: Row, template: Any) -> None:
-    level = fma(maximum(best, 0), template.scale, 0.5)
-    store_uint16(out, index * out.strides[0] + window * out.strides[1], level)
+    score = fma(maximum(best, 0), template.scale, 0.5)
+    store_uint16(out, index * out.strides[0] + window * out.strides[1], score)
 
 
 @step

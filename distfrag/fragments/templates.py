@@ -18,7 +18,7 @@ MID_GREY = 128
 #: Flipping these bits subtracts that from each pixel of a block.
 CENTRING = MID_GREY * 0x01010101
 #: The stored value of NCC = 1. The last 16-bit value is left to mean "not computed".
-TOP_LEVEL = 65534
+PERFECT_SCORE = 65534
 #: The most templates that share one integral image; their running maxima then stay in cache.
 LONGEST_RUN = 2048
 
@@ -39,7 +39,7 @@ TEMPLATE = np.dtype(
         ("bias", np.int32),  # what centring the target adds to the cross term
         ("minus_mean", np.float32),
         ("minus_mean_error", np.float32),  # what float32 drops from `minus_mean`
-        ("scale", np.float32),  # pixels * TOP_LEVEL / norm, or 0 if flat
+        ("scale", np.float32),  # pixels * PERFECT_SCORE / norm, or 0 if flat
     ]
 )
 #: Consecutive templates of one image and channel, the box around them, and their route.
@@ -229,7 +229,7 @@ def _measure(
             template.bias = -MID_GREY * total
             template.minus_mean = -total / pixels
             template.minus_mean_error = -total / pixels - template.minus_mean
-            template.scale = pixels * TOP_LEVEL / np.sqrt(spread) if spread else 0.0
+            template.scale = pixels * PERFECT_SCORE / np.sqrt(spread) if spread else 0.0
 
 
 @inlined

@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 from distfrag.fragments.candidates import Columns
 from distfrag.fragments.information import k_log_k, to_bits
 from distfrag.fragments.sorting import sort_by_score
-from distfrag.fragments.templates import TOP_LEVEL
+from distfrag.fragments.templates import PERFECT_SCORE
 from distfrag.host.compiled import inlined, kernel, step
 
 FAMILIES = ("distinctive", "compact")
 DISTINCTIVE, COMPACT = range(2)
 #: The threshold of a candidate that tells nothing: no score reaches it.
-NEVER = TOP_LEVEL + 1
+NEVER = PERFECT_SCORE + 1
 
 #: Scores sorted at a time: their keys fill half of a 1 MB cache.
 _SCORES_PER_SORT = 2**17
@@ -33,9 +33,9 @@ class Detectors(Columns):
     """Candidates as binary features. Each array is `(candidate, family)`, or one family of that."""
 
     window: NDArray[np.int16]  # index among the windows searched
-    threshold: NDArray[np.uint16]  # the lowest level that counts as a detection
+    threshold: NDArray[np.uint16]  # the lowest score that counts as a detection
     information: NDArray[np.float64]  # I(C; F) in bits
-    margin: NDArray[np.uint16]  # levels between the nearest scores on either side
+    margin: NDArray[np.uint16]  # the gap between the nearest scores on either side
     detections: NDArray[np.uint8]  # one more axis: a bit for each training image, lowest first
 
     def family(self, family: int) -> "Detectors":
@@ -73,7 +73,7 @@ def _classes(labels: NDArray[np.integer]) -> _Classes:
 
 
 def best_detectors(
-    levels: NDArray[np.uint16], sources: NDArray[np.integer], labels: NDArray[np.integer]
+    ncc: NDArray[np.uint16], sources: NDArray[np.integer], labels: NDArray[np.integer]
 ) -> Detectors:
     """Maximise Eq. 2 over windows and thresholds, for both families.
 
@@ -84,13 +84,13 @@ def best_detectors(
 
     Parameters
     ----------
-    levels : (candidate, window, image)
+    ncc : (candidate, window, image)
     sources : (candidate,)
         The position of each candidate's source among the images.
     labels : (image,)
         Classes, numbered from 0 and fewer than 65,536.
     """
-    count, windows, images = levels.shape
+    count, windows, images = ncc.shape
     classes, sources = _classes(labels), sources.astype(np.int64)
     scratch = _Scratch(
         np.empty(labels.max() + 1, np.uint32),
@@ -103,16 +103,16 @@ def best_detectors(
 
     batch = max(1, _SCORES_PER_SORT // (windows * images))
     keys = np.empty((batch, windows, images), np.uint32)
-    stand_ins = np.empty((batch, windows), np.uint16)
+    leave_one_out = np.empty((batch, windows), np.uint16)
     detected = np.empty((batch, len(FAMILIES), images), np.bool_)
     for start in range(0, count, batch):
         rows, size = slice(start, start + batch), min(batch, count - start)
-        scores = np.ascontiguousarray(levels[rows])
+        scores = np.ascontiguousarray(ncc[rows])
         scores.flags.writeable = False  # as stored scores are, so that one compiled form serves
-        _make_keys(scores, sources[rows], classes, keys, stand_ins)
+        _make_keys(scores, sources[rows], classes, keys, leave_one_out)
         sort_by_score(keys[:size].reshape(-1, images))
         _find_cuts(keys[:size], sources[rows], classes, scratch, cuts[rows])
-        _detect(scores, sources[rows], stand_ins, cuts[rows], detected)
+        _detect(scores, sources[rows], leave_one_out, cuts[rows], detected)
         detections[rows] = np.packbits(detected[:size], axis=-1, bitorder="little")
     return Detectors(
         window=cuts["window"].astype(np.int16),
@@ -125,25 +125,25 @@ def best_detectors(
 
 @kernel
 def _make_keys(
-    levels: NDArray[np.uint16],
+    ncc: NDArray[np.uint16],
     sources: NDArray[np.int64],
     classes: _Classes,
     keys: NDArray[np.uint32],
-    stand_ins: NDArray[np.uint16],
+    leave_one_out: NDArray[np.uint16],
 ) -> None:
     """Put each image's class under its score, so that sorting values carries the classes along."""
-    for row in range(len(levels)):
+    for row in range(len(ncc)):
         source = sources[row]
         own = classes.labels[source]
-        for window in range(levels.shape[1]):
-            for image in range(levels.shape[2]):
-                keys[row, window, image] = levels[row, window, image] << 16 | classes.labels[image]
+        for window in range(ncc.shape[1]):
+            for image in range(ncc.shape[2]):
+                keys[row, window, image] = ncc[row, window, image] << 16 | classes.labels[image]
             best = np.uint16(0)
             for image in classes.members[classes.starts[own] : classes.starts[own + 1]]:
                 if image != source:
-                    best = max(best, levels[row, window, image])
+                    best = max(best, ncc[row, window, image])
             keys[row, window, source] = best << 16 | own
-            stand_ins[row, window] = best
+            leave_one_out[row, window] = best
 
 
 @kernel
@@ -222,16 +222,16 @@ def _cut_distinctive(
 
 @kernel
 def _detect(
-    levels: NDArray[np.uint16],
+    ncc: NDArray[np.uint16],
     sources: NDArray[np.int64],
-    stand_ins: NDArray[np.uint16],
+    leave_one_out: NDArray[np.uint16],
     cuts: NDArray[Any],
     detected: NDArray[np.bool_],
 ) -> None:
-    for row in range(len(levels)):
+    for row in range(len(ncc)):
         for family in range(cuts.shape[1]):
             window, threshold = cuts[row, family].window, np.uint16(cuts[row, family].threshold)
-            scores = levels[row, window]
+            scores = ncc[row, window]
             for image in range(len(scores)):
                 detected[row, family, image] = scores[image] >= threshold
-            detected[row, family, sources[row]] = stand_ins[row, window] >= threshold
+            detected[row, family, sources[row]] = leave_one_out[row, window] >= threshold

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import STEP, Columns
 from distfrag.fragments.correlation import Matcher
-from distfrag.fragments.templates import TOP_LEVEL
+from distfrag.fragments.templates import PERFECT_SCORE
 from distfrag.fragments.thresholds import FAMILIES
 from distfrag.images.working import Cut
 from distfrag.model.extraction import Fragments
@@ -112,7 +112,7 @@ def contributions(
     return Contributions(
         rows,
         shares[rows],
-        ncc[view, rows] / TOP_LEVEL,
+        ncc[view, rows] / PERFECT_SCORE,
         evidence[:, rows, 0].sum(axis=0) > 0,
         mirrored,
         match,

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag.fragments.templates import TOP_LEVEL
+from distfrag.fragments.templates import PERFECT_SCORE
 from distfrag.fragments.thresholds import DISTINCTIVE, FAMILIES
 from distfrag.model.extraction import Matching, Scores
 
@@ -120,7 +120,7 @@ class LogScoreVotes(Votes):
         A fragment's perfect match with its own source is replaced, as it is in training.
         """
         own = self.leave_one_out[..., np.newaxis]
-        plain, mirror = self._standardised(np.where(ncc[0] == TOP_LEVEL, own, log_scores(ncc)))
+        plain, mirror = self._standardised(np.where(ncc[0] == PERFECT_SCORE, own, log_scores(ncc)))
         blend = plain + mirror + np.sqrt(self.handedness, dtype=np.float32) * (plain - mirror)
         return np.asarray(blend.T * self._in_use / 2)
 
@@ -138,9 +138,9 @@ class LogScoreVotes(Votes):
 def log_scores(ncc: NDArray[np.uint16]) -> NDArray[np.float32]:
     """Give -log(1.05 - NCC) for quantised scores.
 
-    >>> log_scores(np.array([0, TOP_LEVEL], np.uint16)).round(2)
+    >>> log_scores(np.array([0, PERFECT_SCORE], np.uint16)).round(2)
     array([-0.05,  3.  ], dtype=float32)
     """
-    values = np.multiply(ncc, np.float32(-1 / TOP_LEVEL), order="C")
+    values = np.multiply(ncc, np.float32(-1 / PERFECT_SCORE), order="C")
     values += _CEILING
     return np.asarray(np.negative(np.log(values, out=values), out=values))

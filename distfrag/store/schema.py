@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from distfrag.fragments.templates import TOP_LEVEL
+from distfrag.fragments.templates import PERFECT_SCORE
 
 #: Raised whenever a stored run would be misread by the code before or after a change.
 RUN_FORMAT = 3
@@ -27,7 +27,7 @@ class Variable:
 
 
 #: Quantised scores read as floats from 0 to 1.
-_QUANTISED = {"scale_factor": 1 / TOP_LEVEL}
+_QUANTISED = {"scale_factor": 1 / PERFECT_SCORE}
 
 _BOX = {
     "source": Variable("fragment", "int32", "index into images of the image it is cut from"),
@@ -78,8 +78,8 @@ GROUPS: Mapping[str, Mapping[str, Variable]] = {
             "fragment window image",
             "uint16",
             "largest NCC (if signed, else |NCC|) over the window, and at least 0",
-            {**_QUANTISED, "_FillValue": TOP_LEVEL + 1},
-            fill=TOP_LEVEL + 1,
+            {**_QUANTISED, "_FillValue": PERFECT_SCORE + 1},
+            fill=PERFECT_SCORE + 1,
         ),
         "window": Variable("window", "int16", "radius in pixels"),
         "image": Variable("image", "int32", "index into images"),

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import Columns
-from distfrag.fragments.compiled import kernel
+from distfrag.host.compiled import kernel
 from distfrag.model.extraction import Fragments
 from distfrag.model.votes import LEAST_DEVIATION, log_scores
 from distfrag.training.features import Examples

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import distfrag
 from distfrag.fragments.lanes import LANES
-from distfrag.fragments.templates import TOP_LEVEL
+from distfrag.fragments.templates import PERFECT_SCORE
 from distfrag.host import machine
 from jobs.benchmarks.accuracy import LFW_CROP, rows_of
 from jobs.benchmarks.matrix_peers import opencv_matrix
@@ -57,7 +57,7 @@ def opencv_seconds(model, images):
     seconds, scores = fastest(
         opencv_matrix, model.sources.pixels, model.fragments[rows], views, radius, True
     )
-    ours = np.concatenate(model.extract(pixels)[:, rows], axis=1) / TOP_LEVEL
+    ours = np.concatenate(model.extract(pixels)[:, rows], axis=1) / PERFECT_SCORE
     assert np.quantile(abs(ours - scores[:, 0]), 0.95) < 1e-3
     return seconds * len(model.fragments) / len(rows)
 

@@ -19,7 +19,7 @@ import distfrag
 from distfrag.fragments.candidates import boxes, draw_candidates
 from distfrag.fragments.correlation import Matcher, centred_windows
 from distfrag.fragments.selection import rank, select
-from distfrag.fragments.templates import TOP_LEVEL
+from distfrag.fragments.templates import PERFECT_SCORE
 from distfrag.fragments.thresholds import COMPACT, DISTINCTIVE, best_detectors
 from distfrag.job import resolve
 from distfrag.stages.score import tile_shape
@@ -100,7 +100,7 @@ def kernel(manifest, report):
         runs = (peers.sgemm_matrix(pixels, candidates, PAPER.windows, every) for _ in range(2))
         rows, scores, theirs = min(runs, key=lambda run: run[2])
         np.testing.assert_allclose(
-            Matcher(pixels, candidates[rows[::97]], WINDOWS)(pixels) / TOP_LEVEL,
+            Matcher(pixels, candidates[rows[::97]], WINDOWS)(pixels) / PERFECT_SCORE,
             scores[::97],
             atol=1e-3,
         )
@@ -122,7 +122,9 @@ def opencv_seconds_per_cell(manifest):
         peers.opencv_matrix, pixels, candidates, pixels, PAPER.windows, repeats=2
     )
     assert (
-        np.quantile(abs(Matcher(pixels, candidates, WINDOWS)(pixels) / TOP_LEVEL - scores), 0.99)
+        np.quantile(
+            abs(Matcher(pixels, candidates, WINDOWS)(pixels) / PERFECT_SCORE - scores), 0.99
+        )
         < 1e-3
     )
     return seconds / (len(candidates) * IMAGES)
@@ -179,7 +181,7 @@ def threshold_growth(report):
     random, seconds = np.random.default_rng(0), []
     for images in (1000, 10_000):
         shape = 2**23 // images, len(WINDOWS), images
-        levels = (random.beta(4, 3, shape) * TOP_LEVEL).astype(np.uint16)
+        levels = (random.beta(4, 3, shape) * PERFECT_SCORE).astype(np.uint16)
         arguments = levels, random.integers(images, size=len(levels)), np.arange(images) // 10
         seconds.append(fastest(best_detectors, *arguments, repeats=REPEATS)[0] / levels.size)
     report.table("threshold, a score", "Among 10,000", "Among 1,000", "Ratio", "Target")

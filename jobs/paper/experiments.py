@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import distfrag
-from distfrag.evaluation.detections import tally
+from distfrag.evaluation.detections import count_detections
 from distfrag.evaluation.experiments import (
     FACE_REGIONS,
     FACE_ROWS,
@@ -22,7 +22,7 @@ from distfrag.evaluation.experiments import (
     regions_of,
 )
 from distfrag.evaluation.roc import FALSE_ALARM_RATES, class_curves
-from distfrag.fragments.templates import TOP_LEVEL
+from distfrag.fragments.templates import PERFECT_SCORE
 from distfrag.fragments.thresholds import COMPACT, DISTINCTIVE
 from distfrag.training.likelihood_ratios import log_likelihood_ratio
 from jobs.measuring import Report
@@ -60,7 +60,7 @@ def spread(values):
 def overlap(people, report):
     """Test 1."""
     model = people.model
-    boxes, thresholds = model.fragments.boxes(), model.fragments.threshold / TOP_LEVEL
+    boxes, thresholds = model.fragments.boxes(), model.fragments.threshold / PERFECT_SCORE
     pieces = [
         model.sources.pixels[s, 0, top:bottom, left:right]
         for s, (left, top, right, bottom) in zip(model.fragments.source, boxes, strict=True)
@@ -109,7 +109,7 @@ def detection(people, folder, file, report):
         families.append((found, own[found.names[found.model.owners[own]] == "face"][:10]))
         for traced, (source, rows) in zip(curves.values(), families, strict=True):
             fired = source.fired(found.pictures)[rows]
-            counts = tally(
+            counts = count_detections(
                 fired[:, train],
                 is_face[train].astype(int),
                 np.ones(len(rows), int),
@@ -255,7 +255,7 @@ def regions(people, marked, title, report):
             if family == DISTINCTIVE:
                 best = rows[people.model.owners[rows] == label][:10]
             else:  # those that tell most about this person
-                counts = tally(
+                counts = count_detections(
                     fired[rows],
                     people.labels[people.train],
                     np.full(len(rows), label),

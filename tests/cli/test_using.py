@@ -10,7 +10,7 @@ from PIL import Image
 
 import distfrag
 from distfrag.commands.export import export
-from distfrag.fragments.templates import TOP_LEVEL
+from distfrag.fragments.templates import PERFECT_SCORE
 from distfrag.model.explanation import explain
 from tests import naive
 from tests.sample import (
@@ -145,7 +145,7 @@ def test_export_recuts_the_originals_and_measures_on_both_splits(manifest, grade
         scores = naive.ncc_matrix(
             model.sources.pixels, f, pixels[test], f.window, signed=True
         ).ravel()
-        fired, inside = np.rint(scores * TOP_LEVEL) >= f.threshold, labels == row["class"]
+        fired, inside = np.rint(scores * PERFECT_SCORE) >= f.threshold, labels == row["class"]
         variable = labels if row["family"] == "compact" else inside
         assert (int(row["test_hits"]), int(row["test_false_alarms"])) == (
             fired[inside].sum(),

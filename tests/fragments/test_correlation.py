@@ -8,7 +8,7 @@ import pytest
 
 from distfrag.fragments.candidates import Candidates, boxes, draw_candidates
 from distfrag.fragments.correlation import Matcher, centred_windows, moved_windows
-from distfrag.fragments.templates import LONGEST_RUN, TOP_LEVEL
+from distfrag.fragments.templates import LONGEST_RUN, PERFECT_SCORE
 from tests import naive
 
 WINDOWS = centred_windows((2, 4, 6))
@@ -62,7 +62,7 @@ def test_both_routes_match_float64(kind, shape, sizes):
     levels = shared(pixels)[rows]
     np.testing.assert_array_equal(levels, direct(pixels)[:, ::-1])
     expected = naive.ncc_matrix(pixels, candidates[rows], pixels, WINDOWS)
-    np.testing.assert_allclose(levels / TOP_LEVEL, expected, rtol=0, atol=TOLERANCE)
+    np.testing.assert_allclose(levels / PERFECT_SCORE, expected, rtol=0, atol=TOLERANCE)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -84,7 +84,7 @@ def test_a_level_depends_only_on_its_own_fragment_and_image(seed):
     )
     expected = naive.ncc_matrix(pixels, candidates[rows[:5]], pixels[-2:], windows)
     np.testing.assert_allclose(
-        whole[rows[:5], :, -2:] / TOP_LEVEL, expected, rtol=0, atol=TOLERANCE
+        whole[rows[:5], :, -2:] / PERFECT_SCORE, expected, rtol=0, atol=TOLERANCE
     )
 
 
@@ -99,7 +99,7 @@ def test_signed_scores_count_a_negative_correlation_as_none(count):
     levels = Matcher(pixels, candidates, WINDOWS, signed=True)(pixels)[::13]
     assert (levels == 0).any()
     expected = naive.ncc_matrix(pixels, candidates[::13], pixels, WINDOWS, signed=True)
-    np.testing.assert_allclose(levels / TOP_LEVEL, expected, atol=TOLERANCE)
+    np.testing.assert_allclose(levels / PERFECT_SCORE, expected, atol=TOLERANCE)
 
 
 def test_large_images_match_float64_although_their_integrals_overflow():
@@ -107,7 +107,7 @@ def test_large_images_match_float64_although_their_integrals_overflow():
     candidates = every_candidate(pixels, (20,), sources=1)[-3 * LONGEST_RUN :]
     levels = Matcher(pixels, candidates, WINDOWS)(pixels)[::700]
     np.testing.assert_allclose(
-        levels / TOP_LEVEL,
+        levels / PERFECT_SCORE,
         naive.ncc_matrix(pixels, candidates[::700], pixels, WINDOWS),
         atol=TOLERANCE,
     )
@@ -120,7 +120,9 @@ def test_each_fragment_may_have_its_own_off_centre_window():
     windows = np.tile(moved_windows((2, 4, 6)), (2, 1))[:, np.newaxis]
     levels = Matcher(pixels, candidates, windows)(pixels)
     np.testing.assert_allclose(
-        levels / TOP_LEVEL, naive.ncc_matrix(pixels, candidates, pixels, windows), atol=TOLERANCE
+        levels / PERFECT_SCORE,
+        naive.ncc_matrix(pixels, candidates, pixels, windows),
+        atol=TOLERANCE,
     )
 
 

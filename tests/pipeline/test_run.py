@@ -9,7 +9,7 @@ import xarray as xr
 import distfrag
 from distfrag.fragments.candidates import Candidates
 from distfrag.fragments.correlation import centred_windows, moved_windows
-from distfrag.fragments.templates import TOP_LEVEL
+from distfrag.fragments.templates import PERFECT_SCORE
 from distfrag.fragments.thresholds import FAMILIES
 from jobs.outputs import assert_same_result
 from tests import naive
@@ -23,7 +23,7 @@ def candidates_in(group):
 
 
 def levels(scores):
-    return np.rint(np.asarray(scores) * TOP_LEVEL).astype(int)
+    return np.rint(np.asarray(scores) * PERFECT_SCORE).astype(int)
 
 
 def predictions(run):

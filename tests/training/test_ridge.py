@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from sklearn.linear_model import Ridge
 from sklearn.utils.class_weight import compute_sample_weight
 
-from distfrag.fragments.templates import TOP_LEVEL
+from distfrag.fragments.templates import PERFECT_SCORE
 from distfrag.model.extraction import Fragments
 from distfrag.training import ridge
 from distfrag.training.cholesky import System, factorise
@@ -47,7 +47,7 @@ class Case:
         channel = np.where(random.random(fragments) < 0.3, 4, 0).astype(np.int16)
         self.in_colour = channel == 4
         self.ncc, self.new = (
-            random.integers(0, TOP_LEVEL, (2, fragments, n), "u2") for n in (30, 7)
+            random.integers(0, PERFECT_SCORE, (2, fragments, n), "u2") for n in (30, 7)
         )
         chunks = int(random.integers(4, 12)), 2, int(random.integers(7, 31))
         stored = Features(
@@ -63,7 +63,7 @@ class Case:
 
     def documented_features(self, prior):
         """Give `(image, feature)` for the training images and the new ones."""
-        seen, new = (-np.log(1.05 - some / TOP_LEVEL) for some in (self.ncc, self.new))
+        seen, new = (-np.log(1.05 - some / PERFECT_SCORE) for some in (self.ncc, self.new))
         for row, source in enumerate(self.source):
             counts = self.coloured | ~self.in_colour[row]
             others = np.arange(30) != source
