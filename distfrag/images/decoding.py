@@ -32,7 +32,7 @@ _TASK_PIXELS, _TASK_BYTES = 2**23, 2**21
 class Bands(Protocol):
     """An array of bytes outside memory, cut into bands along its first axis. Tasks can carry it."""
 
-    def write_band(self, index: int, values: ArrayLike) -> None:
+    def write(self, values: ArrayLike, band: int, /) -> None:
         """Store one band."""
 
     def take(self, rows: NDArray[np.integer] | slice) -> NDArray[Any]:
@@ -50,9 +50,13 @@ class Batch(NamedTuple):
 class Workspace:
     """Where images are worked on. Each map takes a title, a function and its tasks."""
 
-    allocate: Callable[[tuple[int, ...], int], Bands]  # given a shape, and the rows in a band
+    scratch: Callable[[tuple[int, ...], tuple[int, ...], Any], Bands]  # of shape, chunks and type
     map: Callable[[str, Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
     map_files: Callable[[str, Callable[[Any], Any], Sequence[Batch]], Iterable[Any]]
+
+    def allocate(self, shape: tuple[int, ...], rows: int) -> Bands:
+        """Make an array of bytes, with so many rows in each band."""
+        return self.scratch(shape, (rows, *shape[1:]), np.uint8)
 
 
 class Facts(NamedTuple):
@@ -166,9 +170,9 @@ def _decode(decoded: Decoded, batch: Batch) -> list[Facts | InputError]:
         outcomes[row] = Facts(
             read.box, read.coloured, tinted, digest.digest(), grey_digest, read.either_way
         )
-    decoded.pixels.write_band(batch.band, pixels)
-    decoded.detail.write_band(batch.band, detail)
-    decoded.sketch.write_band(batch.band, sketches(detail))
+    decoded.pixels.write(pixels, batch.band)
+    decoded.detail.write(detail, batch.band)
+    decoded.sketch.write(sketches(detail), batch.band)
     return outcomes
 
 
@@ -190,4 +194,4 @@ def _read(decoded: Decoded, entry: Entry) -> _Read:
 def _warp(framing: Framing, warped: Bands, batch: Batch) -> None:
     pictures = (framing.cut(entry.picture or entry.file, entry.box)[0] for entry in batch.entries)
     copies = [framing.shrink(copy) for each in pictures for copy in warped_copies(each, framing)]
-    warped.write_band(batch.band, framing.working(copies))
+    warped.write(framing.working(copies), batch.band)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import PureWindowsPath
 from platform import python_version
 from typing import Any
 
@@ -89,6 +90,7 @@ def render(found: content.Findings, album: Album, metrics: Mapping[str, Any], ru
     page = environment.get_template("report.html").render(
         data=data,
         metrics=metrics,
+        settings=_without_paths(metrics["settings"]),
         headline=content.headline(found),
         influence=urls[0],
         channels=content.channel_shares(found.model),
@@ -102,3 +104,9 @@ def render(found: content.Findings, album: Album, metrics: Mapping[str, Any], ru
         },
     )
     return page.encode(errors="backslashreplace")
+
+
+def _without_paths(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Shorten any pattern that names a place on the user's machine, since reports are shared."""
+    paths = {glob: PureWindowsPath(glob) for glob in settings["exclude"]}  # reads either slash
+    return {**settings, "exclude": [p.name if p.anchor else glob for glob, p in paths.items()]}

@@ -109,6 +109,5 @@ def _compare(store: RunStore, settings: Settings, task: tuple[int, list[int]]) -
     ]
     boxes = [np.rint(fragments[rows][:_FRAGMENTS].boxes() * scale).astype(int) for rows in own]
     results: list[Any] = [maps, *zip(*map(agreement, maps, boxes), strict=True)]
-    store.check()
     for name, values in zip(_RESULTS, results, strict=True):
-        store.tiles(f"differences/{name}").write_band(index, [values])
+        store.tiles(f"differences/{name}").write([values], index)

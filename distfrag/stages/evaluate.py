@@ -28,11 +28,11 @@ def run(context: Context) -> None:
     store, model = context.store, saved_model(context.store)
     all_labels = read_labels(store, model.classes)
     index = np.flatnonzero(store.read("images/split") == TEST)
-    labels, tallies = all_labels[index], list(model.votes.families)
+    labels, families = all_labels[index], list(model.votes.families)
     batches = [index[start : start + BATCH] for start in range(0, len(index), BATCH)]
     parts = context.scheduler.map("evaluate", partial(_recognise, store), batches)
-    scores = np.concatenate([np.empty((len(tallies), 0, len(model.classes))), *parts], axis=1)
-    curves = [class_curves(tally, labels) for tally in scores]
+    scores = np.concatenate([np.empty((len(families), 0, len(model.classes))), *parts], axis=1)
+    curves = [class_curves(family, labels) for family in scores]
     probabilities = model.calibration.probabilities(scores[0])
 
     measures: dict[str, Any] = {
@@ -41,21 +41,21 @@ def run(context: Context) -> None:
     }
     if len(index):
         measures["calibration_error"] = calibration_error(probabilities, labels)
-        for tally, name in enumerate(tallies):
+        for family, name in enumerate(families):
             measures["families"][name] = _measures(
-                scores[tally], labels, curves[tally], model.classes
+                scores[family], labels, curves[family], model.classes
             )
     store.create("evaluation", measures)
     store.write(
         "evaluation",
         {
-            "family": np.array(tallies),
+            "family": np.array(families),
             "label": model.classes,
             "image": index,
             "false_alarm_rate": FALSE_ALARM_RATES,
             "score": scores,
-            "hit_rate": np.stack([tally.hit_rate for tally in curves]),
-            "area": np.stack([tally.area for tally in curves]),
+            "hit_rate": np.stack([family.hit_rate for family in curves]),
+            "area": np.stack([family.area for family in curves]),
         },
     )
     table = {

@@ -1,7 +1,6 @@
 """Score the selected fragments in every training image."""
 
 from distfrag.stages.context import Context
-from distfrag.store.arrays import Array
 from distfrag.store.reader import read_fragments
 from distfrag.store.run_store import RunStore
 from distfrag.training.features import Extraction, Features, extract
@@ -27,4 +26,4 @@ def run(context: Context) -> None:
 
 def stored_features(store: RunStore) -> Features:
     """Open the features of the fold that sees every image."""
-    return Features(Array.of(store, "features/ncc"), Array.of(store, "features/coloured"))
+    return Features(store.tiles("features/ncc"), store.tiles("features/coloured"))

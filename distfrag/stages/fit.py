@@ -11,10 +11,10 @@ from distfrag.model.votes import Votes
 from distfrag.stages.context import Context
 from distfrag.stages.features import stored_features
 from distfrag.stages.validate import read_choices
-from distfrag.store.arrays import scratch
 from distfrag.store.model_file import encode
 from distfrag.store.reader import column_index, read_fragments
 from distfrag.store.schema import MODEL
+from distfrag.store.scratch import scratch
 from distfrag.training.calibration import rarity
 from distfrag.training.data import TrainingSet
 from distfrag.training.features import Examples

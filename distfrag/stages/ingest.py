@@ -61,6 +61,5 @@ def _copy(
     values = source.take(rows)[:, : tiles.shape[1]]  # without a colour channel that is not used
     if warped is not None:
         values[warped_rows >= 0] = warped.take(warped_rows[warped_rows >= 0])
-    store.check()
     for band, at in enumerate(range(0, len(rows), tiles.chunks[0]), first_band):
-        tiles.write_band(band, values[at : at + tiles.chunks[0]])
+        tiles.write(values[at : at + tiles.chunks[0]], band)

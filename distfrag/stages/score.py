@@ -62,4 +62,3 @@ def _score(data: RunData, tiles: list[Tile]) -> None:
     for tile in tiles:
         with ncc.filling(tile) as scores:
             matcher(data.column_pixels[ncc.region(tile)[2]], out=scores)
-            data.store.check()

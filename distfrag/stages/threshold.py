@@ -4,7 +4,6 @@ import numpy as np
 
 from distfrag.fragments.thresholds import FAMILIES
 from distfrag.stages.context import Context
-from distfrag.store.arrays import Array
 from distfrag.training.detectors import DetectorTable, row_shapes, threshold
 from distfrag.training.folds import Fold
 
@@ -25,5 +24,5 @@ def run(context: Context) -> None:
 def stored_table(context: Context) -> DetectorTable:
     """Open the detectors of the fold that sees every image."""
     names = row_shapes(len(context.data.columns))
-    arrays = {name: Array.of(context.store, f"thresholds/{name}") for name in names}
+    arrays = {name: context.store.tiles(f"thresholds/{name}") for name in names}
     return DetectorTable(Fold.whole(context.data.training), arrays)

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from distfrag.stages.context import Context
-from distfrag.store.arrays import scratch
 from distfrag.store.run_store import RunStore
+from distfrag.store.scratch import scratch
 from distfrag.training.calibration import Scaling
 from distfrag.training.gram import Hyperparameters
 from distfrag.training.recipes import recipe_for

@@ -7,7 +7,7 @@ makes zarr's own reads check, and `Tiles` moves whole chunks of numbers on the c
 import itertools
 import json
 import math
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -82,8 +82,8 @@ class Strict(WrapperStore[Store]):
 class Tiles:
     """One stored array, as a grid of chunks. Each is written whole, once and atomically."""
 
-    def __init__(self, store: Store, path: str) -> None:
-        self._store, self._path, metadata = store, path, read_metadata(store, path)
+    def __init__(self, store: Store, path: str, metadata: Mapping[str, Any]) -> None:
+        self._store, self._path = store, path
         try:
             self._fill, kind = metadata["fill_value"], metadata["data_type"]
             self.dtype = np.dtype("T" if kind == "string" else kind)
@@ -128,12 +128,18 @@ class Tiles:
             chunk[...] = self._fill
         yield region
         data[-4:] = np.frombuffer(checksum(data[:-4]), np.uint8)
+        self._check_writer()
         self._store.set_sync(self.key(tile), cpu.Buffer(data))
 
-    def write_band(self, index: int, values: ArrayLike) -> None:
-        """Store a band of an array that is cut along its first axis alone."""
-        with self.filling((index,) + (0,) * (len(self.shape) - 1)) as region:
+    def write(self, values: ArrayLike, *tile: int) -> None:
+        """Store the tile at a place in the grid. Omitted indices are 0."""
+        with self.filling(self._padded(tile)) as region:
             region[...] = values
+
+    def read(self, *tile: int) -> NDArray[Any]:
+        """Read the tile at a place in the grid. Omitted indices are 0."""
+        tile = self._padded(tile)
+        return self._payload(tile).view(self.dtype).reshape(self.chunks)[self._extent(tile)]
 
     def whole(self) -> NDArray[Any]:
         """Read the whole array."""
@@ -146,10 +152,10 @@ class Tiles:
         """Read the tiles at one place along the first axis."""
         tiles = [(index, *rest) for rest in itertools.product(*map(range, self.grid[1:]))]
         if len(tiles) == 1:
-            return self._read(tiles[0])
+            return self.read(*tiles[0])
         values = np.empty((self._extent(tiles[0])[0].stop, *self.shape[1:]), self.dtype)
         for tile in tiles:
-            values[:, *self.region(tile)[1:]] = self._read(tile)
+            values[:, *self.region(tile)[1:]] = self.read(*tile)
         return values
 
     def take(self, rows: NDArray[np.integer] | slice) -> NDArray[Any]:
@@ -170,8 +176,11 @@ class Tiles:
             values[wanted] = self.band(index)[rows[wanted] - index * size]
         return values
 
-    def _read(self, tile: Tile) -> NDArray[Any]:
-        return self._payload(tile).view(self.dtype).reshape(self.chunks)[self._extent(tile)]
+    def _check_writer(self) -> None:
+        """Raise if this process may no longer write."""
+
+    def _padded(self, tile: Tile) -> Tile:
+        return (*tile, *[0] * (len(self.shape) - len(tile)))
 
     def _payload(self, tile: Tile) -> NDArray[np.uint8]:
         return verified(self._store, self.key(tile), self._store.get_sync(self.key(tile)))

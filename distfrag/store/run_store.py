@@ -222,6 +222,15 @@ def _is_usable(name: str, content: bytes) -> bool:
     return False
 
 
-@lru_cache(maxsize=64)
-def _tiles(store: RunStore, path: str) -> Tiles:
-    return Tiles(store.arrays, path)
+class _FencedTiles(Tiles):
+    """One of a run's arrays, to which only its current driver's tasks can write."""
+
+    def __init__(self, run: RunStore, path: str) -> None:
+        super().__init__(run.arrays, path, read_metadata(run.arrays, path))
+        self._run = run
+
+    def _check_writer(self) -> None:
+        self._run.check()
+
+
+_tiles = lru_cache(maxsize=64)(_FencedTiles)

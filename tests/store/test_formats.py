@@ -16,6 +16,7 @@ def test_tiles_and_zarr_read_what_the_other_writes(seed):
     random = np.random.default_rng(seed)
     values = random.integers(0, 65535, random.integers(1, 30, 3), np.uint16)
     store = RunStore(f"test {seed}", MemoryStore(), MemoryStore())
+    store.write_fencing_token()
     array = store.allocate("scores/ncc", values.shape, tuple(random.integers(1, 20, 3).tolist()))
     tiles = store.tiles("scores/ncc")
     for tile in tiles.missing():

@@ -1,7 +1,7 @@
 import pytest
 
-from distfrag.store.arrays import scratch as scratch_of
 from distfrag.store.run_store import in_memory
+from distfrag.store.scratch import scratch as scratch_of
 
 
 @pytest.fixture
