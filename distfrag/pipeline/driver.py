@@ -5,8 +5,8 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from distfrag.errors import InputError
 from distfrag.host import machine
 from distfrag.images.batches import Map
 from distfrag.images.decoding import Workspace
-from distfrag.images.loading import Loaded, load
+from distfrag.images.loading import load
 from distfrag.images.sources.survey import Survey, survey
 from distfrag.job import Job
 from distfrag.pipeline.fingerprints import fingerprints
@@ -68,14 +68,15 @@ def completed(
     wait rather than refuse.
     """
     with Workers(job, progress) as workers:
-        checked = _check(job, find, workers)
+        checked, found = _check(job, find, workers)
         if checked.plan.execution.scheduler != BATCH_SYSTEM:  # queue no job for a run that is taken
             workers.start()
         store = workers.enter_context(folder.claim(job.out, wait=queue) if job.out else in_memory())
         scheduler = workers.start()
         scheduler.executor.require(store.probe)
         ledger = Ledger(store, job)
-        context = _ingest(checked, store, workers, ledger)
+        context = _ingest(checked, found, store, workers, ledger)
+        del found  # a kilobyte an image
         for stage in _needed(checked, ledger, scheduler):
             if not ledger.intact(stage, scheduler):
                 _run(stage, context, ledger)
@@ -91,7 +92,6 @@ class _CheckedJob:
     """A job that has passed every check that needs no pixels."""
 
     job: Job
-    found: Survey
     source_digest: str
     plan: Plan
     reused: ReusedRun | None
@@ -101,7 +101,7 @@ class _CheckedJob:
         return fingerprints(self.source_digest, training_images, self.job.settings)
 
 
-def _check(job: Job, find: Callable[[Map], Survey], workers: Workers) -> _CheckedJob:
+def _check(job: Job, find: Callable[[Map], Survey], workers: Workers) -> tuple[_CheckedJob, Survey]:
     began = time.perf_counter()
     previous = folder.inspect(job.out) if job.out else Record()
     found = find(workers.map_headers)
@@ -115,36 +115,47 @@ def _check(job: Job, find: Callable[[Map], Survey], workers: Workers) -> _Checke
     if reused := ReusedRun.open(job, expected, previous):
         reused.require(fingerprints(digest, reused.record.training_images, job.settings))
     workers.follow(plan)
-    return _CheckedJob(job, found, digest, plan, reused, time.perf_counter() - began)
+    return _CheckedJob(job, digest, plan, reused, time.perf_counter() - began), found
 
 
-def _ingest(checked: _CheckedJob, store: RunStore, workers: Workers, ledger: Ledger) -> Context:
+def _ingest(
+    checked: _CheckedJob, found: Survey, store: RunStore, workers: Workers, ledger: Ledger
+) -> Context:
     """Bring the run's images up to date, which settles the other stages' fingerprints."""
-    job, reused, began = checked.job, checked.reused, time.perf_counter()
-    scheduler, fingerprint = workers.start(), checked.fingerprints("")[_INGEST.name]
-    intact = ledger.record.holds(_INGEST.name, fingerprint) and ledger.intact(_INGEST, scheduler)
+    reused, scheduler, began = checked.reused, workers.start(), time.perf_counter()
+    fingerprint = checked.fingerprints("")[_INGEST.name]
+    if ledger.record.holds(_INGEST.name, fingerprint) and ledger.intact(_INGEST, scheduler):
+        return _adopt(checked, ledger.record.training_images, store, scheduler, ledger)
     with scratch(store) as allocate:
-        space = Workspace(allocate, scheduler.map, workers.map_images)
-        load_images: Callable[[], Loaded] = cache(partial(load, checked.found, job.settings, space))
-        if intact:
-            training_images = ledger.record.training_images
-        elif reused and reused.record.holds(_INGEST.name, fingerprint):
+        if reused and reused.record.holds(_INGEST.name, fingerprint):
+            stage, images = reused.instead_of(_INGEST, fingerprint), None
             training_images = reused.record.training_images
-        else:
-            training_images = load_images().training_digest  # damaged images stop the run here
-
-        expected = checked.fingerprints(training_images)
-        matrix = Matrix(reused.store if reused else store, expected[_SCORE.name])
-        if reused:
-            reused.require(expected)
-            if matrix.exists():
-                scheduler.executor.require(matrix.check)
-        ledger.adopt(expected, training_images)
-        context = Context(store, job.settings, scheduler, load_images, matrix, job.execution.tile)
-        if not intact:
-            stage = reused.instead_of(_INGEST, fingerprint) if reused else _INGEST
-            _run(stage, context, ledger, checked.seconds + time.perf_counter() - began)
+        else:  # damaged images stop the job here, with the run as it was
+            space = Workspace(allocate, scheduler.map, workers.map_images)
+            stage, images = _INGEST, load(found, checked.job.settings, space)
+            training_images = images.training_digest
+        context = _adopt(checked, training_images, store, scheduler, ledger)
+        spent = checked.seconds + time.perf_counter() - began
+        _run(stage, replace(context, images=images), ledger, spent)
     return context
+
+
+def _adopt(
+    checked: _CheckedJob,
+    training_images: str,
+    store: RunStore,
+    scheduler: Scheduler,
+    ledger: Ledger,
+) -> Context:
+    """Make the last checks, which need the training images' digest, and then change the run."""
+    job, reused, expected = checked.job, checked.reused, checked.fingerprints(training_images)
+    matrix = Matrix(reused.store if reused else store, expected[_SCORE.name])
+    if reused:
+        reused.require(expected)
+        if matrix.exists():
+            scheduler.executor.require(matrix.check)
+    ledger.adopt(expected, training_images)
+    return Context(store, job.settings, scheduler, matrix, job.execution.tile)
 
 
 def _needed(checked: _CheckedJob, ledger: Ledger, scheduler: Scheduler) -> Iterator[Stage]:

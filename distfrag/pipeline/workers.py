@@ -22,6 +22,8 @@ from distfrag.stages.warm_up import cool_down, warm_up
 
 #: Fewer headers are read sooner than workers start, and a mistake among them is told at once.
 _MANY_FILES = 1000
+#: To read and hash a file of fewer bytes is mostly Python, which more threads only slow down.
+_SMALL_FILE = 2**16
 
 #: A file's size and time of change, or None if it cannot be read.
 _Stamp = tuple[int, int] | None
@@ -64,11 +66,13 @@ class Workers(ExitStack):
 
     def map_headers(self, function: Callable[[Files], Any], batches: Sequence[Files]) -> list[Any]:
         """Call a function on batches of file names, before the job is planned."""
-        # A batch system is asked for nothing until the job is known to be sound.
-        if self._kind in (THREADS, BATCH_SYSTEM) or sum(map(len, batches)) < _MANY_FILES:
-            return self._here("survey", function, batches)
         files = [[name for name, _ in batch] for batch in batches]
-        return self._near_files("survey", function, batches, files)
+        # A batch system is asked for nothing until the job is known to be sound.
+        if self._kind not in (THREADS, BATCH_SYSTEM) and sum(map(len, files)) >= _MANY_FILES:
+            return self._near_files("survey", function, batches, files)
+        sample = filter(None, (_stamp(some[0]) for some in files))
+        small = all(size < _SMALL_FILE for size, _ in sample)
+        return self._here("survey", function, batches, 1 if small else machine.cores())
 
     def map_images(
         self, title: str, function: Callable[[Batch], Any], batches: Sequence[Batch]
@@ -79,7 +83,7 @@ class Workers(ExitStack):
         # Only the threads of one process can wait for each other's memory.
         too_large = self._kind == PROCESSES and self._count * self._held_pixels > PIXELS_AT_ONCE
         if too_large or batches[0].entries[0].picture is not None:
-            return self._here(title, function, batches)
+            return self._here(title, function, batches, machine.cores())
         files = [[entry.file for entry in batch.entries] for batch in batches]
         return self._near_files(title, function, batches, files)
 
@@ -95,11 +99,13 @@ class Workers(ExitStack):
         offered = list(zip(tasks, stamps, strict=True))
         results = self.start().map(title, partial(_if_seen, function), offered)
         left = [task for task, result in zip(tasks, results, strict=True) if not result]
-        rest = iter(self._here(f"{title} on the driver", function, left))
+        rest = iter(self._here(f"{title} on the driver", function, left, machine.cores()))
         return [result[0] if result else next(rest) for result in results]
 
-    def _here(self, title: str, function: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
-        threads = min(self._count, machine.cores()) if self._kind in LOCAL else machine.cores()
+    def _here(
+        self, title: str, function: Callable[[Any], Any], tasks: Sequence[Any], threads: int
+    ) -> list[Any]:
+        threads = min(self._count, threads) if self._kind in LOCAL else threads
         with on_threads(threads, self._progress) as scheduler:
             return scheduler.map(title, function, tasks)
 

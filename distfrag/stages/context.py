@@ -1,6 +1,5 @@
 """What a stage is given."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from distfrag.images.loading import Loaded
@@ -18,9 +17,9 @@ class Context:
     store: RunStore
     settings: Settings
     scheduler: Scheduler
-    load_images: Callable[[], Loaded]
     matrix: Matrix
     tile: tuple[int, int] | None  # candidates and images in a chunk of the matrix
+    images: Loaded | None = None  # for the ingest stage alone
 
     @property
     def data(self) -> RunData:

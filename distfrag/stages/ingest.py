@@ -20,7 +20,8 @@ _CHUNKS_PER_TASK = 8
 
 def run(context: Context) -> None:
     """Write the `images` group."""
-    write_images(context.store, context.load_images(), context.scheduler)
+    assert context.images
+    write_images(context.store, context.images, context.scheduler)
 
 
 def write_images(store: RunStore, images: Loaded, scheduler: Scheduler) -> None:

@@ -37,15 +37,13 @@ def spectra(small: Thumbnails) -> NDArray[np.uint8]:
     ndarray of shape (image, SPECTRUM)
         Vectors of about one length, which a picture shares with its mirror image.
     """
-    from scipy.fft import rfft2
-
     edge = np.minimum(np.arange(1, SIDE + 1), np.arange(SIDE, 0, -1)) / (SIDE / 4)
     taper = np.sin(np.pi / 2 * np.minimum(edge, 1), dtype=np.float32) ** 2
     values = small.astype(np.float32)
     detail = _blurred(values, _FINEST) - _blurred(values, _DETAIL)
     contrast = _blurred(np.abs(detail), _LOCAL)  # which exposure changes from place to place
     contrast += _NOISE * contrast.mean(axis=(1, 2), keepdims=True) + 1e-3
-    sizes = np.abs(rfft2(detail / contrast * np.outer(taper, taper)))
+    sizes = np.abs(np.fft.rfft2(detail / contrast * np.outer(taper, taper)))
     # A mirror swaps each frequency that slopes up with the one that slopes down.
     up, down = (sizes[:, sign * np.arange(_CYCLES), :_CYCLES] for sign in (1, -1))
     roots = np.sqrt(np.hstack([np.maximum(up, down), np.minimum(up, down)])).reshape(-1, SPECTRUM)
