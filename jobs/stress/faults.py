@@ -176,7 +176,7 @@ def link_cut(whose, trial):
 def disk_full(trial):
     """Let something else fill the disk, and then clear it."""
     (disk := trial.folder / "disk").mkdir()
-    script = 'mount -t tmpfs -o size=40M none "$0" && touch "$0/ballast" && exec sleep infinity'
+    script = 'mount -t tmpfs -o size=60M none "$0" && touch "$0/ballast" && exec sleep infinity'
     holder = trial.stack.enter_context(running("unshare", "-m", "sh", "-c", script, disk))
     trial.prefix = ["nsenter", "-m", "-t", holder.pid, "--wd=."]
     trial.view = Path(f"/proc/{holder.pid}/root")
@@ -184,7 +184,7 @@ def disk_full(trial):
     driver = trial.midway()
     driver.suspend()
     with suppress(OSError):
-        ballast.write_bytes(bytes(40 * 2**20))
+        ballast.write_bytes(bytes(60 * 2**20))
     driver.resume()
     trial.fails(driver, "Make room")
     ballast.unlink()

@@ -1,6 +1,8 @@
 """Where images are decoded, and what that holds in memory."""
 
+import multiprocessing
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ import pytest
 import distfrag
 from distfrag.images import decoding
 from distfrag.pipeline import workers
+from distfrag.pipeline.plan import plan_for
 from distfrag.stages import ingest
 from jobs.outputs import assert_same_result
 from tests.sample import QUICK, load_images, pictures, save, write_classes
@@ -36,6 +39,22 @@ def test_the_driver_never_holds_all_working_images(tmp_path):
         tracemalloc.stop()
     assert peak < distfrag.open_run(tmp_path / "run")["images/pixels"].nbytes / 4
     assert not list((tmp_path / "run").glob(".*.partial"))
+
+
+@pytest.mark.slow
+def test_processes_are_started_again_if_the_plan_allows_fewer(manifest, tmp_path, monkeypatch):
+    def fewer(found, job):
+        return replace(plan_for(found, job), workers=1)
+
+    def count(title, done, total):
+        processes[title] = len(multiprocessing.active_children()) - others
+
+    processes, others = {}, len(multiprocessing.active_children())
+    monkeypatch.setattr(workers, "_MANY_FILES", 1)
+    monkeypatch.setattr("distfrag.pipeline.driver.plan_for", fewer)
+    options = {"scheduler": "processes", "workers": 2, "until": "ingest", "progress": count}
+    distfrag.run(manifest, tmp_path, **QUICK, **options)
+    assert (processes["survey"], processes["decode"]) == (2, 1)
 
 
 @pytest.mark.slow

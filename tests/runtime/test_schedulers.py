@@ -70,6 +70,18 @@ def test_the_default_recogniser_is_the_same_on_any_scheduler(
     assert (tmp_path / "predictions.csv").read_bytes() == (graded / "predictions.csv").read_bytes()
 
 
+def test_workers_that_read_the_headers_are_held_against_the_later_plan(
+    address, manifest, reference, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr("distfrag.pipeline.workers._MANY_FILES", 1)
+    monkeypatch.setattr("distfrag.runtime.monitor._USABLE_MEMORY", 1e-6)
+    seen = set()
+    distfrag.run(manifest, tmp_path, **QUICK, scheduler=address, progress=lambda t, *_: seen.add(t))
+    assert {title for title in seen if "driver" in title} == set()
+    assert caplog.text.count("may run out of memory") == 1
+    assert_same_result(tmp_path, reference)
+
+
 def test_an_estimator_with_a_store_uses_the_active_client(address, tmp_path):
     y, _, X = zip(*pictures(), strict=True)
     alone = distfrag.FragmentClassifier(**QUICK_DEFAULT).fit(X, y)
