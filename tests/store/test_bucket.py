@@ -19,6 +19,7 @@ import pytest
 from obstore.store import S3Store
 
 import distfrag
+from distfrag.pipeline.order import STAGES
 from distfrag.store import folder, lease
 from jobs.outputs import assert_same_result
 from jobs.rig import HERE, Cluster, free_port, running, until
@@ -85,7 +86,7 @@ def test_a_cluster_run_in_s3_equals_a_local_one_and_serves_every_command(
     assert_same_result(download(url, tmp_path / "copy"), reference)
     assert {path.name for path in (tmp_path / "copy").glob(".*")} == set()
     assert distfrag.open_run(url)["scores"].equals(distfrag.open_run(reference)["scores"])
-    assert command("status", url).stdout.count("done") == 9
+    assert command("status", url).stdout.count("done") == len(STAGES)
     image = manifest.parent / "class2/7.png"
     assert ",class2," in command("predict", url, image).stdout
     assert distfrag.load_model(f"{url}/model.distfrag").predict(image) == ["class2"]
