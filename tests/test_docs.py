@@ -40,12 +40,14 @@ def home(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("example", examples("python"))
 def test_python_examples_run(example, home, capsys):
     exec(example, {})
     assert capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("example", examples("sh"))
 def test_command_examples_run(example, home, reference):
     if "distfrag run" not in example:

@@ -116,6 +116,7 @@ TINY = {
 }
 
 
+@pytest.mark.slow
 @parametrize_with_checks([FragmentClassifier(**TINY), FragmentTransformer(**TINY)])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_scikit_learns_own_checks(estimator, check):

@@ -10,6 +10,7 @@ def baseline(tmp_path_factory):
     return faults.undisturbed(tmp_path_factory.mktemp("undisturbed"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

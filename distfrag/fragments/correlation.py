@@ -51,6 +51,8 @@ class Matcher:
     windows : (window, 4), or (fragment, window, 4) to give each fragment its own
     signed
         Score a negative correlation as 0, rather than by its magnitude as the paper does.
+    reach
+        The kernel is compiled for each largest shift. Give a larger one to use its compiled form.
 
     Examples
     --------
@@ -68,11 +70,12 @@ class Matcher:
         windows: Windows,
         *,
         signed: bool = False,
+        reach: int = 0,
     ) -> None:
         _check_boxes(fragments, pixels.shape)
         self._shape, self._signed = pixels.shape[1:], signed
         self._windows = np.ascontiguousarray(windows.reshape(-1, *windows.shape[-2:]) // STEP)
-        reach = int(np.abs(self._windows).max())
+        reach = max(int(np.abs(self._windows).max()), reach // STEP)
         self._shifts = tuple(range(-reach, reach + 1))
         radii = np.unique(windows[..., 2])
         nested = radii[0] > 0 and np.array_equal(windows, centred_windows(radii.tolist()))

@@ -45,6 +45,8 @@ class Extractor:
         The images that `fragments` are cut from.
     channels
         The names of their channels.
+    reach
+        As for `Matcher`.
     """
 
     def __init__(
@@ -53,9 +55,10 @@ class Extractor:
         fragments: Fragments,
         channels: Sequence[str],
         matching: Matching,
+        reach: int = 0,
     ) -> None:
         windows = fragments.window[:, np.newaxis]
-        self._matcher = Matcher(sources, fragments, windows, signed=matching.signed)
+        self._matcher = Matcher(sources, fragments, windows, signed=matching.signed, reach=reach)
         self._channels, self._views = channels, matching.views
 
     def views(self, pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:

@@ -46,7 +46,7 @@ class Plan:
     shape: Shape
     execution: Execution  # with its scheduler settled
     workers: int  # threads in all
-    borrows: bool  # whether the matrix is another run's
+    reuses: bool  # whether the matrix is another run's
 
     @property
     def threads(self) -> int:
@@ -63,12 +63,12 @@ class Plan:
         """Bytes in the run's folder at most: with the matrix, and the largest stage's scratch."""
         folds = sum(f.detector_bytes + f.feature_bytes + f.solver_bytes for f in self._folds)
         last = max(folds, self._final.solver_bytes, self._results)
-        return max(2 * self._image_bytes, self._arrays + self._matrix * (not self.borrows) + last)
+        return max(2 * self._image_bytes, self._arrays + self._matrix * (not self.reuses) + last)
 
     @property
     def disk_kept(self) -> int:
         """Bytes in the run's folder at the end."""
-        kept = not (self.borrows or self.execution.discard_scores)
+        kept = not (self.reuses or self.execution.discard_scores)
         return self._arrays + self._matrix * kept + self._results
 
     @property
@@ -112,7 +112,7 @@ class Plan:
         decoding = _PER_SOURCE_PIXEL * job.source_pixels + _PER_WORKING_BYTE * job.image_bytes
         tasks = (
             job.images * (_PER_FILE + decoding)
-            + costs.matrix_seconds(job) * (not self.borrows)
+            + costs.matrix_seconds(job) * (not self.reuses)
             + costs.shortlist_seconds(job)
             + sum(fold.seconds for fold in [self._final, *self._folds])
             + job.pairs * _PER_PAIR
@@ -204,7 +204,7 @@ def plan_for(found: Survey, job: Job) -> Plan:
     workers, cluster = execution.workers or machine.cores(), execution.cluster
     if execution.scheduler == BATCH_SYSTEM and cluster:
         workers = cluster.jobs * (cluster.cores or 1)
-    plan = Plan(Shape.of(found, job.settings), execution, workers, borrows=bool(job.reuse))
+    plan = Plan(Shape.of(found, job.settings), execution, workers, reuses=bool(job.reuse))
     if execution.scheduler in LOCAL and not execution.workers:
         allowed = machine.memory() - (0 if job.out else plan.disk)
         while plan.workers > 1 and plan.memory > allowed:

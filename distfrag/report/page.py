@@ -1,6 +1,6 @@
 """`report.html`: one file that needs no network."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import PureWindowsPath
@@ -25,7 +25,7 @@ _LIBRARIES = ("numpy", "numba", "dask", "zarr", "pillow", "scikit-learn")
 class Album:
     """A run's images and difference maps."""
 
-    detail: NDArray[np.uint8]  # (image, y, x)
+    detail: Callable[[NDArray[np.integer]], NDArray[np.uint8]]  # reads (image, y, x)
     path: NDArray[np.str_]
     split: NDArray[np.str_]
     original: NDArray[np.bool_]  # False for warped copies
@@ -52,12 +52,12 @@ def render(found: content.Findings, album: Album, metrics: Mapping[str, Any], ru
     ]
     wanted = [one["image"] for one in referring] + np.flatnonzero(album.original).tolist()
     shown = list(dict.fromkeys(wanted))[:MOST_PICTURES]
-    typical = album.detail[trained[:: 1 + len(trained) // 500]].mean(axis=0).astype(np.uint8)
+    typical = album.detail(trained[:: 1 + len(trained) // 500]).mean(axis=0).astype(np.uint8)
     overlays = [tinted(typical, content.influence_map(found.model))]
     overlays += [
-        tinted(album.detail[firsts[label]], field) for label, (_, field) in album.maps.items()
+        tinted(album.detail(firsts[[label]])[0], field) for label, (_, field) in album.maps.items()
     ]
-    urls = data_urls([*overlays, *(album.detail[index] for index in shown)], run)
+    urls = data_urls([*overlays, *album.detail(np.array(shown))], run)
     for (label, (rival, _)), url in zip(album.maps.items(), urls[1:], strict=False):
         classes[label] |= {"map": url, "rival": rival}
     images = {

@@ -44,6 +44,11 @@ class RunData:
         """The matrix's candidates, windows and columns."""
         return len(self.candidates(slice(None))), len(self.settings.windows), len(self.columns)
 
+    @property
+    def reach(self) -> int:
+        """The largest shift in any window."""
+        return max(self.settings.windows)
+
     def pixels(self, images: NDArray[np.integer]) -> NDArray[np.uint8]:
         """Read working images."""
         if len(self.columns) == len(self.training.index):

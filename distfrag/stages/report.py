@@ -37,7 +37,7 @@ def run(context: Context) -> None:
     split, origin = store.read("images/split"), store.read("images/origin")
     original = (origin == np.arange(len(origin))) | (split == DUPLICATE)
     album = Album(
-        store.read("images/detail"), store.read("images/path"), split, original, _maps(store)
+        store.tiles("images/detail").take, store.read("images/path"), split, original, _maps(store)
     )
     metrics = summarise(store, read_record(store.arrays) or Record())
     store.save(REPORT, render(found, album, metrics, context.scheduler.map))

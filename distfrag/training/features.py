@@ -94,7 +94,7 @@ def _extract(
     fragments, channels = Fragments.concatenate([*bands.values()]), data.training.framing.channels
     used, source = np.unique(fragments.source, return_inverse=True)
     fragments = replace(fragments, source=source.astype(np.int32))
-    extractor = Extractor(data.column_pixels[used], fragments, channels, matching)
+    extractor = Extractor(data.column_pixels[used], fragments, channels, matching, data.reach)
 
     pixels = data.pixels(images)
     ncc = np.empty((len(fragments), matching.views, len(images)), np.uint16)

@@ -71,6 +71,10 @@ class Data(Protocol):
     def matrix_shape(self) -> tuple[int, int, int]:
         """The matrix's candidates, windows and columns."""
 
+    @property
+    def reach(self) -> int:
+        """The largest shift in any window."""
+
     def pixels(self, images: NDArray[np.integer]) -> NDArray[np.uint8]:
         """Read working images."""
 

@@ -56,6 +56,7 @@ def test_status_counts_what_is_missing(finished):
     assert lines[2].split(maxsplit=1) == ["score", "damaged: 9 of 10 chunks"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -99,6 +99,7 @@ def test_shares_add_up_to_the_scores_and_boxes_hold_the_matches(request, manifes
         )
 
 
+@pytest.mark.slow
 def test_explain_draws_any_label_and_replaces_nothing_unasked(tmp_path):
     write_classes(tmp_path / "in", classes=2)
     (tmp_path / "in/class0").rename(tmp_path / "in/$\\x{ Zoë 李$")
@@ -122,6 +123,7 @@ def test_explain_draws_any_label_and_replaces_nothing_unasked(tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_export_recuts_the_originals_and_measures_on_both_splits(manifest, graded, tmp_path):
     assert command("export", graded, "--out", tmp_path, "--top=2").returncode == 0
     rows = table((tmp_path / "fragments.csv").read_text())

@@ -121,6 +121,7 @@ def test_a_mark_in_colour_alone_is_found():
     assert distance(find_differences(tinted, plain, **FEW).images[0].peak) <= 3
 
 
+@pytest.mark.slow
 def test_against_a_population_only_what_none_of_it_has_stands_out():
     glasses = np.zeros_like(CLEAN)
     glasses[100:106, 20:50] = 255
@@ -159,6 +160,7 @@ def test_bad_input_is_explained(other, options, message):
         find_differences(MARKED, other, **options)
 
 
+@pytest.mark.slow
 def test_the_command_writes_a_figure_maps_and_json(tmp_path):
     save(tmp_path / "$a^ 李.png", MARKED)
     for n in range(2):

@@ -89,6 +89,7 @@ def test_a_copy_is_no_difference(picture, copy):
     assert not find_differences(picture, COPIES[copy](picture), **FEW).different
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("copy", COPIES)
 def test_a_speck_is_found_against_any_copy(copy):
     found = find_differences(marked(PHOTO, 500, 60, 3), COPIES[copy](PHOTO), **FEW)

@@ -162,6 +162,7 @@ print(*sorted(set(re.findall(r"(vpmaddwd|vfmadd|vpmaxsd)[^\\n]*%ymm", code))))
 """
 
 
+@pytest.mark.slow
 def test_avx2_stays_vectorised_and_gives_the_same_bits(tmp_path):
     from numba.core.codegen import get_host_cpu_features
 

@@ -60,6 +60,7 @@ def answer(process):
     return process.communicate()[0].strip()
 
 
+@pytest.mark.slow
 def test_an_edit_to_an_indirect_import_is_compiled_in(project):
     assert [answer(start(project, "3")) for _ in range(2)] == ["6 compiled", "6 loaded"]
     (project / "loops/constants.py").write_text("FACTOR = 5")
@@ -67,6 +68,7 @@ def test_an_edit_to_an_indirect_import_is_compiled_in(project):
     assert len(list(project.rglob("*.nbc"))) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("differing", ["processor", "signature"])
 def test_workers_that_compile_at_once_each_keep_their_own_code(project, differing):
     if differing == "signature":

@@ -45,6 +45,7 @@ def test_a_run_continues_from_any_stage_without_redoing_it(manifest, reference, 
     assert_same_result(tmp_path, reference)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 @pytest.mark.parametrize("array", ["scores/ncc", "thresholds/margin"])
 def test_a_stopped_run_continues_with_only_its_unfinished_tiles(
@@ -90,6 +91,7 @@ def test_plain_xarray_reads_a_missing_tile_as_nan(finished):
     assert status(finished)[2].state == "damaged"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", ["deleted", "bit-flipped"])
 @pytest.mark.parametrize(
     "file",
@@ -231,6 +233,7 @@ def test_lost_outputs_are_written_again(manifest, reference, finished, damage):
     assert all(files(finished)[name] for name in ("metrics.json", "report.html"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", ["deleted", "emptied", "truncated"])
 def test_a_damaged_record_does_not_block_the_run(manifest, reference, tmp_path, damage):
     distfrag.run(manifest, tmp_path, **QUICK, seed=1, until="threshold")
@@ -323,6 +326,7 @@ def test_damaged_metadata_is_repaired(manifest, reference, finished, path, old, 
     assert_same_result(finished, reference)
 
 
+@pytest.mark.slow
 def test_sigterm_stops_a_run_whose_tasks_have_stalled(manifest, tmp_path):
     script = """
 import os, signal, time

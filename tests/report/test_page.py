@@ -125,6 +125,7 @@ def test_it_fits_a_phone_and_follows_the_colour_scheme(visit, run):
     assert shades[0] > 200 > 50 > shades[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("each", "words"), [(5, "cross-validated estimate"), (1, "too few images")]
 )
@@ -153,4 +154,6 @@ def test_many_classes_are_drawn_on_demand(visit, tmp_path):
 
 def test_pictures_shrink_to_their_budget():
     noise = np.random.default_rng(0).integers(0, 256, (150, 150), np.uint8)
-    assert 8e6 < len(json.dumps(data_urls([noise] * 3000))) < 15.1e6
+    assert (
+        8e6 < len(json.dumps(data_urls([noise] * 3000, lambda _, f, tasks: map(f, tasks)))) < 15.1e6
+    )

@@ -84,6 +84,7 @@ def job(manifest, tmp_path):
     return tmp_path / "job.toml"
 
 
+@pytest.mark.slow
 def test_submit_runs_the_job_over_tls_and_leaves_nothing_behind(slurm, job, reference, tmp_path):
     with running(*COMMAND, "submit", job, *flags(QUICK), stderr=subprocess.PIPE, text=True) as run:
         until((tmp_path / "runs/photos/run.zarr/zarr.json").exists)
@@ -108,6 +109,7 @@ def workers_of(folder):
     return found
 
 
+@pytest.mark.slow
 def test_a_worker_job_that_ends_early_is_submitted_again(slurm, job, reference, tmp_path):
     submit = [*COMMAND, "submit", job, *flags(QUICK), "--set=cluster.jobs=1", "--set=tile=10,20"]
     hasty = {"DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT": "0.1s"}
@@ -131,6 +133,7 @@ def test_a_stopped_submit_cancels_its_jobs(slurm, job, tmp_path):
     until(queue_is_empty, 30, every=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -147,6 +150,7 @@ def test_a_cluster_that_cannot_start_is_explained(slurm, job, change, message):
     assert "Traceback" not in result.stderr
 
 
+@pytest.mark.slow
 def test_jobs_that_die_at_once_are_not_waited_for(slurm, job):
     result = command("submit", job, *flags(QUICK), "--set=cluster.job_script_prologue=exit 1")
     assert "Every worker job ended before it could join" in result.stderr
@@ -171,6 +175,7 @@ def test_a_plan_follows_the_allocation(slurm, manifest, tmp_path):
     assert "this machine allows 104.9 MB" in (tmp_path / "error").read_text()
 
 
+@pytest.mark.slow
 def test_a_requeued_job_continues_on_another_node(slurm, manifest, reference, tmp_path):
     path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     script = [DEPLOY / "run.sbatch", manifest, "--out=run", *flags(QUICK), "--set=tile=2,20"]

@@ -39,6 +39,7 @@ def with_package(folder, name, source):
     return ["env", f"PYTHONPATH={folder / name}", "PYTHONSAFEPATH=1"]
 
 
+@pytest.mark.slow
 @isolated
 def test_workers_on_other_hosts_need_only_the_store_and_dasks_own_settings(
     stack, manifest, reference, tmp_path
@@ -84,6 +85,7 @@ def test_workers_with_other_versions_are_all_named(stack, manifest, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_workers_that_join_late_are_awaited_used_and_vetted(stack, manifest, tmp_path):
     cluster, out, log = Cluster(stack, tmp_path), tmp_path / "run", tmp_path / "driver.log"
     arguments = ["run", manifest, "--out", out, "--scheduler", cluster.address, *flags(QUICK)]
@@ -117,6 +119,7 @@ def test_a_performance_report_needs_a_cluster(manifest, tmp_path):
         distfrag.run(manifest, tmp_path / "run", performance_report=tmp_path / "dask.html")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheduler", ["threads", "processes"])
 def test_local_schedulers_never_listen(manifest, tmp_path, scheduler):
     (tmp_path / "sitecustomize.py").write_text(

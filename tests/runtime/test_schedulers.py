@@ -35,11 +35,13 @@ def address():
         yield cluster.scheduler_address
 
 
+@pytest.mark.slow
 def test_processes_give_the_same_result(manifest, reference, tmp_path):
     distfrag.run(manifest, tmp_path, **QUICK, scheduler="processes", workers=2, tile=(130, 9))
     assert_same_result(tmp_path, reference)
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_result_and_is_left_running(
     address, manifest, reference, tmp_path
 ):
@@ -49,6 +51,7 @@ def test_a_cluster_gives_the_same_result_and_is_left_running(
         assert len(client.nthreads()) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["processes", "cluster"])
 def test_the_default_recogniser_is_the_same_on_any_scheduler(
     address, manifest, graded, tmp_path, where
@@ -92,6 +95,7 @@ def test_an_estimator_with_a_store_uses_the_active_client(address, tmp_path):
     np.testing.assert_allclose(shared.decision_function(X), alone.decision_function(X), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_scheduler_file_and_a_relative_folder_work(address, manifest, reference, tmp_path):
     (tmp_path / "scheduler.json").write_text(json.dumps({"address": address}))
     result = command(
@@ -130,6 +134,7 @@ def test_a_dead_worker_process_is_reported():
         scheduler.map("exit", os._exit, [1])
 
 
+@pytest.mark.slow
 def test_worker_processes_open_no_port_and_end_with_a_killed_driver(manifest, tmp_path):
     arguments = [
         *COMMAND,
@@ -153,6 +158,7 @@ def test_worker_processes_open_no_port_and_end_with_a_killed_driver(manifest, tm
     assert {process.status() for process in alive} <= {psutil.STATUS_ZOMBIE}
 
 
+@pytest.mark.slow
 def test_workers_need_no_kernel_that_the_driver_has_not_compiled(manifest, tmp_path):
     script = """
 import gc, sys

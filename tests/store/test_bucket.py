@@ -74,6 +74,7 @@ def download(url, to):
     return to
 
 
+@pytest.mark.slow
 def test_a_cluster_run_in_s3_equals_a_local_one_and_serves_every_command(
     url, manifest, reference, tmp_path
 ):
@@ -93,6 +94,7 @@ def test_a_cluster_run_in_s3_equals_a_local_one_and_serves_every_command(
     assert not leaks(result, *files(tmp_path).values(), pickle.dumps(folder.existing(url)[0]))
 
 
+@pytest.mark.slow
 def test_a_killed_drivers_run_is_taken_over_and_repaired(
     url, manifest, reference, tmp_path, monkeypatch
 ):

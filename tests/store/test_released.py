@@ -25,6 +25,7 @@ def release(request, tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SETTINGS)
 def test_a_released_run_opens_whole(release, name):
     tree = distfrag.open_run(release / name).load()
