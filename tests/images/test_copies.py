@@ -11,7 +11,7 @@ import distfrag
 from distfrag.images.copies import search
 from distfrag.images.copies.grouping import copy_groups
 from distfrag.images.copies.search import PAIR, near_copies, sketches
-from tests.sample import QUICK, command, flags, load_images, save, texture
+from tests.sample import QUICK, command, flags, load_images, save, texture, write_manifest
 
 
 def photographs(count, seed=0):
@@ -133,6 +133,27 @@ def test_a_class_that_is_one_burst_is_still_split_and_the_leak_is_named(tmp_path
             save(tmp_path / f"in/{label}/{shot}.png", noisy.clip(0, 255).astype(np.uint8))
     metrics = distfrag.run(tmp_path / "in", tmp_path / "run", **QUICK, until="ingest")
     assert metrics["test_images"] == len(metrics["near_copies"]["images"]) == 6
+
+
+@pytest.mark.parametrize("given", [False, True])
+@pytest.mark.parametrize("shots", [2, 3, 5])
+def test_a_burst_that_is_all_of_a_classs_training_images_is_one_group(tmp_path, shots, given):
+    for label in range(3):
+        for index, pixels in enumerate(photographs(2, label)):
+            for shot in range(shots):
+                noisy = np.random.default_rng(shot).normal(np.roll(pixels, shot, axis=1), 2)
+                save(tmp_path / f"{label}/{index}_{shot}.png", noisy.clip(0, 255).astype(np.uint8))
+    source = listing(tmp_path, lambda name: ("train", "test")[int(name[0])]) if given else tmp_path
+    images = load_images(source)
+    groups = images.split_group[images.split == "train"]
+    assert groups.tolist() == (np.arange(3).repeat(shots) * shots).tolist()
+
+
+@pytest.mark.parametrize("train", [2, 3, 5])
+def test_a_small_class_of_similar_pictures_can_be_validated(tmp_path, train):
+    images = load_images(write_manifest(tmp_path, train))
+    for label in set(images.label):
+        assert len(set(images.split_group[(images.split == "train") & (images.label == label)])) > 1
 
 
 def test_a_test_image_joins_no_training_groups(tmp_path):

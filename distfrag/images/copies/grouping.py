@@ -1,12 +1,15 @@
 """Join near-copies into groups, without letting different photographs chain into one."""
 
 from collections import Counter, defaultdict
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-#: A group may hold so many images if it leaves out one of its class, or so many if it leaves half.
+from distfrag.images.copies.search import CERTAIN
+
+#: A group may hold so many images, or so many if it leaves out half of its class.
 _BURST, _LARGEST = 12, 256
 #: A part of a longer chain is a group if the rest is this many times as far as its own links.
 _GAP = 1.5
@@ -19,6 +22,7 @@ def copy_groups(
 
     The frames of a turntable, or parts under a fixed camera, link up into most of their class,
     which could then not be split. Of such a chain, only the parts that stand apart are kept.
+    A whole class is a group only if it is small, and certain copies join all of it.
 
     Parameters
     ----------
@@ -36,8 +40,10 @@ def copy_groups(
     """
     from scipy.cluster.hierarchy import DisjointSet
 
-    links = pairs[pairs["distinct"] & np.isin(pairs["image"], rows) & np.isin(pairs["like"], rows)]
+    pairs = pairs[np.isin(pairs["image"], rows) & np.isin(pairs["like"], rows)]
     sizes = Counter(labels[rows].tolist())
+    bursts = _whole_bursts(pairs, labels, sizes)
+    links = pairs[pairs["distinct"] & ~np.isin(pairs["image"], list(chain.from_iterable(bursts)))]
     clusters = DisjointSet(np.union1d(links["image"], links["like"]).tolist())
     longest: dict[int, float] = {}  # by root: the last link that joined it
     kept: dict[int, list[list[int]]] = defaultdict(list)  # by root: its parts that stand apart
@@ -56,4 +62,18 @@ def copy_groups(
             more += fewer
             clusters.merge(image, like)
             longest[clusters[image]], kept[clusters[image]] = distance, more
-    return sorted(group for root in list(longest) for group in parts(root, np.inf))
+    return sorted(bursts + [group for root in list(longest) for group in parts(root, np.inf)])
+
+
+def _whole_bursts(
+    pairs: NDArray[np.void], labels: NDArray[Any], sizes: Counter[Any]
+) -> list[list[int]]:
+    """Find the classes that are one burst, which has no other photograph to be distinct from."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    small = [label for label, size in sizes.items() if size <= _BURST]
+    links = pairs[(pairs["distance"] <= CERTAIN) & np.isin(labels[pairs["image"]], small)]
+    clusters = DisjointSet(np.union1d(links["image"], links["like"]).tolist())
+    for image, like in links[["image", "like"]].tolist():
+        clusters.merge(image, like)
+    return [sorted(rows) for rows in clusters.subsets() if len(rows) == sizes[labels[min(rows)]]]

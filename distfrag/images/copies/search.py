@@ -21,7 +21,7 @@ from distfrag.images.copies.likeness import SIDE, SPECTRUM, distances, spectra, 
 #: to the next image. Under the last figure it is one, however alike the others are.
 NEAR, _OF_OTHERS = 0.05, 1 / 4
 _FAIRLY_NEAR, _OF_NEXT = 0.2, 1 / 4
-_CERTAIN = 0.01
+CERTAIN = 0.01
 #: Those other photographs stand at these shares of the way to an image's so-manieth neighbour.
 _OTHERS_AT, _NEIGHBOURHOOD = np.array([0.7, 0.85, 1]), 256
 #: An image is compared with between so many neighbours at first, as this many comparisons allow.
@@ -167,7 +167,7 @@ def _search(read: Read, first: int, blocks: list[_Block]) -> NDArray[np.void]:
         limit = _limits(found, sizes)[:, np.newaxis]
         wanted = 2 * np.sum(found[:, :_MOST] <= limit, axis=1)
 
-    image, rank = np.nonzero(found[:, :_MOST] <= np.maximum(limit, _CERTAIN))
+    image, rank = np.nonzero(found[:, :_MOST] <= np.maximum(limit, CERTAIN))
     distance = found[image, rank]
     like, distinct = rows[neighbours[image, rank]], distance <= limit[image, 0]
     return np.asarray(np.rec.fromarrays([rows[asked[image]], like, distance, distinct], PAIR))

@@ -21,9 +21,9 @@ Groups = Sequence[Sequence[int]]
 
 def excluded(entry: Entry, pattern: str) -> bool:
     """Match a glob against an entry's path, the folders above it, and each name in it."""
-    path = PurePosixPath(entry.path)
-    glob = canonical(pattern).replace("\\", "/").removeprefix("./").removeprefix("**/").rstrip("/")
-    runs = ("/".join(path.parts[i:j]) for j in range(1, len(path.parts) + 1) for i in range(j))
+    names = str(PurePosixPath(entry.path)).split("/")  # the first is empty if it is absolute
+    glob = str(PurePosixPath(canonical(pattern).replace("\\", "/"))).removeprefix("**/")
+    runs = ("/".join(names[i:j]) for j in range(1, len(names) + 1) for i in range(j))
     return any(fnmatchcase(run, glob) for run in runs)
 
 
@@ -78,7 +78,7 @@ def assign(
     seed
         Of the draw.
     near_copies
-        The indices of more entries that stay on one side.
+        The indices of more entries that stay on one side, unless they are a whole class.
 
     Returns
     -------
@@ -90,7 +90,9 @@ def assign(
     if entries[0].split:
         splits = [entry.split for entry in entries]
     else:
-        units = _units(entries, contents, near_copies, range(len(entries)))
+        sizes = Counter(entry.label for entry in entries)
+        parts = [group for group in near_copies if len(group) < sizes[entries[group[0]].label]]
+        units = _units(entries, contents, parts, range(len(entries)))
         units.sort(key=lambda unit: min(entries[index].lot(seed) for index in unit))
         splits = _divide(entries, contents, units, train_per_class)
 
