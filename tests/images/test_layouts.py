@@ -72,6 +72,55 @@ def test_flat_folders_are_never_learnt_as_classes(tmp_path, flat, tables, messag
         rows(tmp_path)
 
 
+@pytest.mark.parametrize("names", ["{}_imgs", "images_{}", "{}Photos", "2024 {} set"])
+def test_sides_are_known_by_a_word_in_their_names(tmp_path, flat, names):
+    for side in ("train", "test"):
+        (tmp_path / side).rename(tmp_path / names.format(side))
+    with pytest.raises(InputError, match="look like a split"):
+        rows(tmp_path)
+
+
+@pytest.mark.parametrize("names", [("steam_train", "toy_train"), ("strain", "contest")])
+def test_classes_may_have_such_words(tmp_path, flat, names):
+    for side, name in zip(("train", "test"), names, strict=True):
+        (tmp_path / side).rename(tmp_path / name)
+    assert {label for _, label, _ in rows(tmp_path)} == set(names)
+
+
+@pytest.mark.parametrize(
+    ("folder", "table", "named"),
+    [
+        ("{side}/{part}", "{side}/metadata.csv", "{part}/"),
+        ("{side}/{part}", "{side}.csv", "{part}/"),
+        ("{side}/{part}", "metadata.csv", "{side}/{part}/"),
+        ("{part}", "metadata.csv", "{part}/"),
+        ("{part}", "labels.csv", ""),
+        ("{part}/deep", "{part}/deep/metadata.csv", ""),
+    ],
+)
+def test_a_table_overrules_folders_that_are_no_classes(tmp_path, folder, table, named):
+    expected = []
+    for number, (label, index, pixels) in enumerate(pictures(classes=2, each=4)):
+        where = {"side": "train" if index < 2 else "test", "part": f"part{index % 2}"}
+        save(tmp_path / (path := f"{folder.format(**where)}/{number}.png"), pixels)
+        with (tmp_path / table.format(**where)).open("a") as file:
+            file.write("" if file.tell() else "file_name,label\n")
+            file.write(f"{named.format(**where)}{number}.png,{label}\n")
+        expected.append((path, label, where["side"] if "side" in folder else ""))
+    assert sorted(rows(tmp_path)) == sorted(expected)
+    save((tmp_path / path).with_name("new.png"), pixels)
+    with pytest.raises(InputError, match=r"(?s)do not follow the folders.*new\.png"):
+        rows(tmp_path)
+
+
+@pytest.mark.parametrize("header", ["file_name,label", "file_name,caption"])
+def test_a_table_that_agrees_with_the_class_folders_changes_nothing(tmp_path, header):
+    clean = rows(write_classes(tmp_path))
+    lines = [f"{path},{label[-1]}" for path, label, _ in clean[1:]]
+    (tmp_path / "metadata.csv").write_text("\n".join([header, *lines, "gone.png,"]))
+    assert rows(tmp_path) == clean
+
+
 def test_a_name_on_both_sides_is_not_guessed(tmp_path, flat):
     (tmp_path / "test/2.png").rename(tmp_path / "test/0.png")
     (tmp_path / "labels.csv").write_text("path,label\n0.png,a\n3.png,b")
@@ -86,6 +135,11 @@ def test_a_name_on_both_sides_is_not_guessed(tmp_path, flat):
         "{label}/{index}_mask_1.png",
         "{label}/mask-{index}.jpg",
         "{label}/{index}_lesion.png",
+        "{label}/{index}_gtFine_labelIds.png",
+        "{label}/{index}_1stHO.png",
+        "{label}/{index}m.png",
+        "{label}/bin_{index}.png",
+        "{label}/bin_{index}_v2.png",
         "{label}/{index}.bmp",
         "{label}/masks/{index}.png",
         "{label}/GT/other{index}.png",
@@ -111,6 +165,13 @@ def test_photographs_of_masks_and_drawings_that_share_names_are_kept(tmp_path):
         for name in ("{}.png", "again/{}.png", "{}_b.png"):
             save(tmp_path / "drawings" / label / name.format(index), drawing)
     assert [len(read_folder(tmp_path / kind)) for kind in ("photos", "drawings")] == [48, 72]
+
+
+def test_a_drawing_whose_number_contains_a_photographs_is_kept(tmp_path):
+    for label, index, pixels in pictures():
+        save(tmp_path / label / f"{index}.png", pixels)
+        save(tmp_path / label / f"1{index}.png", (pixels > 128).astype(np.uint8) * 255)
+    assert len(read_folder(tmp_path)) == 48
 
 
 def test_no_real_photograph_is_taken_for_a_mask(data):
@@ -166,6 +227,8 @@ def test_neither_model_nor_report_holds_a_path_above_the_source(tmp_path, caplog
     assert "gone" not in caplog.text
     assert next(entries_in([str(manifest)])).path.endswith("secret/photos/class0/0.png")
     assert len(rows(manifest, exclude=("photos/class0",))) == 18
+    typed = form.format(tmp_path / "secret/photos")
+    assert len(rows(manifest, exclude=(f"{typed}/class0/", f"{typed}/class1/2.png"))) == 17
 
 
 def test_images_outside_the_source_keep_distinct_names(tmp_path):

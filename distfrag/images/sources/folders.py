@@ -3,15 +3,14 @@
 import logging
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
 from distfrag.errors import InputError, listed
 from distfrag.images.files.signed import is_signed
 from distfrag.images.sources.entries import TRAIN, Entry, canonical, split_named
-from distfrag.images.sources.manifest import locate_file, read_manifest
 from distfrag.images.sources.masks import find_masks
+from distfrag.images.sources.tables import read_table, relabelled, table_of
 from distfrag.images.sources.walk import (
     Others,
     children,
@@ -27,9 +26,7 @@ log = logging.getLogger(__name__)
 _SIDE = re.compile(
     r"(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval)([-_ ]?(set|images|data|\d+))?", re.I
 )
-_TABLES = (".csv", ".tsv")
-#: The names of a table that labels both sides.
-_SHARED = ("metadata", "labels")
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
 def read_folder(root: Path) -> list[Entry]:
@@ -39,7 +36,8 @@ def read_folder(root: Path) -> list[Entry]:
     ----------
     root
         Holds a sub-folder for each class, to which all below it belongs. Or it holds `train/` and
-        `test/`, each with such sub-folders or with a table of labels.
+        `test/`, each with such sub-folders or with a table of labels. A table that divides the
+        images otherwise than the sub-folders do overrules them.
 
     Returns
     -------
@@ -50,17 +48,18 @@ def read_folder(root: Path) -> list[Entry]:
     folders = sub_folders(root)
     splits = {folder: split for folder in folders if (split := split_named(folder.name))}
     training = [folder for folder, split in splits.items() if split == TRAIN]
-    tabled = any(len(sub_folders(folder)) < 2 and _table(folder) for folder in training)
+    flat = [folder for folder in splits if not sub_folders(folder)]
+    tabled = any(table_of(f) and (flat or len(sub_folders(f)) < 2) for f in training)
     # Classes may be called "train" and "test" too, among others; theirs hold images, not folders.
     if not tabled and not any(map(sub_folders, training)):
         _check_not_split(root, folders)
-        return _read_classes(root, {root: ""})
+        return relabelled(root, _read_classes(root, {root: ""}), ())
     others = [folder for folder in folders if folder not in splits]
     warn_of(f"Only the train and test folders of {root} are read, not:", others, root)
     if not tabled:
-        return _read_classes(root, splits)
+        return relabelled(root, _read_classes(root, splits), splits)
     in_order = sorted(splits, key=lambda folder: splits[folder] != TRAIN)  # for its faults first
-    return [entry for folder in in_order for entry in _read_table(folder, splits)]
+    return [entry for folder in in_order for entry in read_table(folder, splits)]
 
 
 def images_under(folder: Path) -> Iterator[Path]:
@@ -122,60 +121,23 @@ def _check_not_split(root: Path, folders: list[Path]) -> None:
                 "Call them train and test."
             )
     named = [folder.name for folder in folders if _SIDE.fullmatch(folder.name)]
+    worded = {f.name: words for f in folders if (words := _side_words(f.name))}
+    # `freight_train` and `steam_train` are classes: a split has a side that is not for training.
+    if {any(word.startswith(TRAIN) for word in words) for words in worded.values()} == {
+        True,
+        False,
+    }:
+        named = list(worded)
     # One other folder may hold annotations; with more, `train` is a class like `car` and `bus`.
     if len(named) >= max(2, len(folders) - 1):
         raise InputError(
             f"{' and '.join(named)} in {root} look like a split, but have no class folders. "
-            "Put the labels in train/metadata.csv and test/metadata.csv, with the columns "
-            "file_name and label, or give a CSV manifest as the source. If they are classes, "
-            "rename them."
+            "Call them train and test, and put the labels in train/metadata.csv and "
+            "test/metadata.csv, with the columns file_name and label; or give a CSV manifest as "
+            "the source. If they are classes, rename them."
         )
 
 
-def _table(folder: Path) -> Path | None:
-    """Find the table that labels the images of `train/` or `test/`: in it, or else beside it."""
-    inside, beside = (
-        [file for file in children(parent) if file.suffix.lower() in _TABLES]
-        for parent in (folder, folder.parent)
-    )
-    choices = (
-        [file for file in inside if file.stem == "metadata"],
-        inside,
-        [file for file in beside if folder.name.casefold() in file.stem.casefold()],
-        [file for file in beside if file.stem in _SHARED],
-    )
-    return next((files[0] for files in choices if len(files) == 1), None)
-
-
-def _read_table(folder: Path, splits: dict[Path, str]) -> list[Entry]:
-    """List the images of `train/` or `test/` that its table names."""
-    root, split, rest = folder.parent, splits[folder], splits.keys() - {folder}
-    advice = "Label them in a table with the columns file_name and label, or move the folder away."
-    if (table := _table(folder)) is None:
-        raise InputError(f"The images in {folder} have no labels. {advice}")
-    entries, shared = [], table.parent == root and table.stem in _SHARED
-    for row in read_manifest(table):
-        # A table beside the folder may name its images with or without it.
-        file = row.file if row.file.is_relative_to(folder) else locate_file(folder, row.path)
-        if shared and not row.file.is_relative_to(folder) and not _is_meant(file, row, split, rest):
-            continue
-        inside = file.is_relative_to(root)
-        path = canonical(file.relative_to(root).as_posix()) if inside else row.path
-        entries.append(replace(row, path=path, file=file, split=split))
-    if not entries:
-        raise InputError(f"{table} labels none of the images in {folder}. {advice}")
-    unlisted = sorted(set(images_in(folder, Others())) - {entry.file for entry in entries})
-    warn_of(f"These images have no row in {table.name}, so they are left out:", unlisted, root)
-    return entries
-
-
-def _is_meant(file: Path, row: Entry, split: str, other_sides: set[Path]) -> bool:
-    """Say whether a row of the table for both sides stands for the `file` of its name."""
-    if file == row.file or row.split not in ("", split) or not file.exists():
-        return False
-    if not row.split and any(locate_file(side, row.path).exists() for side in other_sides):
-        raise InputError(
-            f"Both sides of the split have a {row.path}. "
-            "In the table of labels, put the folder before each name."
-        )
-    return True
+def _side_words(name: str) -> list[str]:
+    """List the words in a name that stand for a side of a split."""
+    return [word.lower() for word in _WORDS.findall(name) if _SIDE.fullmatch(word)]

@@ -8,6 +8,7 @@ import os
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product, starmap, zip_longest
 from pathlib import Path
@@ -63,6 +64,16 @@ def read_manifest(manifest: Path, *, labelled: bool = True) -> list[Entry]:
         raise InputError(f"{manifest} lists no images under its header.")
     if labelled:
         _check_unread(manifest, list(records.values()))
+    return _spaced_alike(entries)
+
+
+def usable_rows(table: Path) -> list[Entry]:
+    """List the rows that label an image, in silence, of a table that may be no manifest."""
+    entries, required = [], _COLUMNS[:2]
+    with suppress(InputError):
+        for _, cells in _records(table, required):
+            with suppress(ValueError):
+                entries.append(_entry({c: cells[c] for c in required}, table.parent, required))
     return _spaced_alike(entries)
 
 

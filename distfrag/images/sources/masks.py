@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,9 @@ from distfrag.images.sources.entries import Entry
 _WORD = re.compile(
     r"(?<![a-z])(mask|seg|segmentation|gt|ground.?truth|label|annotation|trimap|matte)s?(?![a-z])"
 )
-#: A name, and what follows its last separator.
-_SUFFIXED = re.compile(r"(.+)[-_. ]([a-z]+)\d*")
+#: Another file's stem ends a name, or starts at one of its first so many words and numbers.
+_TOKEN, _LEADING = re.compile(r"[^\W\d_]+|\d+"), 4
+_DIGITS = re.compile(r"\d+")
 #: Pairs that are decoded to judge all the files that are named in one way.
 _SAMPLE = 5
 #: Files that no word marks as masks are looked at only if they are this share of the source.
@@ -43,8 +45,8 @@ class _Name(NamedTuple):
 def find_masks(entries: Sequence[Entry]) -> list[Entry]:
     """List the masks among a folder's images.
 
-    A mask is called one, or is named after another image. That alone would also take photographs
-    of people in masks, so a sample of those that are named alike must have only flat areas too.
+    A mask is called one, or its name contains another image's. That alone would also take
+    photographs, so a sample of those that are named alike must have only flat areas too.
 
     Parameters
     ----------
@@ -72,30 +74,55 @@ def _suspects(entries: Sequence[Entry]) -> Iterator[tuple[str, _Suspect]]:
     """Yield what may be masks, each with the way in which it is named."""
     names = list(map(_name, entries))
     words = [_WORD.search(f"{name.folder}/{name.stem}") for name in names]
-    by_stem, by_class, anywhere = defaultdict(list), {}, {}
+    by_stem: dict[tuple[str, str], dict[str, list[Entry]]] = defaultdict(dict)
+    by_class, anywhere = {}, {}
     for entry, name, word in zip(entries, names, words, strict=True):
         if not word:
-            by_stem[entry.split, entry.label, name.stem].append(entry)
+            by_stem[entry.split, entry.label].setdefault(name.stem, []).append(entry)
             by_class[entry.label] = entry
+    lengths = {key: sorted({*map(len, stems)}, reverse=True) for key, stems in by_stem.items()}
+    every_length = sorted(set().union(*lengths.values()), reverse=True)
     mask_classes = {label for label in {e.label for e in entries} if _WORD.fullmatch(label.lower())}
     if mask_classes:
         pairs = zip(entries, names, strict=True)
         anywhere = {name.stem: entry for entry, name in pairs if entry.label not in mask_classes}
 
     for entry, name, word in zip(entries, names, words, strict=True):
-        stem, suffixed = name.stem, _SUFFIXED.fullmatch(name.stem)
-        own = _WORD.sub("", stem).strip("-_. ") if word else suffixed[1] if suffixed else stem
-        twins = by_stem.get((entry.split, entry.label, own), ())
-        if not twins:
-            twins = by_stem.get((entry.split, entry.label, stem), ())
+        stem, key = name.stem, (entry.split, entry.label)
+        if word:
+            own = _WORD.sub("", stem).strip("-_. ")
+        elif entry.label in mask_classes:
+            own = stem if stem in anywhere else _stem_within(stem, anywhere, every_length)
+        else:
+            own = _stem_within(stem, by_stem[key], lengths[key])
+        twins = by_stem[key].get(own) or by_stem[key].get(stem, [])
         twin = next((other for other in twins if other is not entry), None)
         if entry.label in mask_classes and (photo := anywhere.get(own)):
             yield entry.label.lower(), _Suspect(entry, photo, certain=False)
         elif word and (photo := twin or by_class.get(entry.label)):
             yield word[0], _Suspect(entry, photo, certain=twin is not None)
         elif twin:
-            suffix = suffixed[2] if suffixed and (entry.split, entry.label, own) in by_stem else ""
-            yield f"{name.folder}/{suffix}.{name.extension}", _Suspect(entry, twin, certain=False)
+            affixes = _DIGITS.sub("", stem.replace(own, "*", 1))
+            yield f"{name.folder}/{affixes}.{name.extension}", _Suspect(entry, twin, certain=False)
+
+
+def _stem_within(stem: str, others: Container[str], lengths: Sequence[int]) -> str:
+    """Find the longest of other stems in a stem, or else give that. No number is cut in two.
+
+    >>> [_stem_within(stem, {"1", "face1"}, [5, 1]) for stem in ("bin_face1m", "11")]
+    ['face1', '11']
+    """
+    if not (shorter := [length for length in lengths if 0 < length < len(stem)]):
+        return stem
+    starts = [0, *(token.start() for token in islice(_TOKEN.finditer(stem), _LEADING))]
+    for length in shorter:
+        for start in (*starts, len(stem) - length):
+            end = start + length
+            if end <= len(stem) and stem[start:end] in others:
+                cuts = (stem[at - 1 : at + 1] for at in (start, end) if 0 < at < len(stem))
+                if not any(map(str.isdigit, cuts)):
+                    return stem[start:end]
+    return stem
 
 
 def _name(entry: Entry) -> _Name:
