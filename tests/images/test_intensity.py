@@ -82,6 +82,29 @@ def test_hot_pixels_and_missing_values_do_not_set_the_range(tmp_path, where, val
     assert_shows(read(tmp_path / "a.tif")[10:], PIXELS[10:])
 
 
+@pytest.mark.parametrize(("rows", "spread"), [(1, 200), (3, 200), (3, 20000), (15, 200)])
+def test_a_hot_patch_does_not_set_the_range(rows, spread):
+    values = thermal(PIXELS)
+    values[:rows] = np.random.default_rng(0).integers(60000 - spread, 60000, (rows, 30))
+    levels = np.asarray(from_memory(values, (), intensity_range=common_range([values]))[0])
+    assert_shows(levels[rows:], PIXELS[rows:])
+    assert (levels[:rows] == 255).all()
+
+
+@pytest.mark.parametrize(("usual", "odd"), [(2, 1), (14, 1), (28, 2), (9, 3)])
+def test_full_range_frames_do_not_set_the_range_of_narrow_ones(usual, odd):
+    narrow, full = thermal(PIXELS), OTHER * np.uint16(257)
+    both = common_range([narrow] * usual + [full] * odd)
+    assert both == common_range([narrow])
+    assert_shows(np.asarray(from_memory(full, (), intensity_range=both)[0]), OTHER)
+
+
+def test_no_range_leaves_an_image_a_few_levels_or_changes_its_brightness():
+    levels = np.asarray(from_memory(thermal(PIXELS), (), intensity_range=(0, 65535))[0])
+    assert len(np.unique(levels)) >= 25
+    assert levels.mean() == pytest.approx(30250 / 257, abs=3)
+
+
 def test_a_small_bright_spot_still_shows_on_a_plain_background():
     plain = np.full((40, 30), 30000)
     spotted = plain.copy()

@@ -16,16 +16,20 @@ _TOPS = tuple(2**depth - 1 for depth in (8, 10, 12, 14, 16))
 _FEW_LEVELS = 32
 #: Interpolation and noise take floats this far outside their depth's range.
 _OVERSHOOT = 0.2
-#: The share of an image's pixels, at either end, that may be outliers.
-_TAIL = 0.01
+#: A range that is this many times as wide as some values leaves them few levels.
+_CRUSHING = 256 // _FEW_LEVELS
+#: Shares of an image's pixels, at either end, that are outliers if a gap sets them apart which is
+#: so many times as wide as the rest.
+_TAILS = {0.01: 1, 0.1: _CRUSHING}
 #: A picture with fewer distinct values is a drawing, and has no outliers.
 _DRAWING = 8
 #: Room at either end of a range, as a share of it, so that an outlier still stands out.
 _MARGIN = 0.05
 #: The most pixels that are sorted to measure a range, and to check that an image suits one.
 _MEASURED, _CHECKED = 2**24, 2**14
-#: One image in so many, at either end, may be left out of a common range.
-_ODD_ONE_IN = 20
+#: One image in so many, at either end, may be left out of a common range: if it would halve the
+#: contrast of the rest, and if it would crush them.
+_ODD_ONE_IN, _FAR_ONE_IN = 20, 4
 
 
 def robust_range(values: NDArray[Any]) -> Range | None:
@@ -88,17 +92,25 @@ def joint_range(ranges: Iterable[Range | None]) -> IntensityRange:
     """
     if not (known := [each for each in ranges if each]):
         return "image"
-    lows, highs = (sorted(ends) for ends in zip(*known, strict=True))
-    odd = len(known) // _ODD_ONE_IN
-    low, high = lows[odd], highs[-1 - odd]
-    return (lows[0], highs[-1]) if highs[-1] - lows[0] <= 2 * (high - low) else (low, high)
+    low, high = _span(known, max(len(known) // _FAR_ONE_IN, len(known) > 2))
+    if (reach := _CRUSHING / 2 * (high - low)) > 0:
+        known = [r for r in known if low - reach <= r[0] and r[1] <= high + reach] or known
+    whole, most = _span(known, 0), _span(known, len(known) // _ODD_ONE_IN)
+    return whole if whole[1] - whole[0] <= 2 * (most[1] - most[0]) else most
+
+
+def _span(ranges: list[Range], odd: int) -> Range:
+    """Span ranges, without the `odd` lowest and highest ends."""
+    lows, highs = (sorted(ends) for ends in zip(*ranges, strict=True))
+    return lows[odd], highs[-1 - odd]
 
 
 def range_for(values: NDArray[Any], wanted: IntensityRange) -> Range:
     """Give the range to scale an image by.
 
     A common range yields to the image's own where the image is in other units, and would come out
-    blank or mostly clipped.
+    blank or mostly clipped. Where it would merge an image's values into a few levels, it narrows
+    around them, which keeps the image's brightness.
     """
     if wanted == "depth":
         return depth_range(values)
@@ -110,7 +122,10 @@ def range_for(values: NDArray[Any], wanted: IntensityRange) -> Range:
         inside = min(high, white) - max(low, black) >= (high - low) / 2
         blank = max(-low, high) < (white - black) / 255 * 1.5 and high > 0.2
         if inside and not blank:
-            return wanted
+            gain = min(len(levels) - 1, _FEW_LEVELS) / (255 * (high - low) / (white - black))
+            if gain < 2:
+                return wanted
+            return low - max(low - black, 0) / gain, high + max(white - high, 0) / gain
     own = robust_range(values)
     return own if own and own[0] < own[1] else depth_range(values)
 
@@ -124,11 +139,23 @@ def _inliers(values: NDArray[Any], most: int) -> NDArray[np.float64]:
     if len(levels) < _DRAWING:
         return levels
     # The two extremes are not counted, since any number of pixels may hold a no-data value.
-    below = np.cumsum(counts[1:-1])
-    first, last = 1 + np.searchsorted(below, np.array([_TAIL, 1 - _TAIL]) * below[-1])
-    if last - first < _DRAWING // 2:
-        return levels
+    below, kept = np.cumsum(counts[1:-1]), np.ones(len(levels), bool)
     with np.errstate(over="ignore"):
-        gaps = np.flatnonzero(np.diff(levels) > levels[last] - levels[first])
-    start, end = gaps[gaps < first].max(initial=-1), gaps[gaps >= last].min(initial=len(levels))
-    return levels[start + 1 : end + 1]
+        steps = np.diff(levels)
+        for tail, times in _TAILS.items():
+            first, last = 1 + np.searchsorted(below, np.array([tail, 1 - tail]) * below[-1])
+            if last - first >= _DRAWING // 2:
+                parts = np.append(0, np.cumsum(steps > times * (levels[last] - levels[first])))
+                kept &= parts == parts[first]
+        return _larger_mode(levels[kept], counts[kept])
+
+
+def _larger_mode(levels: NDArray[np.float64], counts: NDArray[np.intp]) -> NDArray[np.float64]:
+    """Keep the side of a gap that has more pixels, if the gap would crush both sides."""
+    if len(levels) < _FEW_LEVELS:
+        return levels
+    cut = np.diff(levels).argmax() + 1
+    lower, upper = levels[:cut], levels[cut:]
+    larger = lower if counts[:cut].sum() >= counts[cut:].sum() else upper
+    crushed = upper[0] - lower[-1] > _CRUSHING * (np.ptp(lower) + np.ptp(upper))
+    return larger if crushed and len(larger) >= _FEW_LEVELS else levels
