@@ -109,5 +109,5 @@ def _too_fine(residual: sparse.csr_array | None, small_map: Any) -> sparse.csr_a
     """Keep a residual that the patches cannot show. Otherwise it only adds the jitter of edges."""
     if residual is None or not residual.nnz:
         return None
-    small = np.count_nonzero(max_pooled(residual, small_map.shape)) < _SMALL_MARK
-    return residual if small or small_map.max() < _FADED * residual.max() else None
+    there = small_map[max_pooled(residual, small_map.shape) > 0]
+    return residual if there.size < _SMALL_MARK or there.max() < _FADED * residual.max() else None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -67,9 +68,11 @@ def near_copy_residuals(
             pair = Pair.of_one_size(read(index), read(other))
             if aligned is not None:
                 pair = pair.registered(images[index], *match)
+                if not pair.keeps_shapes(read(index).size, read(other).size):
+                    pair = replace(pair, affine=np.eye(3))
             found = pair.residual()
             residuals[index] = _common(residuals.get(index, found), found)
-            if not found.nnz:
+            if not found.nnz and pair.covers(moving=True):
                 residuals.setdefault(other, found)  # which spares comparing them the other way
     return [residuals[index] for index in range(len(images))]
 

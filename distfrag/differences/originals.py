@@ -31,6 +31,12 @@ _WHOLE = 0.05
 _AS_GOOD = 1.1
 #: Interpolation reads so many pixels each way, which at a moved image's edge may be filling.
 _BORDER = 2
+#: A map may stretch one way more than the other by this share, and by a pixel.
+_STRETCH = 0.01
+#: This share of a frame may go uncompared, beyond so many pixels from the other picture's edge.
+_UNCOMPARED, _FEW_PIXELS = 0.1, 3
+#: That share is measured at so many places each way.
+_GRID = 200
 #: Pictures are compared in squares of this side, whose arrays stay within the cache.
 _TILE = 320
 
@@ -71,9 +77,27 @@ class Pair:
         is_whole = np.abs(corners @ (pair.affine - whole).T).max() < _WHOLE
         return replace(pair, affine=whole) if is_whole else pair
 
+    def keeps_shapes(self, fixed_size: tuple[int, int], moving_size: tuple[int, int]) -> bool:
+        """Say whether the map is a similarity, at the pictures' own sizes or in one's frame."""
+        one, other = (np.divide(size, self.fixed.size) for size in (fixed_size, moving_size))
+        stretch = min(
+            np.linalg.cond(after[:, np.newaxis] * self.affine[:2, :2] / before)
+            for before, after in ((one, other), (one, one), (other, other))
+        )
+        return bool(stretch <= 1 + _STRETCH + 1 / min(self.fixed.size))
+
+    def covers(self, *, moving: bool = False) -> bool:
+        """Say whether nearly all of `fixed`, or of `moving`, lies inside the other picture."""
+        affine = np.linalg.inv(self.affine).astype(float) if moving else self.affine
+        xs, ys = np.outer(self.fixed.size, (np.arange(_GRID) + 0.5) / _GRID)
+        return bool(self._is_inside(affine, xs, ys, -_FEW_PIXELS).mean() >= 1 - _UNCOMPARED)
+
     def residual(self) -> sparse.csr_array:
-        """Give `residual` for the whole of `fixed`, in whole grey levels."""
-        (width, height), bands = self.fixed.size, []
+        """Give `residual` for the whole of `fixed`, in whole grey levels.
+
+        If much of it lies outside `moving`, that part is compared with `moving` as it lies.
+        """
+        (width, height), bands, covered = self.fixed.size, [], self.covers()
         # Halfway between the two exposures, so that a low gain cannot flatten a mark.
         scale = np.float32(self.exposure.gain**-0.5)
         resampled = self.resized or not np.array_equal(self.affine, _whole_shift(self.affine))
@@ -82,9 +106,12 @@ class Pair:
             for left, right in _spans(width):
                 x, y = max(left - REACH, 0), max(top - REACH, 0)
                 box = x, y, min(right + REACH, width), min(bottom + REACH, height)
-                one, other = self.exposure.apply(
-                    _planes(self.fixed.crop(box)), self._moved(box, self.affine)
-                )
+                moved = self._moved(box, self.affine)
+                if not covered:
+                    xs, ys = np.arange(x, box[2]) + 0.5, np.arange(y, box[3]) + 0.5
+                    outside = ~self._is_inside(self.affine, xs, ys, -_FEW_PIXELS)
+                    np.copyto(moved, _planes(self.moving.crop(box)), where=outside)
+                one, other = self.exposure.apply(_planes(self.fixed.crop(box)), moved)
                 np.copyto(other, one, where=np.isnan(other))
                 found = residual(one * scale, other * scale, resampled=resampled)
                 found = found[top - y : bottom - y, left - x : right - x]
@@ -147,7 +174,10 @@ class Pair:
 
     def _is_seen(self, affine: Affine, xs: Any, ys: Any) -> Any:
         """Say which places of a grid lie well inside both pictures."""
-        border = min(_BORDER, min(self.fixed.size) // 16)
+        return self._is_inside(affine, xs, ys, min(_BORDER, min(self.fixed.size) // 16))
+
+    def _is_inside(self, affine: Affine, xs: Any, ys: Any, border: int) -> Any:
+        """Say which places of a grid lie at least `border` pixels inside both pictures."""
         seen = np.ones((len(ys), len(xs)), bool)
         for row, length in zip([*np.eye(2, 3), *affine[:2]], 2 * self.fixed.size, strict=True):
             at = np.add.outer(row[1] * ys + row[2], row[0] * xs)

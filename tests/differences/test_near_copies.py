@@ -120,6 +120,24 @@ def test_a_page_differs_from(other):
         assert max(marks.strength for marks in found.images) > 20
 
 
+def test_a_square_is_no_rectangle_but_a_stretched_or_trimmed_frame_is_the_same():
+    square, rectangle = (Image.new("L", (100, 100), 255) for _ in range(2))
+    square.paste(0, (25, 25, 75, 75))
+    rectangle.paste(0, (20, 30, 80, 70))
+    assert find_differences(square, rectangle, **FEW).different
+    assert find_differences(rectangle, square, **FEW).different
+    for copy in PHOTO.resize((640, 300)), PHOTO.crop((12, 0, 640, 427)):
+        assert not find_differences(PHOTO, copy, **FEW).different
+
+
+def test_a_wide_margin_that_one_image_lacks_is_a_difference_unless_it_is_plain():
+    photo, banner = PHOTO.crop((100, 100, 350, 350)), Image.new("RGB", (250, 250), "red")
+    banner.paste(photo, (30, 0))
+    assert find_differences(photo, banner, **FEW).different
+    assert find_differences(banner, photo, **FEW).images[0].peak[0] < 33
+    assert not find_differences(disc(), shifted(disc(), 0, 70), **FEW).different
+
+
 def test_small_digits_differ_even_from_others_of_their_kind():
     digits = load_digits()
     images = np.rint(digits.images * (255 / 16)).astype(np.uint8)
