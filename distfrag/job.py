@@ -177,7 +177,9 @@ def _validate(model: type[Model], options: Mapping[str, Any], presets: Mapping[s
     given = dict(presets.get(str(options.get("preset")).strip().lower(), {}))
     for name, field in model.model_fields.items():
         if name in options and (
-            options[name] is not None or NoneType in get_args(field.annotation)
+            options[name] is not None
+            or NoneType in get_args(field.annotation)
+            or name == "evidence"
         ):
             given[name] = options[name]
     try:

@@ -6,7 +6,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 #: The longest side of a fragment: beyond it the kernel's sums would no longer be exact.
 LARGEST_FRAGMENT = 32
@@ -14,6 +24,28 @@ LARGEST_FRAGMENT = 32
 LARGEST_SIDE = 1024
 #: The area of the 2005 paper's faces, for which its retina is sized.
 PAPER_PIXELS = 310 * 200
+#: How far a fragment is sought.
+NEAR, ANYWHERE, TURNED = SEARCHES = ("near", "anywhere", "turned")
+#: The default width, and the lengths that suit it.
+_WIDTH, _SIZES, _WINDOWS = 64, (4, 6, 10, 16), (8,)
+#: The default number of candidates. A wider search, which costs more for each, draws half.
+_CANDIDATES = 100_000
+
+
+def _for_width(lengths: tuple[int, ...], width: int) -> tuple[int, ...]:
+    """Scale default lengths up for wider working images.
+
+    >>> _for_width(_SIZES, 96)
+    (6, 10, 16, 24)
+    """
+    scale = max(1, width / _WIDTH)
+    return _ascending(tuple(min(2 * int(n * scale / 2 + 0.5), LARGEST_FRAGMENT) for n in lengths))
+
+
+def _names(value: Any) -> Any:
+    """Read `colour,size` as a list, and `none` as an empty one."""
+    value = _lower(value)
+    return value if value == "auto" else _items(() if value in (None, "none") else value)
 
 
 def _items(value: Any) -> Any:
@@ -95,6 +127,10 @@ EvenLengths = Annotated[
     BeforeValidator(_items),
     AfterValidator(_ascending),
 ]
+Evidence = Annotated[
+    Literal["auto"] | tuple[Literal["colour", "brightness", "size"], ...],
+    BeforeValidator(_names),
+]
 Texts = Annotated[tuple[str, ...], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 Pairs = Annotated[
     Literal["auto", "all"]
@@ -140,14 +176,17 @@ class Settings(BaseModel):
     channel: Channel = ()
     crop: Annotated[Literal["auto"], AnyCase] | Box | None = None
     crop_size: Annotated[tuple[Count, Count], BeforeValidator(_sides)] | None = None
-    width: Side = 64
+    frame: bool = True
+    width: Side = _WIDTH
     height: Side | None = None
+    search: Annotated[Literal["auto", "near", "anywhere", "turned"], AnyCase] = "auto"
+    evidence: Evidence = "auto"
 
-    sizes: EvenLengths = (4, 6, 10, 16)
-    candidates: Annotated[Count | Literal["all"], AnyCase] = 100_000
+    sizes: EvenLengths = _SIZES
+    candidates: Annotated[Count | Literal["auto", "all"], AnyCase] = "auto"
     most_images: Count | None = 10_000
     seed: Whole = 0
-    windows: EvenLengths = (8,)
+    windows: EvenLengths = _WINDOWS
 
     distinctive: Whole = 50
     compact: Annotated[Whole | Literal["auto"], AnyCase] = "auto"
@@ -159,11 +198,29 @@ class Settings(BaseModel):
 
     pairs: Pairs = "auto"
 
+    @model_validator(mode="before")
+    @classmethod
+    def _follow_width(cls, given: dict[str, Any]) -> dict[str, Any]:
+        try:
+            width = TypeAdapter(Side).validate_python(given.get("width", _WIDTH))
+        except ValidationError:  # the field will say what is wrong
+            return given
+        return {"sizes": _for_width(_SIZES, width), "windows": _for_width(_WINDOWS, width), **given}
+
+    def candidate_count(self, search: str) -> int | None:
+        """Say how many candidates to draw for a search, or None for all."""
+        if self.candidates == "auto":
+            return _CANDIDATES // 2 if search in (ANYWHERE, TURNED) else _CANDIDATES
+        return None if self.candidates == "all" else self.candidates
+
 
 #: Where each preset differs from the defaults.
 PRESETS: Mapping[str, Mapping[str, Any]] = {
     "paper": {
+        "frame": False,
         "width": 30,
+        "search": NEAR,
+        "evidence": (),
         "sizes": (6, 10, 14, 20),
         "candidates": 50_000,
         "windows": (2, 4, 6),

@@ -63,6 +63,13 @@ _OPTIONS = [
         "exclude", list[str], "GLOB", _IMAGES, "Leave out matching files and folders. Repeatable."
     ),
     _option("skip_bad", bool, None, _IMAGES, "Go on without images that cannot be read."),
+    _option(
+        "search",
+        str,
+        "HOW",
+        _TRAINING,
+        "Seek fragments near their place, anywhere, or turned. Default: auto, which chooses.",
+    ),
     _option("candidates", str, "N|all", _TRAINING, "Candidate fragments to draw."),
     _option("seed", str, "N", _TRAINING, "Seed of that draw."),
     _option(

@@ -58,6 +58,8 @@ def print_result(metrics: Mapping[str, Any], job: Job) -> None:
         print(listed(copy_warning(copies), alike, 5), file=sys.stderr)
 
     rows = {"Images": _IMAGES.format_map(metrics)}
+    if metrics["choice"]["reason"]:
+        rows["Chosen"] = metrics["choice"]["reason"]
     if metrics["cells"]:
         rows["Matrix"] = f"{metrics['cells']:,} cells"
     if metrics["fragments"]:

@@ -66,14 +66,13 @@ def export(run: Place, out: Path, top: int) -> int:
 
     fragments, owners, compact = model.fragments[rows], owners[rows], compact[rows]
     sources = model.sources[fragments.source]
-    boxes = np.array(
-        list(map(model.framing.locate, fragments.boxes().tolist(), sources.box.tolist()))
-    )
     # Numbers name the files, since a label may hold anything.
     files = [
         f"compact/{rank:04}.png" if joint else f"distinctive/{owner:04}-{rank:03}.png"
         for joint, owner, rank in zip(compact, owners, ranks[rows], strict=True)
     ]
+    paths = [out / file for file in files]
+    boxes = _recut(store, model, _locator(Path(record.source)), rows, paths)
     trained, tested = _counts(store, model, rows, owners, compact)
     table: dict[str, NDArray[Any]] = {
         "file": np.array(files),
@@ -98,7 +97,6 @@ def export(run: Place, out: Path, top: int) -> int:
             for name in trained.columns()
         },
     }
-    _recut(store, model, _locator(Path(record.source)), rows, boxes, [out / file for file in files])
     (out / TABLE).write_bytes(
         csv_file({name: c.round(6) if c.dtype.kind == "f" else c for name, c in table.items()})
     )
@@ -143,10 +141,13 @@ def _recut(
     model: Recogniser,
     locate: Callable[[str], Path],
     rows: NDArray[np.int64],
-    boxes: NDArray[np.int64],
     files: list[Path],
-) -> None:
-    """Cut the boxes from the original files or, where those are gone, from the run's copies."""
+) -> NDArray[np.int64]:
+    """Cut fragments from the original files or, where those are gone, from the run's copies.
+
+    Give their boxes in the originals. Where a frame leaves its photograph, they stop at the edge.
+    """
+    boxes = model.source_boxes(rows).clip(0)
     images = store.read("fragments/source")[rows]
     paths = store.read("images/path")
     frames = store.read("images/box")
@@ -162,11 +163,14 @@ def _recut(
                 box = model.fragments[rows[[row]]].boxes()[0] * detail.width / model.framing.width
                 save_signed(detail.crop(box.tolist()), files[row])
             else:
+                boxes[row, :2] = np.minimum(boxes[row, :2], np.subtract(original.size, 1))
+                boxes[row, 2:] = boxes[row, 2:].clip(boxes[row, :2] + 1, original.size)
                 save_signed(original.crop(boxes[row].tolist()), files[row])
     if gone:
         log.warning(
             "%d originals are gone or changed; the run's grey copies are cut instead.", gone
         )
+    return boxes
 
 
 def _original(file: Path, framing: Framing, frame: Any, detail: Image.Image) -> Image.Image | None:

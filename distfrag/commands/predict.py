@@ -62,7 +62,7 @@ def predict(
     framing = model.framing
 
     def shrunk(entry: Entry) -> Shrunk:
-        return framing.shrink(framing.cut(entry.file, entry.box).picture)
+        return framing.shrink(framing.cut(entry.file, entry.box))
 
     def recognise(outcomes: list[tuple[str, Shrunk | InputError]]) -> Batch:
         paths, pictures, problems = [], [], []

@@ -1,8 +1,9 @@
 """Candidate fragments: rectangles of many sizes and positions in the training images."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 
 #: Positions, sizes and shifts are multiples of this many pixels (the 2008 paper, 3.1.1).
 STEP = 2
+#: A box is on an object if the object fills this share of it.
+_ON_OBJECT = 0.1
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,10 @@ class Candidates(Columns):
     height: NDArray[np.int16]
     width: NDArray[np.int16]
 
+    def cut_from(self, wanted: Sequence[str], channels: Sequence[str]) -> NDArray[np.bool_]:
+        """Say which are cut from the wanted channels, given the names of all."""
+        return np.asarray(np.isin(channels, wanted)[self.channel])
+
     def boxes(self) -> NDArray[np.int64]:
         """Give each one's `(left, top, right, bottom)`."""
         return np.stack(
@@ -93,19 +100,41 @@ def draw_candidates(
     count: int | None,
     seed: int,
     channels: int = 1,
+    masks: Iterable[NDArray[np.bool_]] | None = None,
 ) -> Candidates:
-    """Draw `count` distinct candidates, or all, spread evenly over the images `sources`."""
+    """Draw `count` distinct candidates, or all, spread evenly over the images `sources`.
+
+    `masks` has each source's object, if no candidate is to be cut from its backdrop.
+    """
     random, each = np.random.default_rng(seed), channels * len(boxes)
     total = len(sources) * each if count is None else min(count, len(sources) * each)
     # Spacing the remainder evenly gives each class its share, since images are in class order.
     shares = np.diff(np.arange(len(sources) + 1) * total // len(sources))
-    drawn = np.concatenate(
-        [
-            np.arange(each) if share == each else np.sort(random.choice(each, share, replace=False))
-            for share in shares
-        ],
-        dtype=np.int32,
+    usable = (
+        [np.arange(len(boxes))] * len(sources)
+        if masks is None
+        else map(partial(_on_object, boxes), masks)
     )
-    channel, box = np.divmod(drawn, len(boxes))
-    source = np.repeat(sources.astype(np.int32), shares)
+    parts = []
+    for share, own in zip(shares, usable, strict=True):
+        choices = channels * len(own)
+        drawn = (
+            np.arange(choices)
+            if share >= choices
+            else np.sort(random.choice(choices, share, replace=False))
+        )
+        parts.append(np.stack([drawn // len(own), own[drawn % len(own)]], dtype=np.int32))
+    channel, box = np.concatenate(parts, axis=1)
+    source = np.repeat(sources.astype(np.int32), [part.shape[1] for part in parts])
     return Candidates(source, channel.astype(np.int16), *(side[box] for side in boxes.T))
+
+
+def _on_object(boxes: NDArray[np.int16], mask: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """Give the boxes that lie on an object or, if it is too slight for any, those most on it."""
+    sums = np.pad(mask.cumsum(axis=0).cumsum(axis=1), (1, 0))
+    top, left, height, width = boxes.T
+    bottom, right = top + height, left + width
+    shares = (sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]) / (
+        height * width
+    )
+    return np.flatnonzero(shares >= min(_ON_OBJECT, shares.max()))

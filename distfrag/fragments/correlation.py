@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from distfrag.fragments.candidates import STEP, Candidates
 from distfrag.fragments.lanes import LANES
 from distfrag.fragments.ncc_kernel import correlate, workspace
-from distfrag.fragments.templates import blocks, prepare
+from distfrag.fragments.templates import blocks, moved, prepare
 
 #: `(..., 4)`: the `(top, left, bottom, right)` shifts of a fragment in pixels, ends included.
 Windows = NDArray[np.int8]
@@ -53,6 +53,8 @@ class Matcher:
         Score a negative correlation as 0, rather than by its magnitude as the paper does.
     reach
         The kernel is compiled for each largest shift. Give a larger one to use its compiled form.
+    movable
+        Whether they will be sought around other places than their own.
 
     Examples
     --------
@@ -71,6 +73,7 @@ class Matcher:
         *,
         signed: bool = False,
         reach: int = 0,
+        movable: bool = False,
     ) -> None:
         _check_boxes(fragments, pixels.shape)
         self._shape, self._signed = pixels.shape[1:], signed
@@ -79,14 +82,19 @@ class Matcher:
         self._shifts = tuple(range(-reach, reach + 1))
         radii = np.unique(windows[..., 2])
         nested = radii[0] > 0 and np.array_equal(windows, centred_windows(radii.tolist()))
-        self._templates = prepare(pixels, fragments, reach, may_share=bool(nested))
+        self._templates = prepare(pixels, fragments, reach, may_share=bool(nested) and not movable)
 
     def __call__(
-        self, images: NDArray[np.uint8], out: NDArray[np.uint16] | None = None
+        self,
+        images: NDArray[np.uint8],
+        out: NDArray[np.uint16] | None = None,
+        *,
+        around: tuple[int, int] | None = None,
     ) -> NDArray[np.uint16]:
         """Score `images[image, channel, y, x]`, giving `scores[fragment, window, image]`.
 
         Placements that leave the image do not count. A flat fragment or placement scores 0.
+        Windows lie around each fragment's own top left, or else as near to `around` as it fits.
         """
         shape = len(self._templates.each), self._windows.shape[1], len(images)
         scores = np.empty(shape, np.uint16) if out is None else out
@@ -94,10 +102,15 @@ class Matcher:
             raise ValueError(f"expected images of shape {self._shape}, and scores of {shape}")
         if len(images) < LANES or not scores.flags.c_contiguous:
             padded = np.resize(images, (max(len(images), LANES), *self._shape))
-            scores[...] = self(padded)[..., : len(images)]
+            scores[...] = self(padded, around=around)[..., : len(images)]
         else:
-            work = workspace(self._templates, signed=self._signed)
-            correlate(self._templates, blocks(images), self._windows, self._shifts, work, scores)
+            templates = self._templates
+            if around:
+                if len(templates.runs):
+                    raise ValueError("these fragments are not movable")
+                templates = moved(templates, around[0] // STEP, around[1] // STEP)
+            work = workspace(templates, signed=self._signed)
+            correlate(templates, blocks(images), self._windows, self._shifts, work, scores)
         return scores
 
 

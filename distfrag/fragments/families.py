@@ -80,16 +80,19 @@ def distinctive_problems(
 
 
 def compact_problems(
-    merits: Merits, in_colour: NDArray[np.bool_], classes: int, quota: int, settings: Settings
+    merits: Merits, kinds: NDArray[np.integer], classes: int, quota: int, settings: Settings
 ) -> list[Problem]:
     """Set all classes against one another.
 
     Eq. 4 costs quota x pool x classes, so a large pool is split round-robin into shards, and
-    each is selected on its own. Colour has shards of its own: its margins are slim, so with few
-    images it would lose every tie to chance patterns, even where colour is all that differs.
+    each is selected on its own. Each of the candidates' `kinds` has shards of its own: the
+    margins of colour are slim, so with few images it would lose every tie to chance patterns,
+    even where colour is all that differs.
     """
-    for_colour, problems = round(quota * in_colour.mean()), []
-    for rows, share in ((~in_colour, quota - for_colour), (in_colour, for_colour)):
+    problems = []
+    shares = np.diff(np.rint(quota * np.bincount(kinds).cumsum() / len(kinds)), prepend=0)
+    for kind, share in enumerate(shares.astype(int).tolist()):
+        rows = kinds == kind
         pool = merits.best(np.flatnonzero(rows), max(share, settings.pool))
         shards = math.ceil(share * max(1, classes / _SHARD_CLASSES) / settings.heat)
         problems += [

@@ -63,6 +63,7 @@ def workspace(templates: Templates, *, signed: bool) -> Workspace:
     span = 2 * grid.reach + 1
     padded, corners = grid.rows * (grid.columns + span - 1), (grid.rows + 1) * (grid.columns + 1)
     longest = int((runs["stop"] - runs["start"]).max(initial=0))
+    products = corners * span if len(runs) else 1  # only the shared route integrates them
     return Workspace(
         grid,
         bits=-1 if signed else 2**31 - 1,
@@ -71,8 +72,8 @@ def workspace(templates: Templates, *, signed: bool) -> Workspace:
         moments=vectors(2 * corners, np.int32),
         sums=vectors(padded * grid.shapes, np.float32),
         inverse_norms=vectors(padded * grid.shapes, np.float32),
-        raised=vectors(corners * span, np.int32),
-        lowered=vectors(corners * span, np.int32),
+        raised=vectors(products, np.int32),
+        lowered=vectors(products, np.int32),
         best=vectors(longest * grid.reach, np.float32),
         placements=vectors(span * span, np.float32),
     )

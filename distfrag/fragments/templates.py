@@ -145,6 +145,15 @@ def prepare(
     return Templates(grid, each, runs[runs["shared"] == 1], direct, own, starts, shapes, sources)
 
 
+def moved(templates: Templates, y: int, x: int) -> Templates:
+    """Put every template's top left at one place, or as near as fits. None may be shared."""
+    each, grid = templates.each.copy(), templates.grid
+    each["y"] = np.minimum(y, grid.rows - each["height"])
+    each["x"] = np.minimum(x, grid.columns - each["width"])
+    _locate(each, grid, np.zeros(len(each), np.int64))
+    return templates._replace(each=each)
+
+
 @kernel
 def _line_up(
     each: NDArray[Any],

@@ -1,4 +1,4 @@
-"""The views of a picture that fragments are cut from.
+"""The channels of a picture that fragments are cut from.
 
 NCC compares one plane of numbers, and ignores their offset and gain. To compare a vector at each
 place instead (a gradient, a colour), a channel lays its components out as a *mosaic* over each
@@ -14,6 +14,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 GREY, FINE, GRADIENT, EDGES, COLOUR = CHANNELS = ("grey", "fine", "gradient", "edges", "colour")
+BRIGHTNESS, SIZE = "brightness", "size"
+#: These channels restore what NCC ignores. They follow the others, in this order, if they count.
+#: Each block holds a point on a sphere, so the NCC of two plain areas is the cosine of an angle.
+QUALITIES = (COLOUR, BRIGHTNESS, SIZE)
 
 #: A large picture is first reduced by a whole factor, to at least so many times the size wanted.
 _REDUCING_GAP = 3
@@ -21,6 +25,12 @@ _REDUCING_GAP = 3
 _DARK = 30
 #: The saturation that lies on the colour sphere's equator, and the sphere's radius in levels.
 _EQUATOR, _RADIUS = 0.3, 40
+#: Radians on the sphere: from black to white, for a unit of log contrast, and of log size.
+_BLACK_TO_WHITE, _PER_LOG_CONTRAST, _PER_LOG_SIZE = 3, 0.6, 1.5
+#: The log contrast on the equator, and the radius of the spheres of brightness and size.
+_USUAL_LOG_CONTRAST, _WIDE_RADIUS = 1.8, 70
+#: Pixels that are worked on in floats at a time.
+_AT_ONCE = 2**16
 #: A block has colour if it is this many levels from grey, and an image if this share of it has.
 _VISIBLE_TINT, _VISIBLE_SHARE = 2, 0.002
 
@@ -37,6 +47,7 @@ class Shrunk(NamedTuple):
 
     grey: NDArray[Any]  # (y, x)
     rgb: NDArray[np.uint8] | None  # (y / 2, x / 2, 3), if it has colour and that is wanted
+    size: float = 1  # the length that the size channel shows
 
 
 def shrink(picture: Image.Image, names: Sequence[str], height: int, width: int) -> Shrunk:
@@ -62,38 +73,51 @@ def channels(pictures: Sequence[Shrunk], names: Sequence[str]) -> NDArray[np.uin
     pictures
         From `shrink`, for the same names.
     names
-        `CHANNELS`, those without colour, or grey alone.
+        Grey alone or the first four of `CHANNELS`, and then any of `QUALITIES`.
 
     Returns
     -------
     ndarray of shape (image, channel, y, x)
     """
     grey = np.stack([picture.grey for picture in pictures])
-    if tuple(names) == (GREY,):
-        return grey[:, np.newaxis]
-    from distfrag.images.lighting import lighting_free  # numba is slow to import
-
     count, height, width = grey.shape
     out = np.empty((count, len(names), height, width), np.uint8)
-    out[:, 0] = np.rint(grey.clip(0, 255, out=grey))
-    lighting_free(np.log1p(grey, out=grey), out)
+    redraw(out, names, grey)
     if COLOUR in names:
+        colour = out[:, names.index(COLOUR)]
         tinted = [index for index, picture in enumerate(pictures) if picture.rgb is not None]
-        out[:, -1] = _colour(np.zeros((1, -(-height // 2), -(-width // 2), 3)))[:, :height, :width]
+        colour[...] = _colour(np.zeros((1, -(-height // 2), -(-width // 2), 3)))[:, :height, :width]
         if tinted:
-            out[tinted, -1] = _colour([pictures[i].rgb for i in tinted])[:, :height, :width]
+            colour[tinted] = _colour([pictures[i].rgb for i in tinted])[:, :height, :width]
+    if SIZE in names:
+        out[:, names.index(SIZE)] = _size([picture.size for picture in pictures], height, width)
     return out
 
 
-def mirrored(pixels: NDArray[np.uint8], names: Sequence[str]) -> NDArray[np.uint8]:
-    """Give the channels `(..., channel, y, x)` that the mirror image would have."""
-    even = pixels.shape[-1] // 2 * 2
-    flipped = pixels.copy()
-    flipped[..., :even] = pixels[..., even - 1 :: -1]
-    if COLOUR in names:  # the other mosaics are laid out by direction, so they flip as they are
-        colour = flipped[..., names.index(COLOUR), :, :even]
-        colour[...] = colour[..., np.arange(even) ^ 1]
-    return flipped
+def redraw(pixels: NDArray[np.uint8], names: Sequence[str], grey: NDArray[Any]) -> None:
+    """Fill the channels of working images that follow from `grey[image, y, x]`, and use that up."""
+    pixels[:, 0] = np.rint(grey.clip(0, 255, out=grey))
+    if FINE in names:
+        from distfrag.images.lighting import lighting_free  # numba is slow to import
+
+        lighting_free(np.log1p(grey, out=grey), pixels)
+    if BRIGHTNESS in names:
+        pixels[:, names.index(BRIGHTNESS)] = _brightness(pixels[:, 0])
+
+
+def rechannelled(
+    pixels: NDArray[np.uint8], names: Sequence[str], wanted: Sequence[str], sizes: Sequence[float]
+) -> NDArray[np.uint8]:
+    """Drop channels of working images, or add brightness and size, without their pictures."""
+    if tuple(names[: len(wanted)]) == tuple(wanted):
+        return pixels[:, : len(wanted)]
+    planes = dict(zip(names, pixels.swapaxes(0, 1), strict=True))
+    if BRIGHTNESS in wanted:
+        batches = np.array_split(pixels[:, 0], min(len(pixels), 1 + pixels[:, 0].size // _AT_ONCE))
+        planes[BRIGHTNESS] = np.concatenate([*map(_brightness, batches)])
+    if SIZE in wanted:
+        planes[SIZE] = _size(sizes, *pixels.shape[2:])
+    return np.stack([planes[name] for name in wanted], axis=1)
 
 
 def tints(colour: NDArray[np.uint8]) -> NDArray[np.float32]:
@@ -124,8 +148,36 @@ def _colour(rgb: Any) -> NDArray[np.uint8]:
     saturation = np.sqrt(opponents[0] ** 2 + opponents[1] ** 2) + 1e-9
     angle = 2 * np.arctan(saturation / _EQUATOR)
     (first, second), third = opponents * np.sin(angle) / saturation, np.cos(angle)
-    mosaic = np.empty((len(red), 2 * red.shape[1], 2 * red.shape[2]), np.uint8)
+    return _mosaic(first, second, third, _RADIUS)
+
+
+def _brightness(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Take each block's grey level as a longitude, and its contrast as a latitude."""
+    _, height, width = grey.shape
+    even = np.pad(grey, [(0, 0), (0, height % 2), (0, width % 2)], "edge").astype(np.float32)
+    dy, dx = np.gradient(even, axis=(1, 2))
+    level, contrast = (
+        sum(plane[:, y::2, x::2] for y, x in np.ndindex(2, 2)) / 4
+        for plane in (even, np.sqrt(dy * dy + dx * dx))
+    )
+    longitude = _BLACK_TO_WHITE / 255 * level
+    latitude = _PER_LOG_CONTRAST * (np.log1p(contrast) - _USUAL_LOG_CONTRAST)
+    ring = np.cos(latitude)
+    point = ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)
+    return _mosaic(*point, _WIDE_RADIUS)[:, :height, :width]
+
+
+def _size(sizes: Sequence[float], height: int, width: int) -> NDArray[np.uint8]:
+    """Take each image's log size as a longitude, in all of its blocks."""
+    longitude = _PER_LOG_SIZE * np.log(sizes).reshape(-1, 1, 1)
+    block = _mosaic(np.cos(longitude), np.sin(longitude), 0, _WIDE_RADIUS)
+    return np.tile(block, (-(-height // 2), -(-width // 2)))[:, :height, :width]
+
+
+def _mosaic(first: Any, second: Any, third: Any, radius: int) -> NDArray[np.uint8]:
+    """Lay out three coordinates, each `(image, row, column)`, as orthogonal patterns of a block."""
+    mosaic = np.empty((len(first), 2 * first.shape[1], 2 * first.shape[2]), np.uint8)
     for (y, down), (x, right) in product(enumerate((-1, 1)), repeat=2):
         corner = down * first + right * second + down * right * third
-        mosaic[:, y::2, x::2] = np.rint(128 + _RADIUS * corner)
+        mosaic[:, y::2, x::2] = np.rint(128 + radius * corner)
     return mosaic

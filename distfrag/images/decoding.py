@@ -63,6 +63,7 @@ class Facts(NamedTuple):
     """What decoding tells of an image."""
 
     box: Box
+    size: float  # as the size channel would show it
     coloured: bool  # the picture, at all
     tinted: bool  # the colour channel, visibly
     digest: bytes  # of the working image
@@ -166,9 +167,15 @@ def _decode(decoded: Decoded, batch: Batch) -> list[Facts | InputError]:
         digest = hashlib.sha256(pixels[row, :greys].data)
         grey_digest = digest.digest()
         digest.update(pixels[row, greys:].data)
-        tinted = read.coloured and COLOUR in framing.channels and has_colour(pixels[row, -1])
+        tinted = read.coloured and COLOUR in framing.channels and has_colour(pixels[row, greys])
         outcomes[row] = Facts(
-            read.box, read.coloured, tinted, digest.digest(), grey_digest, read.either_way
+            read.box,
+            read.small.size,
+            read.coloured,
+            tinted,
+            digest.digest(),
+            grey_digest,
+            read.either_way,
         )
     decoded.pixels.write(pixels, batch.band)
     decoded.detail.write(detail, batch.band)
@@ -177,7 +184,8 @@ def _decode(decoded: Decoded, batch: Batch) -> list[Facts | InputError]:
 
 
 def _read(decoded: Decoded, entry: Entry) -> _Read:
-    picture, box = decoded.framing.cut(entry.picture or entry.file, entry.box)
+    cut = decoded.framing.cut(entry.picture or entry.file, entry.box)
+    picture, box = cut.picture, cut.box
     grey, content = picture, picture.tobytes()
     if picture.mode == "RGB":
         grey = picture.convert("L")
@@ -185,13 +193,13 @@ def _read(decoded: Decoded, entry: Entry) -> _Read:
             picture, content = grey, grey.tobytes()
     ways = content, picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT).tobytes()
     either_way = hashlib.sha256(min(ways)).digest()
-    small = decoded.framing.shrink(picture)
-    same = decoded.detail_shape == small.grey.shape
+    small = decoded.framing.shrink(cut._replace(picture=picture))
+    same = decoded.detail_shape == small.grey.shape and not decoded.framing.blur
     detail = None if same else resized(grey, *decoded.detail_shape)
     return _Read(small, detail, box, picture is not grey, either_way)
 
 
 def _warp(framing: Framing, warped: Bands, batch: Batch) -> None:
-    pictures = (framing.cut(entry.picture or entry.file, entry.box)[0] for entry in batch.entries)
-    copies = [framing.shrink(copy) for each in pictures for copy in warped_copies(each, framing)]
+    cuts = (framing.cut(entry.picture or entry.file, entry.box) for entry in batch.entries)
+    copies = [framing.shrink(copy) for each in cuts for copy in warped_copies(each, framing)]
     warped.write(framing.working(copies), batch.band)

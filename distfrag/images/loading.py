@@ -3,30 +3,27 @@
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag.images.batches import sort_out
 from distfrag.images.channels import COLOUR
-from distfrag.images.copies.grouping import copy_groups
-from distfrag.images.copies.search import NEAR, near_copies
+from distfrag.images.copies.search import NEAR
 from distfrag.images.decoding import (
     Bands,
     Decoded,
     Facts,
     Workspace,
-    decode_all,
-    detail_shape,
     warp_all,
 )
+from distfrag.images.readable import Readable, Samples, TrainingImages, in_grey
 from distfrag.images.sources import split
 from distfrag.images.sources.entries import DUPLICATE, TEST, TRAIN, Entry
-from distfrag.images.sources.survey import Survey, check_classes, framing_for
+from distfrag.images.sources.survey import Survey, check_classes
 from distfrag.images.working import COPIES, Framing
 from distfrag.settings import Settings
 
@@ -65,11 +62,15 @@ class Loaded:
     training_digest: str  # of all that is stored of the training images, and of nothing else
     decoded: Decoded
     decoded_row: NDArray[np.int64]  # (image,): of it, or of its original
+    sizes: NDArray[np.float64]  # (image,): for the size channel
     warped: Bands
     warped_row: NDArray[np.int64]  # (image,): -1 unless it is a warped copy
 
 
-def load(found: Survey, settings: Settings, space: Workspace) -> Loaded:
+Choose = Callable[[TrainingImages, Settings], Framing]
+
+
+def load(found: Survey, settings: Settings, space: Workspace, choose: Choose) -> Loaded:
     """Decode a source's images, split them, and put them in order.
 
     Parameters
@@ -80,13 +81,15 @@ def load(found: Survey, settings: Settings, space: Workspace) -> Loaded:
         Say how they are framed and split.
     space
         Runs the tasks, and holds the pixels.
+    choose
+        Settles the framing, given the training images alone.
 
     Raises
     ------
     InputError
         If images cannot be read, or their labels cannot be learnt.
     """
-    read = _Readable.of(found.entries, found.training, settings, space)
+    read = Readable.of(found.entries, found.training, settings, space)
     skipped = found.skipped + read.skipped
     check_classes(read.entries)
     splits, origins = _split(read, settings, space)
@@ -96,59 +99,44 @@ def load(found: Survey, settings: Settings, space: Workspace) -> Loaded:
         read = read.framed_for(training, settings, space)
     if settings.preset == "paper" and any(facts.coloured for facts in read.facts):
         log.info("The paper preset sees these images in grey. The default one uses their colour.")
-    return _in_order(replace(read, skipped=skipped), splits, origins, space, boxed=found.boxed)
+    groups, leaks = _split_groups(read, splits, origins, space)
+
+    trained = np.flatnonzero(splits == TRAIN)
+    framing = replace(read.decoded.framing, boxed=found.boxed)
+    framing = framing if any(read.facts[index].tinted for index in trained) else in_grey(framing)
+    labels = np.unique([entry.label for entry in training], return_inverse=True)[1]
+    pixels = Samples(read.subset(trained), space)
+    run = partial(space.map, "choose")
+    framing = choose(TrainingImages(labels, groups[trained], framing, pixels, run), settings)
+    read = replace(read.under(framing, training, space), skipped=skipped)
+    return _in_order(read, framing, _Sides(splits, origins, groups, leaks), space)
 
 
-@dataclass(frozen=True)
-class _Readable:
-    """The images that could be decoded."""
+class _Sides(NamedTuple):
+    """The split, by the images' indices among the entries."""
 
-    entries: list[Entry]
-    facts: list[Facts]
-    rows: NDArray[np.int64]  # in `decoded`
-    decoded: Decoded
-    skipped: list[str]
+    splits: NDArray[np.str_]
+    origins: NDArray[np.int64]
+    groups: NDArray[np.int64]  # the first image that must stay on each one's side
+    leaks: NDArray[np.int64]  # (pair, 2): a test image, and its nearest copy in training
 
-    @classmethod
-    def of(
-        cls, entries: list[Entry], training: list[Entry], settings: Settings, space: Workspace
-    ) -> "_Readable":
-        framing = _framing(entries, training, settings)
-        decoded, outcomes = decode_all(entries, framing, detail_shape(training, framing), space)
-        facts, skipped = sort_out(entries, outcomes, skip_bad=settings.skip_bad)
-        rows = np.fromiter(facts, np.int64)
-        return cls([entries[row] for row in facts], list(facts.values()), rows, decoded, skipped)
 
-    def framed_for(
-        self, training: list[Entry], settings: Settings, space: Workspace
-    ) -> "_Readable":
-        """Decode again if other training images call for another framing."""
-        framing = _framing(self.entries, training, settings)
-        before = self.decoded.framing, self.decoded.detail_shape
-        if (framing, detail_shape(training, framing)) == before:
-            return self
-        return self.of(
-            self.entries, training, settings.model_copy(update={"skip_bad": False}), space
-        )
-
-    def near_copies(
-        self, asked: NDArray[np.int64], known: NDArray[np.int64], space: Workspace
-    ) -> tuple[list[list[int]], NDArray[np.void]]:
-        """Give the groups among the known images, and all pairs, as indices into `entries`."""
-        labels = np.unique([entry.label for entry in self.entries], return_inverse=True)[1]
-        by_row = np.full(self.rows[-1] + 1, -1)
-        by_row[self.rows] = labels
-        run = partial(space.map, "near-copies")
-        pairs = near_copies(
-            self.decoded.sketch.take, by_row, self.rows[asked], self.rows[known], run
-        )
-        for side in ("image", "like"):
-            pairs[side] = np.searchsorted(self.rows, pairs[side])
-        return copy_groups(pairs, labels, known), pairs
+def _split_groups(
+    read: Readable, splits: NDArray[np.str_], origins: NDArray[np.int64], space: Workspace
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Give the `groups` and `leaks` of a split."""
+    # Sought among the training images alone, so that no test image can join two of their groups.
+    asked, trained = np.flatnonzero(splits != DUPLICATE), np.flatnonzero(splits == TRAIN)
+    groups, pairs = read.near_copies(asked, trained, space)
+    tested = pairs[(splits[pairs["image"]] == TEST) & (pairs["distance"] <= NEAR)]
+    nearest = tested[np.unique(tested["image"], return_index=True)[1]]
+    leaks = np.stack([nearest["image"], nearest["like"]], axis=1)
+    firsts = split.split_groups(read.entries, splits, origins.tolist(), groups + leaks.tolist())
+    return np.asarray(firsts), leaks
 
 
 def _split(
-    read: _Readable, settings: Settings, space: Workspace
+    read: Readable, settings: Settings, space: Workspace
 ) -> tuple[NDArray[np.str_], NDArray[np.int64]]:
     """Give each image's split and origin. A split of ours keeps near-copies on one side."""
     contents, every = _contents(read.entries, read.facts, settings), np.arange(len(read.entries))
@@ -157,16 +145,6 @@ def _split(
         read.entries, contents, settings.train_per_class, settings.split_seed, groups
     )
     return np.array(splits), np.array(origins)
-
-
-def _framing(entries: Sequence[Entry], training: Sequence[Entry], settings: Settings) -> Framing:
-    """Frame the images for decoding, with colour if any that may be trained on can have it."""
-    framing = framing_for(training, settings)
-    return framing if any(e.coloured for e in entries if e.split != TEST) else _in_grey(framing)
-
-
-def _in_grey(framing: Framing) -> Framing:
-    return replace(framing, channels=tuple(name for name in framing.channels if name != COLOUR))
 
 
 def _contents(
@@ -189,19 +167,10 @@ def _contents(
     return contents
 
 
-def _in_order(
-    read: _Readable,
-    splits: NDArray[np.str_],
-    origins: NDArray[np.int64],
-    space: Workspace,
-    *,
-    boxed: bool,
-) -> Loaded:
+def _in_order(read: Readable, framing: Framing, sides: _Sides, space: Workspace) -> Loaded:
     """Put the training images first, so that no other image can move them."""
+    splits, origins, groups, leaks = sides
     entries, trained = read.entries, np.flatnonzero(splits == TRAIN)
-    tinted = any(read.facts[index].tinted for index in trained)
-    framing = replace(read.decoded.framing, boxed=boxed)
-    framing = framing if tinted else _in_grey(framing)
 
     # A candidate is judged without its own source, so a class's only image is followed by copies.
     sizes = Counter(entries[index].label for index in trained)
@@ -211,13 +180,6 @@ def _in_order(
     first_row = np.unique(order, return_index=True)[1].astype(np.int32)
     is_copy = first_row[order] != np.arange(len(order))
 
-    # Sought among the training images alone, so that no test image can join two of their groups.
-    groups, pairs = read.near_copies(np.flatnonzero(splits != DUPLICATE), trained, space)
-    tested = pairs[(splits[pairs["image"]] == TEST) & (pairs["distance"] <= NEAR)]
-    nearest = tested[np.unique(tested["image"], return_index=True)[1]]
-    leaks = np.stack([nearest["image"], nearest["like"]], axis=1)
-    groups += leaks.tolist()
-
     columns = {
         "label": np.array([entry.label for entry in entries]),
         "split": splits,
@@ -225,13 +187,14 @@ def _in_order(
         "group": np.array([entry.group for entry in entries]),
         "box": np.array([facts.box for facts in read.facts], np.int32),
         "origin": first_row[origins],
-        "split_group": first_row[split.split_groups(entries, splits, origins.tolist(), groups)],
+        "split_group": first_row[groups],
     }
     digest = hashlib.sha256(repr((framing, read.decoded.detail_shape)).encode())
     for name in sorted(columns):
         digest.update(repr(columns[name][trained].tolist()).encode())
     for facts in (read.facts[index] for index in trained):
-        digest.update((facts.digest if tinted else facts.grey_digest) + facts.either_way)
+        pixels = facts.digest if COLOUR in framing.channels else facts.grey_digest
+        digest.update(pixels + facts.either_way + repr(facts.size).encode())
     return Loaded(
         columns={name: column[order] for name, column in columns.items()},
         framing=framing,
@@ -240,6 +203,7 @@ def _in_order(
         training_digest=digest.hexdigest(),
         decoded=read.decoded,
         decoded_row=read.rows[order],
+        sizes=np.array([facts.size for facts in read.facts])[order],
         warped=warp_all([entries[index] for index in trained[alone]], framing, space),
         warped_row=np.where(is_copy, np.cumsum(is_copy) - 1, -1),
     )

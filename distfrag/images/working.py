@@ -1,16 +1,18 @@
 """Working images: the small, uniform arrays that fragments are cut from and matched in."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
-from distfrag.images.backdrop import find_object
+from distfrag.images import geometry
+from distfrag.images.backdrop import FrameBy, find_object
 from distfrag.images.channels import Shrunk, channels, shrink
 from distfrag.images.files.crop import Crop
 from distfrag.images.files.decode import decode, from_memory
@@ -18,12 +20,12 @@ from distfrag.images.files.depth import Samples
 from distfrag.images.files.intensity import IntensityRange
 from distfrag.images.files.stored import Channel
 from distfrag.images.sources.entries import Box
+from distfrag.settings import NEAR
 
-#: `(turn in degrees, zoom, shift down, shift right)` of the copies that stand in for other
-#: photographs of a class that has only one. A shift of one working pixel falls between steps.
-_WARPS = ((4, 1.0, 1, 0), (-4, 1.0, 0, 1), (0, 1.05, -1, 0), (0, 0.95, 0, -1))
-COPIES = len(_WARPS)
-
+#: So many warped copies stand in for other photographs of a class that has only one.
+COPIES = 8
+#: The deviation of the entries of their matrices: for photographs, and for line drawings.
+_WARP, _DRAWING_WARP = 0.05, 0.11
 
 #: `--crop auto` keeps this many pixels of a large picture, since its object may be a small part.
 _SIDE_TO_SEARCH = 1024
@@ -37,6 +39,7 @@ class Cut(NamedTuple):
 
     picture: Image.Image  # `L` or `RGB`, perhaps reduced
     box: Box  # in the upright image's own pixels
+    size: float  # the box's mean side, in those pixels or as a share of the image
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,12 @@ class Framing:
     crop_size: tuple[int, int] | None = None  # of the images that `crop` is for; None for any
     intensity_range: IntensityRange = "depth"  # of images with more than 8 bits
     channel: Channel = (1,)  # of images with several
+    search: str = NEAR  # how far fragments are sought
+    backdrop: bool = False  # whether it is plain, so that fragments are cut from objects alone
+    frame_by: FrameBy = "extent"  # what `auto` frames an object by
+    blur: float = 0  # in working pixels
+    relative_size: bool = False  # whether a found object is measured against its image
+    reason: str = field(default="", repr=False, compare=False)  # what was chosen, and why
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
@@ -88,28 +97,35 @@ class Framing:
             picture, box = decode(Path(image), part, side, **reading)
         else:
             picture, box = from_memory(image, part, **reading)
+        size = _side(box)
         if not auto:
-            return Cut(picture, box)
-        square, found = find_object(picture)
+            return Cut(picture, box, size)
+        square, found = find_object(picture, self.frame_by)
         scale = (box[2] - box[0]) / picture.width
-        return Cut(
-            square, tuple(box[side % 2] + round(edge * scale) for side, edge in enumerate(found))
-        )
+        frame = tuple(box[side % 2] + round(edge * scale) for side, edge in enumerate(found))
+        return Cut(square, frame, _side(frame) / (size if self.relative_size else 1))
 
-    def shrink(self, picture: Image.Image) -> Shrunk:
+    def shrink(self, cut: Cut) -> Shrunk:
         """Resize a cut picture."""
-        return shrink(picture, self.channels, self.height, self.width)
+        small = shrink(cut.picture, self.channels, self.height, self.width)
+        if self.blur:
+            from scipy.ndimage import gaussian_filter
+
+            small = small._replace(grey=gaussian_filter(small.grey, self.blur, mode="nearest"))
+        return small._replace(size=cut.size)
 
     def working(self, pictures: Sequence[Shrunk]) -> NDArray[np.uint8]:
         """Compute the channels of resized pictures. Many at once are quicker, and free the GIL."""
         return channels(pictures, self.channels)
 
-    def locate(self, box: Sequence[float], frame: Sequence[int]) -> Box:
-        """Carry `(left, top, right, bottom)` from a working image to the image cut at `frame`."""
-        scales = (frame[2] - frame[0]) / self.width, (frame[3] - frame[1]) / self.height
-        return tuple(
-            int(frame[side % 2] + round(edge * scales[side % 2])) for side, edge in enumerate(box)
-        )
+    def locate(self, points: ArrayLike, frame: Sequence[int]) -> NDArray[np.int64]:
+        """Carry boxes or points from a working image to the image that was cut at `frame`."""
+        carried = geometry.onto((self.width, self.height), frame)(np.reshape(points, (-1, 2)))
+        return np.asarray(np.rint(carried).reshape(np.shape(points)), np.int64)
+
+
+def _side(box: Box) -> float:
+    return math.sqrt((box[2] - box[0]) * (box[3] - box[1]))
 
 
 def is_one_image(given: object) -> bool:
@@ -128,20 +144,24 @@ def fixed_crop(crop: Box | str | None, size: tuple[int, int] | None) -> Box | Cr
     return Crop(crop, size) if crop and size else crop
 
 
-def warped_copies(picture: Image.Image, framing: Framing) -> list[Image.Image]:
-    """Make `COPIES` slightly turned, zoomed and shifted copies of a cut picture."""
-    from scipy.ndimage import affine_transform
+def warped_copies(cut: Cut, framing: Framing) -> list[Cut]:
+    """Make `COPIES` copies of a cut picture, each a little turned, stretched and sheared.
 
+    They come in opposite pairs. Each is also shifted by a working pixel, which falls between the
+    steps of a search.
+    """
+    size = np.array([2 * framing.width, 2 * framing.height])
+    picture = cut.picture.resize(tuple(size.tolist()), Image.Resampling.LANCZOS)
     planes = np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1)
-    centre = (np.array(planes.shape[1:]) - 1) / 2
-    pixel = np.divide(planes.shape[1:], (framing.height, framing.width))
+    # Stretch across, stretch down, turn and shear: four directions of unit deviation an entry.
+    changes = np.array([[2, 0, 0, 0], [0, 0, 0, 2], [0, -1.4, 1.4, 0], [0, 1.4, 1.4, 0]])
+    changes = changes.reshape(-1, 2, 2) * (_DRAWING_WARP if framing.blur else _WARP)
     copies = []
-    for degrees, zoom, *shift in _WARPS:
-        cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-        matrix = np.array([[cos, -sin], [sin, cos]]) / zoom
-        offset = centre - matrix @ centre - shift * pixel
-        warped = (
-            affine_transform(plane, matrix, offset, order=1, mode="nearest") for plane in planes
+    for index, change in enumerate([*changes, *-changes]):
+        origin = geometry.about((size - 1) / 2, np.eye(2) + change)
+        origin += geometry.affine(translation=(2 * (index % 2), 2 * (index // 2 % 2)))
+        warped = np.rint(geometry.warp(planes, origin, order=1)).astype(np.uint8)
+        copies.append(
+            cut._replace(picture=Image.merge(picture.mode, [*map(Image.fromarray, warped)]))
         )
-        copies.append(Image.merge(picture.mode, [Image.fromarray(plane) for plane in warped]))
     return copies

@@ -7,12 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import STEP, Columns
-from distfrag.fragments.correlation import Matcher
+from distfrag.fragments.correlation import Matcher, Windows
 from distfrag.fragments.templates import PERFECT_SCORE
 from distfrag.fragments.thresholds import FAMILIES
+from distfrag.images import geometry
+from distfrag.images.views import Pixels, mirrored, turned, whole_blocks
 from distfrag.images.working import Cut
 from distfrag.model.extraction import Fragments
 from distfrag.model.recogniser import Recogniser, Recognition
+from distfrag.model.search import Pose, Searcher, averaged
 from distfrag.model.votes import Votes
 
 
@@ -22,10 +25,15 @@ class Contributions(Columns):
 
     fragment: NDArray[np.int64]  # index into the model's fragments
     shares: NDArray[np.float64]  # (fragment, 2): of each class's score
-    ncc: NDArray[np.float64]  # of its best match
+    ncc: NDArray[np.float64]  # of its best match, or the mean over poses if it is averaged
     found: NDArray[np.bool_]  # False where it counts by matching worse than usual
     mirrored: NDArray[np.bool_]  # whether that match is in the mirror image
     match: NDArray[np.int64]  # (fragment, 4): its left, top, right, bottom in the working image
+    turn: NDArray[np.int64]  # degrees by which that box is turned clockwise about its centre
+
+    def corners(self) -> NDArray[np.float64]:
+        """Give the matches' outlines in the working image, as `(fragment, corner, x or y)`."""
+        return geometry.corners(self.match, self.turn)
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,10 @@ class Explanation(Contributions):
         model, said, sources = self.model, self.recognition, self.model.sources
         fragments = model.fragments[self.fragment]
         scores = np.sort(said.scores[0])[::-1]
+        corners = model.framing.locate(self.corners(), self.cut.box)
+        bounds = np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)
+        means = averaged(fragments, model.framing.search)
+        origins = model.source_boxes(self.fragment)
         return {
             "winner": {
                 "label": str(said.label[0]),
@@ -62,23 +74,24 @@ class Explanation(Contributions):
                     "family": FAMILIES[fragments.family[row]],
                     "channel": model.framing.channels[fragments.channel[row]],
                     "ncc": round(float(self.ncc[row]), 4),
+                    "averaged": bool(means[row]),
                     "found": bool(self.found[row]),
                     "mirrored": bool(self.mirrored[row]),
-                    "match_box": model.framing.locate(self.match[row].tolist(), self.cut.box),
+                    "turn": int(self.turn[row]),
+                    "match_box": bounds[row].tolist(),
+                    "match_corners": corners[row].tolist(),
                     "source": str(sources.path[source]),
                     "source_label": str(model.classes[sources.label[source]]),
-                    "source_box": model.framing.locate(box, sources.box[source].tolist()),
+                    "source_box": origins[row].tolist(),
                 }
-                for row, (source, box) in enumerate(
-                    zip(fragments.source, fragments.boxes().tolist(), strict=True)
-                )
+                for row, source in enumerate(fragments.source)
             ],
         }
 
 
 def explain(model: Recogniser, cut: Cut) -> Explanation:
     """Split the two best classes' scores over the fragments, and find where each matched."""
-    pixels = model.framing.working([model.framing.shrink(cut.picture)])
+    pixels = model.framing.working([model.framing.shrink(cut)])
     ((head, _, ncc),) = model.by_head(pixels)
     said = model.decide(head, ncc)
     winner, runner_up = np.searchsorted(model.classes, [said.label[0], said.runner_up[0]])
@@ -104,38 +117,69 @@ def contributions(
     rows = rows[np.argsort(-leads[rows], kind="stable")]
     if ends:
         rows = np.append(rows[leads[rows] > 0][: ends[0]], rows[leads[rows] < 0][-ends[1] :])
-    view, match = ncc[:, rows].argmax(axis=0), np.empty((0, 4), np.int64)
+    view = ncc[:, rows].argmax(axis=0)
+    match, turn = np.empty((len(rows), 4), np.int64), np.empty(len(rows), np.int64)
     if len(rows):
-        match = _best_placements(model, model.fragments[rows], pixels)[np.arange(len(rows)), view]
-    mirrored, flip = view == 1, model.framing.width // STEP * STEP
-    match[mirrored] = match[mirrored][:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [flip, 0, flip, 0]
+        match, turn = _best_matches(model, model.fragments[rows], pixels[np.newaxis], view)
     return Contributions(
         rows,
         shares[rows],
         ncc[view, rows] / PERFECT_SCORE,
         evidence[:, rows, 0].sum(axis=0) > 0,
-        mirrored,
+        view == 1,
         match,
+        turn,
     )
+
+
+def _best_matches(
+    model: Recogniser, fragments: Fragments, image: Pixels, view: NDArray[np.intp]
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Find each fragment's best pose in its view of one image, and give its box and turn there."""
+    used, source = np.unique(fragments.source, return_inverse=True)
+    sources, fragments = model.sources.pixels[used], replace(fragments, source=source.astype("i4"))
+    framing, signed, every = model.framing, model.votes.matching.signed, np.arange(len(fragments))
+    windows = fragments.window[:, np.newaxis]
+    searcher = Searcher(sources, fragments, windows, framing, signed=signed)
+    windows = np.broadcast_to(searcher.windows, windows.shape)
+    best = np.zeros(len(fragments), np.intp)
+    if len(searcher.poses) > 1:
+        by_pose = [scores[every, 0, view] for scores in searcher.by_pose(image, mirror=True)]
+        best = np.argmax(by_pose, axis=0)
+
+    match, turn = np.empty((len(fragments), 4), np.int64), np.empty(len(fragments), np.int64)
+    size = np.array(whole_blocks(image.shape)[::-1])
+    for index in np.unique(best):
+        pose, rows = searcher.poses[index], best == index
+        seen = turned(image, framing.channels, pose.degrees)
+        views = np.concatenate([seen, mirrored(seen, framing.channels)])
+        boxes = _best_placements(sources, fragments[rows], windows[rows], views, pose, signed)
+        boxes = boxes[np.arange(len(boxes)), view[rows]].reshape(-1, 2, 2)
+        centres = boxes.mean(axis=1)
+        shown = np.where(np.outer(view[rows], [1, 0]), size - centres, centres)
+        shifts = np.rint(geometry.turn(size / 2, pose.degrees)(shown) - centres)
+        match[rows], turn[rows] = (boxes + shifts[:, np.newaxis]).reshape(-1, 4), pose.degrees
+    return match, turn
 
 
 def _best_placements(
-    model: Recogniser, fragments: Fragments, pixels: NDArray[np.uint8]
+    sources: Pixels, fragments: Fragments, windows: Windows, views: Pixels, pose: Pose, signed: bool
 ) -> NDArray[np.int64]:
-    """Give each fragment's best box within its window, as `(fragment, view, 4)`."""
-    used, source = np.unique(fragments.source, return_inverse=True)
-    fragments = replace(fragments, source=source.astype(np.int32))
-    reach = int(np.abs(model.fragments.window).max())
+    """Give each fragment's best box within its one window, as `(fragment, view, 4)`."""
+    reach = int(np.abs(windows).max())
     steps = range(-reach, reach + 1, STEP)
-    # Nearest first, so that a fragment that matches nowhere stays where it was cut.
+    # Nearest first, so that a fragment that matches nowhere stays where it was sought.
     shifts = np.array(
         sorted(((y, x, y, x) for y in steps for x in steps), key=np.linalg.norm), np.int8
     )
-    ncc = Matcher(
-        model.sources.pixels[used], fragments, shifts, signed=model.votes.matching.signed
-    )(model.extract.views(pixels[np.newaxis]))
-    window = fragments.window[:, np.newaxis]
-    allowed = ((window[..., :2] <= shifts[:, :2]) & (shifts[:, :2] <= window[..., 2:])).all(axis=2)
-    best = (ncc * np.expand_dims(allowed, 2)).argmax(axis=1)
+    ncc = Matcher(sources, fragments, shifts, signed=signed)(views, around=pose.place)
+    allowed = (windows[..., :2] <= shifts[:, :2]) & (shifts[:, :2] <= windows[..., 2:])
+    best = (ncc * allowed.all(axis=2, keepdims=True)).argmax(axis=1)
+    if pose.place:
+        height, width = whole_blocks(views.shape)
+        top = np.minimum(pose.place[0], height - fragments.height)
+        fragments = replace(
+            fragments, top=top, left=np.minimum(pose.place[1], width - fragments.width)
+        )
     placements: NDArray[np.int64] = fragments.boxes()[:, np.newaxis] + shifts[best][..., ::-1]
     return placements

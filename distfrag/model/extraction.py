@@ -7,8 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import Candidates
-from distfrag.fragments.correlation import Matcher, Windows
-from distfrag.images.channels import CHANNELS, COLOUR, has_colour, mirrored
+from distfrag.fragments.correlation import Windows
+from distfrag.images.channels import COLOUR, has_colour
+from distfrag.images.views import Memo
+from distfrag.images.working import Framing
+from distfrag.model.search import Searcher
 
 #: `(view, fragment, image)` quantised scores. View 0 is the image, and view 1 its mirror image.
 Scores = NDArray[np.uint16]
@@ -22,11 +25,6 @@ class Fragments(Candidates):
     window: Windows  # (fragment, 4)
     threshold: NDArray[np.uint16]
 
-    @property
-    def in_colour(self) -> NDArray[np.bool_]:
-        """Which fragments are cut from the colour channel."""
-        return np.equal(self.channel, CHANNELS.index(COLOUR))
-
 
 @dataclass(frozen=True)
 class Matching:
@@ -37,39 +35,36 @@ class Matching:
 
 
 class Extractor:
-    """Gives each fragment's best score within its window, in each view of working images.
+    """Gives each fragment's best score in its search, in each view of working images.
 
     Parameters
     ----------
     sources : (source, channel, y, x) uint8
         The images that `fragments` are cut from.
-    channels
-        The names of their channels.
-    reach
-        As for `Matcher`.
+    framing
+        Names their channels, and the search.
+    reach, memo
+        As for `Searcher`.
     """
 
     def __init__(
         self,
         sources: NDArray[np.uint8],
         fragments: Fragments,
-        channels: Sequence[str],
+        framing: Framing,
         matching: Matching,
         reach: int = 0,
+        memo: Memo | None = None,
     ) -> None:
         windows = fragments.window[:, np.newaxis]
-        self._matcher = Matcher(sources, fragments, windows, signed=matching.signed, reach=reach)
-        self._channels, self._views = channels, matching.views
-
-    def views(self, pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        """Give working images, followed by their mirror images if those are used."""
-        if self._views == 1:
-            return pixels
-        return np.concatenate([pixels, mirrored(pixels, self._channels)])
+        self._searcher = Searcher(
+            sources, fragments, windows, framing, signed=matching.signed, reach=reach, memo=memo
+        )
+        self._views = matching.views
 
     def __call__(self, pixels: NDArray[np.uint8]) -> Scores:
         """Score `pixels[image, channel, y, x]`."""
-        ncc = self._matcher(self.views(pixels))
+        ncc = self._searcher(pixels, mirror=self._views == 2)
         return ncc.reshape(len(ncc), self._views, len(pixels)).swapaxes(0, 1)
 
 

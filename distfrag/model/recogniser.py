@@ -121,7 +121,7 @@ class Recogniser:
 
         def shrunk(named: tuple[str, ImageLike | Pixels]) -> Shrunk:
             with about(named[0]):
-                return self.framing.shrink(self.framing.cut(named[1]).picture)
+                return self.framing.shrink(self.framing.cut(named[1]))
 
         given = starmap(_held, enumerate([images] if is_one_image(images) else images))
         results = list(stream(given, shrunk, lambda some: use(self.framing.working(some)), workers))
@@ -184,6 +184,15 @@ class Recogniser:
                 "Rename it and train again."
             )
 
+    def source_boxes(self, rows: NDArray[np.integer]) -> NDArray[np.int64]:
+        """Give some fragments' `(left, top, right, bottom)` in the files that they are cut from."""
+        fragments = self.fragments[rows]
+        boxes = fragments.boxes()
+        for source in np.unique(fragments.source):
+            own = fragments.source == source
+            boxes[own] = self.framing.locate(boxes[own], self.sources.box[source].tolist())
+        return boxes
+
     @property
     def owners(self) -> NDArray[np.int64]:
         """The class that each fragment is cut from."""
@@ -198,9 +207,7 @@ class Recogniser:
     @cached_property
     def extract(self) -> Extractor:
         """Scores the fragments in working images."""
-        return Extractor(
-            self.sources.pixels, self.fragments, self.framing.channels, self.votes.matching
-        )
+        return Extractor(self.sources.pixels, self.fragments, self.framing, self.votes.matching)
 
 
 def _held(index: int, image: Any) -> tuple[str, ImageLike | Pixels]:

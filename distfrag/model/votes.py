@@ -1,5 +1,6 @@
 """Step R2: a class's score is a sum over fragments, of each one's weight times its evidence."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,10 @@ Evidence = NDArray[np.float32]  # (view, fragment, image)
 _CEILING = 1.05
 #: Added to a standard deviation of log scores, so that a nearly constant one is not magnified.
 LEAST_DEVIATION = 0.01
+PERFECT_LOG_SCORE = -math.log(_CEILING - 1)
+#: Scores fall by a factor of e for each step of this size in how turned an image seems, but
+#: only so far that its best guess can still be told.
+_TURN_STEP, _LEAST_TRUST = 0.2, 0.02
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,10 @@ class Votes(ABC):
     def evidence(self, ncc: Scores) -> Evidence:
         """Say how strongly each fragment is found."""
 
+    def trust(self, evidence: Evidence) -> NDArray[np.float32]:
+        """Give a factor for all of each image's votes: below 1 if they cannot be relied on."""
+        return np.ones(evidence.shape[2], np.float32)
+
     def open_set_score(
         self, evidence: Evidence, scores: NDArray[np.floating]
     ) -> NDArray[np.floating]:
@@ -52,7 +61,9 @@ class Votes(ABC):
         """Sum one family's votes, as `(image, class)`."""
         rows = list(self.families.values())[family]
         by_view = evidence[:, rows].swapaxes(1, 2) @ self.weights[:, rows]
-        return np.asarray(by_view.sum(axis=0) + self.intercept)
+        return np.asarray(
+            (by_view.sum(axis=0) + self.intercept) * self.trust(evidence)[:, np.newaxis]
+        )
 
     def shares(self, evidence: Evidence, label: int) -> NDArray[np.float64]:
         """Split one image's deciding score for a class into `(view, fragment)` terms.
@@ -63,7 +74,7 @@ class Votes(ABC):
         rows, shares = next(iter(self.families.values())), np.zeros(evidence.shape[:2])
         weights = self.weights[:, rows, label].astype(np.float64)
         offset = self.intercept[label] * weights / (np.square(weights).sum() or 1)
-        shares[:, rows] = weights * (evidence[:, rows, 0] + offset)
+        shares[:, rows] = weights * (evidence[:, rows, 0] + offset) * self.trust(evidence)
         return shares
 
 
@@ -97,6 +108,9 @@ class LogScoreVotes(Votes):
     deviation: NDArray[np.float32]  # (fragment,)
     leave_one_out: NDArray[np.float32]  # (view, fragment): what replaces its source's log score
     handedness: float  # the prior variance of weights on the views' difference
+    #: `(fragment,)`: they give about 0 for an upright image, and 1 for a turned one.
+    turn_weights: NDArray[np.float32]
+    turn_threshold: float = 1.0
 
     @property
     def families(self) -> dict[str, slice]:
@@ -107,6 +121,17 @@ class LogScoreVotes(Votes):
         """Give standardised log scores."""
         return self._standardised(log_scores(ncc))
 
+    def unseen_evidence(self, ncc: Scores) -> Evidence:
+        """Give that, but replace a fragment's perfect match with its source, as training does."""
+        own = self.leave_one_out[..., np.newaxis]
+        return self._standardised(np.where(ncc[0] == PERFECT_SCORE, own, log_scores(ncc)))
+
+    def trust(self, evidence: Evidence) -> NDArray[np.float32]:
+        """Distrust an image that seems turned, if the model knows only upright ones."""
+        rows = np.flatnonzero(self.turn_weights)
+        excess = (self.turn_weights[rows] @ evidence[:, rows]).mean(axis=0) - self.turn_threshold
+        return np.asarray(np.exp(-excess.clip(0) / _TURN_STEP).clip(_LEAST_TRUST), np.float32)
+
     def open_set_score(
         self, evidence: Evidence, scores: NDArray[np.floating]
     ) -> NDArray[np.floating]:
@@ -115,12 +140,8 @@ class LogScoreVotes(Votes):
         return np.asarray(scores.max(axis=1) / (np.sqrt(squares) + LEAST_DEVIATION))
 
     def features(self, ncc: Scores) -> NDArray[np.float32]:
-        """Blend the two views as the ridge's prior weighs them.
-
-        A fragment's perfect match with its own source is replaced, as it is in training.
-        """
-        own = self.leave_one_out[..., np.newaxis]
-        plain, mirror = self._standardised(np.where(ncc[0] == PERFECT_SCORE, own, log_scores(ncc)))
+        """Blend the two views as the ridge's prior weighs them."""
+        plain, mirror = self.unseen_evidence(ncc)
         blend = plain + mirror + np.sqrt(self.handedness, dtype=np.float32) * (plain - mirror)
         return np.asarray(blend.T * self._in_use / 2)
 

@@ -22,6 +22,7 @@ from distfrag.store.model_file import decode
 from distfrag.store.run_store import in_memory
 from distfrag.store.schema import MODEL
 from distfrag.store.scratch import scratch
+from distfrag.training.choice import choose
 
 
 def run(
@@ -89,5 +90,5 @@ def load_images(source: str | Path, **options: Any) -> Images:
     with on_threads(threads, _quietly) as scheduler, in_memory() as store:
         with scratch(store) as allocate:
             space = Workspace(allocate, scheduler.map, scheduler.map)
-            write_images(store, load(found, job.settings, space), scheduler)
+            write_images(store, load(found, job.settings, space, choose), scheduler)
         return read_images(store)

@@ -38,7 +38,7 @@ def shortlist_seconds(job: Shape) -> float:
 
 
 def _shifts(job: Shape) -> float:
-    return (max(job.settings.windows) + 1) ** 2 / 49
+    return job.poses * (max(job.settings.windows) + 1) ** 2 / 49
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ from distfrag.store.matrix import Matrix
 from distfrag.store.record import Record
 from distfrag.store.run_store import RunStore, in_memory
 from distfrag.store.scratch import scratch
+from distfrag.training.choice import choose
 
 log = logging.getLogger(__name__)
 
@@ -132,7 +133,7 @@ def _ingest(
             training_images = reused.record.training_images
         else:  # damaged images stop the job here, with the run as it was
             space = Workspace(allocate, scheduler.map, workers.map_images)
-            stage, images = _INGEST, load(found, checked.job.settings, space)
+            stage, images = _INGEST, load(found, checked.job.settings, space, choose)
             training_images = images.training_digest
         context = _adopt(checked, training_images, store, scheduler, ledger)
         spent = checked.seconds + time.perf_counter() - began

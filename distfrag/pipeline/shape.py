@@ -15,6 +15,7 @@ from distfrag.images.channels import CHANNELS
 from distfrag.images.decoding import detail_shape
 from distfrag.images.sources.survey import Survey, framing_for
 from distfrag.images.working import COPIES
+from distfrag.model.search import poses
 from distfrag.settings import Settings
 from distfrag.stages.differences import pair_count
 from distfrag.training.data import column_counts, source_counts
@@ -110,8 +111,7 @@ class Shape:
     def candidates(self) -> int:
         """The rows of the matrix."""
         possible = self.sources * self.channels * count_boxes(self.working, self.settings.sizes)
-        wanted = self.settings.candidates
-        return possible if wanted == "all" else min(wanted, possible)
+        return min(self.settings.candidate_count(self.settings.search) or possible, possible)
 
     @property
     def cells(self) -> int:
@@ -127,6 +127,11 @@ class Shape:
     def area(self) -> int:
         """A typical fragment's pixels."""
         return round(statistics.mean(self.settings.sizes) ** 2)
+
+    @property
+    def poses(self) -> int:
+        """The near searches that make up one search. `auto` is taken for `near`."""
+        return len(poses(self.settings.search, self.working))
 
     @property
     def views(self) -> int:
@@ -157,7 +162,9 @@ class Shape:
 
         def fold(images: int, classes: int, priors: int) -> FoldShape:
             seen = round(kept * images)
-            quota = recipe.fold_quota(Quota.of(self.settings, classes, seen), classes)
+            quota = recipe.fold_quota(
+                Quota.of(self.settings, classes, seen), classes, self.settings.search
+            )
             fragments = self._selected(quota, round(kept * candidates))
             columns = round(kept * self.columns)
             return FoldShape(candidates, columns, fragments, seen, images - seen, classes, priors)

@@ -204,6 +204,7 @@ def _evidence(found: Findings, weighed: Contributions) -> list[dict[str, Any]]:
     return [
         {
             "match": weighed.match[row].tolist(),
+            "turn": int(weighed.turn[row]),
             "image": int(found.sources[fragment]),
             "box": boxes[row],
             "misled": bool(weighed.shares[row, 0] > weighed.shares[row, 1]),

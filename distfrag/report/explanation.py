@@ -1,18 +1,21 @@
 """The picture of one decision: where the evidence lies, and the fragments that weighed most."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Polygon
 from numpy.typing import NDArray
+from skimage.draw import polygon
 
+from distfrag.images.geometry import corners
 from distfrag.model.explanation import Explanation
 from distfrag.model.sources import Sources, covered
 from distfrag.report.text import drawable, fonts_for
+from distfrag.settings import TURNED
 
 #: Fragments shown for the winner, and for the runner-up.
 _FOR, _AGAINST = 6, 2
@@ -31,6 +34,7 @@ def draw(
     e, said = explanation, explanation.recognition
     leads = e.shares[:, 0] - e.shares[:, 1]
     rows = [*np.flatnonzero(leads > 0)[:_FOR], *np.flatnonzero(leads < 0)[::-1][:_AGAINST]]
+    outlines = e.corners()
     families = fonts_for(
         [*e.model.classes, *e.model.sources.path[e.model.fragments.source[e.fragment[rows]]]]
     )
@@ -54,7 +58,7 @@ def draw(
         boxes, heat, balance = top.subplots(1, 3)
         _show(boxes, e, "The fragments that weighed most")
         for number, row in enumerate(rows, 1):
-            _outline(boxes, e.match[row], _WINNER if leads[row] > 0 else _RUNNER_UP, str(number))
+            _outline(boxes, outlines[row], _WINNER if leads[row] > 0 else _RUNNER_UP, str(number))
         _show(heat, e, "Where all the evidence lies")
         _paint(heat, e, leads)
         _balance(balance, leads, winner, runner_up)
@@ -72,9 +76,10 @@ def draw(
                 f"{'found' if e.found[row] else 'missing'}: NCC {e.ncc[row]:.2f}",
                 e.model.framing.channels[fragment.channel[0]]
                 + ", mirrored" * bool(e.mirrored[row]),
+                *[f"turned {e.turn[row]}°"] * (e.model.framing.search == TURNED),
             )
             _show(here, e, "\n".join(lines), colour)
-            _outline(here, e.match[row], colour)
+            _outline(here, outlines[row], colour)
             if (picture := sources(source)) is None:
                 picture = _pieces(e, fragment.source[0])
             origin = e.model.classes[source.label[0]], source.path[0]
@@ -84,7 +89,7 @@ def draw(
                 "\n".join(["cut from", *(name(text, _COLUMN) for text in origin)]),
                 picture=picture,
             )
-            _outline(there, fragment.boxes()[0], colour)
+            _outline(there, corners(fragment.boxes(), np.zeros(1, int))[0], colour)
         figure.savefig(file, format=format, dpi=100)
 
 
@@ -106,26 +111,13 @@ def _show(
     axes.set_axis_off()
 
 
-def _outline(
-    axes: Axes, box: Sequence[int] | NDArray[np.int64], colour: str, tag: str = ""
-) -> None:
-    left, top, right, bottom = box
+def _outline(axes: Axes, points: NDArray[np.float64], colour: str, tag: str = "") -> None:
     for edge, width in (("white", 3.2), (colour, 1.8)):
-        axes.add_patch(
-            Rectangle(
-                (left, top),
-                right - left,
-                bottom - top,
-                fill=False,
-                ec=edge,
-                lw=width,
-                clip_on=False,
-            )
-        )
+        axes.add_patch(Polygon(points, fill=False, ec=edge, lw=width, clip_on=False))
     if tag:
         axes.text(
-            left,
-            top,
+            points[0, 0],
+            points[0, 1],
             tag,
             color="white",
             size=8,
@@ -137,9 +129,10 @@ def _outline(
 
 def _paint(axes: Axes, e: Explanation, leads: NDArray[np.float64]) -> None:
     """Spread each fragment's lead evenly over its match, and tint the image by the sum."""
-    field = np.zeros(e.model.framing.shape[1:])
-    for (left, top, right, bottom), lead in zip(e.match.tolist(), leads.tolist(), strict=True):
-        field[top:bottom, left:right] += lead / ((bottom - top) * (right - left))
+    shape = e.model.framing.shape[1:]
+    field, areas = np.zeros(shape), np.prod(e.match[:, 2:] - e.match[:, :2], axis=1)
+    for points, density in zip(e.corners(), leads / areas, strict=True):
+        field[polygon(points[:, 1] - 0.5, points[:, 0] - 0.5, shape)] += density
     tint = np.where(field[..., np.newaxis] > 0, *map(mpl.colors.to_rgba, (_WINNER, _RUNNER_UP)))
     tint[..., 3] = 0.85 * np.abs(field) / (np.abs(field).max() or 1)
     axes.images[0].set_data(np.asarray(e.cut.picture.convert("L")))

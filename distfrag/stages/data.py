@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import Candidates
-from distfrag.fragments.correlation import Matcher, centred_windows
+from distfrag.fragments.correlation import centred_windows
+from distfrag.images.views import Memo
+from distfrag.model.search import Searcher
 from distfrag.settings import Settings
 from distfrag.store import reader
 from distfrag.store.matrix import Matrix
@@ -49,6 +51,11 @@ class RunData:
         """The largest shift in any window."""
         return max(self.settings.windows)
 
+    @property
+    def memo(self) -> Memo:
+        """Where this process keeps the images that it has turned."""
+        return reader.turned_images(self.store)
+
     def pixels(self, images: NDArray[np.integer]) -> NDArray[np.uint8]:
         """Read working images."""
         if len(self.columns) == len(self.training.index):
@@ -65,10 +72,13 @@ class RunData:
             return self.stored_matrix.take(rows)
         return self.matcher(rows)(self.column_pixels)
 
-    def matcher(self, rows: Rows) -> Matcher:
+    def matcher(self, rows: Rows) -> Searcher:
         """Prepare to compute some rows of the matrix."""
         windows, matching = (
             centred_windows(self.settings.windows),
             recipe_for(self.settings).matching,
         )
-        return Matcher(self.column_pixels, self.candidates(rows), windows, signed=matching.signed)
+        candidates, framing = self.candidates(rows), self.training.framing
+        return Searcher(
+            self.column_pixels, candidates, windows, framing, signed=matching.signed, memo=self.memo
+        )

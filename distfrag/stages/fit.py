@@ -1,13 +1,16 @@
 """Weigh the selected fragments as validation has chosen, and save the model."""
 
+import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from distfrag.model.calibration import Calibration
 from distfrag.model.recogniser import Head, Recogniser
 from distfrag.model.sources import Sources, cut_out
-from distfrag.model.votes import Votes
+from distfrag.model.votes import LogScoreVotes, Votes
+from distfrag.settings import TURNED
 from distfrag.stages.context import Context
 from distfrag.stages.features import stored_features
 from distfrag.stages.validate import read_choices
@@ -15,11 +18,13 @@ from distfrag.store.model_file import encode
 from distfrag.store.reader import column_index, read_fragments
 from distfrag.store.schema import MODEL
 from distfrag.store.scratch import scratch
+from distfrag.training import upright
 from distfrag.training.calibration import rarity
 from distfrag.training.data import TrainingSet
 from distfrag.training.features import Examples
 from distfrag.training.folds import Fold
 from distfrag.training.recipes import recipe_for
+from distfrag.training.types import Data
 from distfrag.training.validation import HeadChoice
 
 
@@ -54,7 +59,21 @@ def run(context: Context) -> None:
     model = Recogniser(
         training.classes, training.framing, *pieces, own.votes, own.calibration, *grey
     )
+    if training.framing.search != TURNED:
+        model = _wary_of_turns(model, context.data)
     store.save(MODEL, encode(model))
+
+
+def _wary_of_turns(model: Recogniser, data: Data) -> Recogniser:
+    """Give each head the means to notice a turned image. The paper's recogniser has none."""
+    if not isinstance(model.votes, LogScoreVotes):
+        return model
+    originals = data.columns[data.training.original[data.columns]]
+    some = originals[:: math.ceil(len(originals) / upright.IMAGES)]
+    weights, threshold = upright.fit_turn_detector(model, model.votes, data.pixels(some))
+    fitted: Any = {"turn_weights": weights, "turn_threshold": threshold}
+    grey = model.grey and replace(model.grey, votes=replace(model.grey.votes, **fitted))
+    return replace(model, votes=replace(model.votes, **fitted), grey=grey)
 
 
 def _head(

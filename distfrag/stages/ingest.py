@@ -1,12 +1,15 @@
 """Store the working images, so that no later stage needs the source files."""
 
 import math
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from distfrag.fragments.candidates import Columns
+from distfrag.images.channels import rechannelled
 from distfrag.images.decoding import Bands
 from distfrag.images.loading import Images, Loaded
 from distfrag.images.working import Framing
@@ -16,6 +19,15 @@ from distfrag.store.run_store import CHUNK_BYTES, RunStore
 from distfrag.store.schema import GROUPS
 
 _CHUNKS_PER_TASK = 8
+
+
+@dataclass(frozen=True)
+class _Rows(Columns):
+    """Where some of a run's images lie in the workspace, as `Loaded` has it."""
+
+    decoded: NDArray[np.int64]
+    warped: NDArray[np.int64]
+    size: NDArray[np.float64]
 
 
 def run(context: Context) -> None:
@@ -29,17 +41,20 @@ def write_images(store: RunStore, images: Loaded, scheduler: Scheduler) -> None:
     notes = {"skipped": images.skipped, "near_copies": images.near_copies}
     store.create("images", {"framing": asdict(images.framing), **notes})
     store.write("images", images.columns)
-    decoded, rows = images.decoded, np.stack([images.decoded_row, images.warped_row])
-    for path, shape, source, warped in (
-        ("images/pixels", images.framing.shape, decoded.pixels, images.warped),
-        ("images/detail", decoded.detail_shape, decoded.detail, None),
+    decoded, rows = images.decoded, _Rows(images.decoded_row, images.warped_row, images.sizes)
+    channels = decoded.framing.channels, images.framing.channels
+    for path, shape, read in (
+        (
+            "images/pixels",
+            images.framing.shape,
+            partial(_pixels, decoded.pixels, images.warped, channels),
+        ),
+        ("images/detail", decoded.detail_shape, partial(_detail, decoded.detail)),
     ):
-        count = rows.shape[1]
-        size = math.ceil(count / math.ceil(count * math.prod(shape) / CHUNK_BYTES))
-        store.allocate(path, (count, *shape), (size, *shape))
-        step = size * _CHUNKS_PER_TASK
-        tasks = [(at // size, rows[:, at : at + step]) for at in range(0, count, step)]
-        scheduler.map("ingest", partial(_copy, store, path, source, warped), tasks)
+        size = math.ceil(len(rows) / math.ceil(len(rows) * math.prod(shape) / CHUNK_BYTES))
+        store.allocate(path, (len(rows), *shape), (size, *shape))
+        tasks = [*enumerate(rows.batches(size * _CHUNKS_PER_TASK))]
+        scheduler.map("ingest", partial(_copy, store, path, read), tasks)
 
 
 def read_images(store: RunStore) -> Images:
@@ -51,16 +66,24 @@ def read_images(store: RunStore) -> Images:
     return Images(**arrays | texts, framing=framing, skipped=attributes["skipped"])
 
 
+def _pixels(
+    decoded: Bands, warped: Bands, channels: tuple[Sequence[str], Sequence[str]], rows: _Rows
+) -> NDArray[np.uint8]:
+    """Read working images, and turn the channels that were decoded into those that were chosen."""
+    pixels = rechannelled(decoded.take(rows.decoded), *channels, rows.size.tolist())
+    if (copies := rows.warped >= 0).any():
+        pixels = pixels.copy()  # what is read from a store may not be written
+        pixels[copies] = warped.take(rows.warped[copies])
+    return pixels
+
+
+def _detail(decoded: Bands, rows: _Rows) -> NDArray[np.uint8]:
+    return decoded.take(rows.decoded)
+
+
 def _copy(
-    store: RunStore,
-    path: str,
-    source: Bands,
-    warped: Bands | None,
-    task: tuple[int, NDArray[np.int64]],
+    store: RunStore, path: str, read: Callable[[_Rows], NDArray[np.uint8]], task: tuple[int, _Rows]
 ) -> None:
-    (first_band, (rows, warped_rows)), tiles = task, store.tiles(path)
-    values = source.take(rows)[:, : tiles.shape[1]]  # without a colour channel that is not used
-    if warped is not None:
-        values[warped_rows >= 0] = warped.take(warped_rows[warped_rows >= 0])
-    for band, at in enumerate(range(0, len(rows), tiles.chunks[0]), first_band):
+    values, tiles = read(task[1]), store.tiles(path)
+    for band, at in enumerate(range(0, len(values), tiles.chunks[0]), task[0] * _CHUNKS_PER_TASK):
         tiles.write(values[at : at + tiles.chunks[0]], band)

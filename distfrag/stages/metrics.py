@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from distfrag.fragments.thresholds import FAMILIES
+from distfrag.images.channels import QUALITIES
 from distfrag.images.sources.entries import DUPLICATE, TEST, TRAIN
+from distfrag.images.working import Framing
 from distfrag.store.reader import column_index
 from distfrag.store.record import Record
 from distfrag.store.run_store import RunStore
@@ -50,7 +52,18 @@ def summarise(store: RunStore, record: Record) -> dict[str, Any]:
         "source": record.source,
         "settings": record.settings | {"height": ingested["framing"]["height"]},
         "channels": ingested["framing"]["channels"],
+        "choice": _choice(Framing.from_json(ingested["framing"])),
         "families": families,
+    }
+
+
+def _choice(framing: Framing) -> dict[str, Any]:
+    return {
+        "search": framing.search,
+        "framed": framing.crop == "auto",
+        "evidence": [name for name in framing.channels if name in QUALITIES],
+        "blur": framing.blur,
+        "reason": framing.reason,
     }
 
 

@@ -87,6 +87,8 @@ def _rebuild(header: Mapping[str, Any], arrays: dict[str, Any]) -> Recogniser:
     sizes = {"class": len(classes), "view": votes.matching.views, "side": 4}
     if header["distfrag_model_format"] == 1:
         arrays["votes/intercept"] = np.zeros(len(classes), np.float32)
+        arrays["votes/turn_weights"] = np.zeros(len(arrays["fragments/source"]), np.float32)
+        arrays["votes/turn_threshold"] = np.array(1.0)
 
     def part(kind: Any, prefix: str = "") -> Any:
         return kind(**check_members(MEMBERS[kind], arrays, prefix, sizes))

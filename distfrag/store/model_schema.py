@@ -9,13 +9,13 @@ import numpy as np
 from distfrag.errors import InputError
 from distfrag.fragments.candidates import STEP
 from distfrag.fragments.thresholds import FAMILIES
-from distfrag.images.channels import CHANNELS
+from distfrag.images.channels import CHANNELS, QUALITIES
 from distfrag.model.calibration import Calibration
 from distfrag.model.extraction import Fragments
 from distfrag.model.recogniser import Recogniser
 from distfrag.model.sources import Sources
 from distfrag.model.votes import DetectionVotes, LogScoreVotes
-from distfrag.settings import LARGEST_FRAGMENT, LARGEST_SIDE
+from distfrag.settings import LARGEST_FRAGMENT, LARGEST_SIDE, SEARCHES
 
 #: No trained number comes near this, and sums of products of such numbers stay finite.
 _LARGEST = 1e9
@@ -66,6 +66,8 @@ MEMBERS: Mapping[type, Mapping[str, Member]] = {
         "deviation": Member("votes/spread", "fragment", np.float32, 1 / _LARGEST),
         "leave_one_out": Member("votes/stand_in", "view fragment", np.float32),
         "handedness": Member("votes/handedness", "", np.floating, 0),
+        "turn_weights": Member("votes/turn_weights", "fragment", np.float32),
+        "turn_threshold": Member("votes/turn_threshold", "", np.floating),
     },
     Calibration: {
         "inverse_temperature": Member("calibration/sharpness", "", np.floating, 1 / _LARGEST),
@@ -97,12 +99,15 @@ def check_model(model: Recogniser) -> None:
     """Refuse arrays that do not refer rightly to one another. The kernel checks no bounds."""
     framing, fragments, classes = model.framing, model.fragments, model.classes
     boxes, window = fragments.boxes(), fragments.window
+    qualities = [name for name in QUALITIES if name in framing.channels]
     for fault, sound in {
         "its classes are not two or more names in order": classes.dtype.kind == "U"
         and len(classes) > 1
         and np.array_equal(classes, np.unique(classes)),
         "its working images are impossible": max(framing.height, framing.width) <= LARGEST_SIDE
-        and framing.channels == CHANNELS[: len(framing.channels)],
+        and framing.channels == (*CHANNELS[: len(framing.channels) - len(qualities)], *qualities)
+        and 0 <= framing.blur <= LARGEST_SIDE,
+        "its search is unknown": framing.search in SEARCHES,
         "a source is of no class": np.all(model.sources.label < len(classes)),
         "a fragment lies outside its source": len(fragments)
         and fragments.source.max() < len(model.sources.path)

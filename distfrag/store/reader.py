@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import Candidates
 from distfrag.images.sources.entries import TRAIN
+from distfrag.images.views import Memo
 from distfrag.images.working import Framing
 from distfrag.model.extraction import Fragments
 from distfrag.model.recogniser import Recogniser
@@ -72,6 +73,12 @@ def read_column_pixels(store: RunStore) -> NDArray[np.uint8]:
 
 
 @lru_cache(maxsize=1)
+def turned_images(store: RunStore) -> Memo:
+    """Give the place where a process's tasks keep the run's images that they have turned."""
+    return {}
+
+
+@lru_cache(maxsize=1)
 def read_candidates(store: RunStore) -> Candidates:
     """Read the candidates, with their sources as columns of the matrix."""
     table = Candidates(**{f.name: store.read(f"candidates/{f.name}") for f in fields(Candidates)})
@@ -100,5 +107,6 @@ def forget() -> None:
         read_candidates,
         read_fragments,
         saved_model,
+        turned_images,
     ):
         reader.cache_clear()

@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag.images.working import COPIES, Framing
+from distfrag.images.working import Framing
 
 #: Candidates of one image share work in the kernel, so a large set supplies them from about so
 #: many images, yet from at least so many of each class.
 _SOURCES, _SOURCES_PER_CLASS = 640, 10
-#: A class keeps at least so many columns, which is also all of a single image's warped copies.
-_COLUMNS_PER_CLASS = 1 + COPIES
+#: A class keeps at least so many columns.
+_COLUMNS_PER_CLASS = 5
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import Columns
 from distfrag.host.compiled import kernel
+from distfrag.images.channels import COLOUR
 from distfrag.model.extraction import Fragments
 from distfrag.model.votes import LEAST_DEVIATION, log_scores
 from distfrag.training.features import Examples
@@ -133,7 +134,15 @@ def standardise(run: Map, examples: Sequence[Examples]) -> list[Design]:
     weights = list(map(_image_weights, examples))
     tasks = [
         [
-            partial(_scaler, each.features.ncc, band, each.fragments[rows], each.labels, own)
+            partial(
+                _scaler,
+                each.features.ncc,
+                band,
+                each.fragments[rows],
+                each.channels,
+                each.labels,
+                own,
+            )
             for band, rows in enumerate(spans(each.features.ncc, 0))
         ]
         for each, own in zip(examples, weights, strict=True)
@@ -161,6 +170,7 @@ def _scaler(
     ncc: Tiled,
     band: int,
     fragments: Fragments,
+    channels: Sequence[str],
     labels: NDArray[np.int32],
     weights: NDArray[np.float32],
 ) -> Scaler:
@@ -169,7 +179,8 @@ def _scaler(
     The source's own score is replaced by the mean of its class's other images. Where there is
     none, as in a fold of a small class, the best score elsewhere serves.
     """
-    sums, kind = np.zeros(len(fragments), _SUMS), fragments.in_colour.astype(np.int32)
+    in_colour = fragments.cut_from([COLOUR], channels)
+    sums, kind = np.zeros(len(fragments), _SUMS), in_colour.astype(np.int32)
     own = labels[fragments.source]
     places = np.stack([fragments.source, *np.searchsorted(labels, [own, own + 1])], 1, dtype=int)
     for block, images in enumerate(spans(ncc, 2)):
@@ -188,7 +199,7 @@ def _scaler(
         deviation=deviation.astype(np.float32),
         leave_one_out=leave_one_out.astype(np.float32),
         source=fragments.source,
-        in_colour=fragments.in_colour,
+        in_colour=in_colour,
     )
 
 

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from distfrag.images.channels import CHANNELS
 from distfrag.model.extraction import Extractor, Fragments, Matching, coloured
 from distfrag.training.folds import Fold
 from distfrag.training.types import Data, Map, Scratch, Tiled, even_chunk, spans
@@ -58,12 +59,18 @@ class Examples:
     fragments: Fragments  # whose sources index these images
     features: Features
     labels: NDArray[np.int32]  # (image,): ascending, from 0
+    channels: tuple[str, ...] = CHANNELS
 
     @classmethod
     def of(cls, data: Data, fold: Fold, fragments: Fragments, features: Features) -> "Examples":
         """Describe a fold's training images, given fragments whose sources are columns."""
         source = np.searchsorted(fold.train, data.columns[fragments.source]).astype(np.int32)
-        return cls(replace(_bare(fragments), source=source), features, fold.labels)
+        return cls(
+            replace(_bare(fragments), source=source),
+            features,
+            fold.labels,
+            data.training.framing.channels,
+        )
 
 
 def extract(run: Map, data: Data, matching: Matching, extractions: Sequence[Extraction]) -> None:
@@ -91,10 +98,12 @@ def _extract(
     task: tuple[dict[int, Fragments], NDArray[np.int32], Features, int],
 ) -> None:
     bands, images, out, block = task
-    fragments, channels = Fragments.concatenate([*bands.values()]), data.training.framing.channels
+    fragments, framing = Fragments.concatenate([*bands.values()]), data.training.framing
     used, source = np.unique(fragments.source, return_inverse=True)
     fragments = replace(fragments, source=source.astype(np.int32))
-    extractor = Extractor(data.column_pixels[used], fragments, channels, matching, data.reach)
+    extractor = Extractor(
+        data.column_pixels[used], fragments, framing, matching, data.reach, data.memo
+    )
 
     pixels = data.pixels(images)
     ncc = np.empty((len(fragments), matching.views, len(images)), np.uint16)
@@ -104,4 +113,4 @@ def _extract(
     for position, band in enumerate(bands):
         out.ncc.write(ncc[position * out.ncc.chunks[0] :][: len(bands[band])], band, 0, block)
     if 0 in bands:
-        out.coloured.write(coloured(pixels, channels), block)
+        out.coloured.write(coloured(pixels, framing.channels), block)

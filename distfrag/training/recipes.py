@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol
 from distfrag.fragments.families import Quota
 from distfrag.model.extraction import Matching
 from distfrag.model.votes import DetectionVotes, LogScoreVotes, Votes
-from distfrag.settings import Settings
+from distfrag.settings import ANYWHERE, TURNED, Settings
 from distfrag.training import likelihood_ratios, ridge
 from distfrag.training.features import Examples
 from distfrag.training.gram import Hyperparameters
@@ -17,6 +17,8 @@ from distfrag.training.types import Map, Scratch
 #: A validation fold has this share of the fragments, as it has about that of the candidates, but no
 #: fewer than so many. Ridge scores hardly depend on how many fragments there are.
 _FOLD_SHARE, _FOLD_FRAGMENTS = 1 / 4, 3000
+#: A wider search costs a dozen times as much for each.
+_WIDE_FOLD_FRAGMENTS = 1500
 
 
 class Fitted(Protocol):
@@ -38,7 +40,7 @@ class Recipe(ABC):
     own_fragments_only: ClassVar[bool]
 
     @abstractmethod
-    def fold_quota(self, quota: Quota, classes: int) -> Quota:
+    def fold_quota(self, quota: Quota, classes: int, search: str) -> Quota:
         """Say how many fragments a validation fold selects, given the final model's."""
 
     @abstractmethod
@@ -70,9 +72,10 @@ class DefaultRecipe(Recipe):
     spare = 1
     own_fragments_only = False
 
-    def fold_quota(self, quota: Quota, classes: int) -> Quota:
+    def fold_quota(self, quota: Quota, classes: int, search: str) -> Quota:
         """Give a share of both families."""
-        return quota.at_most(max(_FOLD_FRAGMENTS, _FOLD_SHARE * quota.total(classes)), classes)
+        least = _WIDE_FOLD_FRAGMENTS if search in (ANYWHERE, TURNED) else _FOLD_FRAGMENTS
+        return quota.at_most(max(least, _FOLD_SHARE * quota.total(classes)), classes)
 
     def inverse_temperature(self, classes: int) -> float:
         """Give what suits faces under changing light. Few classes' scores lie further apart."""
@@ -101,7 +104,7 @@ class PaperRecipe(Recipe):
     spare = 2  # a class that is left with one image gets no fragment
     own_fragments_only = True
 
-    def fold_quota(self, quota: Quota, classes: int) -> Quota:
+    def fold_quota(self, quota: Quota, classes: int, search: str) -> Quota:
         """Give all the distinctive fragments, since they decide and their sum grows with them."""
         return Quota(quota.distinctive, 0)
 

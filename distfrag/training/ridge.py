@@ -74,6 +74,7 @@ class Solution:
             scaler.deviation,
             np.ascontiguousarray(scaler.leave_one_out.T),
             self.prior.handedness,
+            turn_weights=np.zeros(len(scaler), np.float32),
         )
 
     def intercept(self) -> NDArray[np.float32]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from distfrag.fragments import selection
 from distfrag.fragments.candidates import Candidates
-from distfrag.fragments.correlation import Matcher, moved_windows
+from distfrag.fragments.correlation import moved_windows
 from distfrag.fragments.families import (
     Merits,
     Problem,
@@ -20,8 +20,9 @@ from distfrag.fragments.families import (
     distinctive_problems,
 )
 from distfrag.fragments.thresholds import COMPACT, DISTINCTIVE, Detectors
-from distfrag.images.channels import CHANNELS, COLOUR
+from distfrag.images.channels import QUALITIES, SIZE
 from distfrag.model.extraction import Fragments
+from distfrag.model.search import Searcher
 from distfrag.settings import Settings
 from distfrag.training.detectors import DetectorTable, FoldColumns
 from distfrag.training.types import Data, Map, call
@@ -78,14 +79,18 @@ def _share_out(selector: Selector) -> list[tuple[int, list[Problem]]]:
     columns = FoldColumns.of(data, table.fold)
     # A candidate from an unseen image has no information, so its class matters only for the order.
     owners = columns.labels[columns.position(candidates.source).clip(0)]
-    in_colour, classes = candidates.channel == CHANNELS.index(COLOUR), columns.labels[-1] + 1
+    channels, classes = data.training.framing.channels, columns.labels[-1] + 1
+    kinds = np.where(candidates.cut_from(QUALITIES, channels), candidates.channel, 0)
+    # A class's distinctive fragments are shown as its parts, and its size is no part of it.
+    parts = information[:, DISTINCTIVE] * ~candidates.cut_from([SIZE], channels)
+    merits[DISTINCTIVE] = replace(merits[DISTINCTIVE], information=parts)
 
     quota, shares = selector.quota, []
     quick = math.ceil(len(candidates) * len(columns.labels) / _DETECTIONS_PER_TASK)
     for family, problems in enumerate(
         (
             distinctive_problems(merits[0], owners, classes, quota.distinctive, settings),
-            compact_problems(merits[1], in_colour, classes, quota.compact, settings),
+            compact_problems(merits[1], kinds, classes, quota.compact, settings),
         )
     ):
         if problems := [problem for problem in problems if problem.quota and len(problem.pool)]:
@@ -130,11 +135,13 @@ def _solve(selector: Selector, family: int, problems: Sequence[Problem]) -> Sele
 def _move_windows(selector: Selector, shortlist: Candidates, columns: FoldColumns) -> Detectors:
     """Find the best of all window positions for each candidate."""
     pixels, windows = selector.data.column_pixels, moved_windows(selector.settings.windows)
+    framing = selector.data.training.framing
     size = max(_SCORES_PER_BATCH // (len(windows) * len(pixels)), _FEWEST_CANDIDATES)
     return Detectors.concatenate(
         [
             columns.detectors(
-                Matcher(pixels, batch, windows, signed=selector.signed)(pixels), batch.source
+                Searcher(pixels, batch, windows, framing, signed=selector.signed)(pixels),
+                batch.source,
             )
             for batch in shortlist.batches(size)
         ]

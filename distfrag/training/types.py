@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from distfrag.fragments.candidates import Candidates
+from distfrag.images.views import Memo
 from distfrag.training.data import TrainingSet
 
 Task = TypeVar("Task")
@@ -74,6 +75,10 @@ class Data(Protocol):
     @property
     def reach(self) -> int:
         """The largest shift in any window."""
+
+    @property
+    def memo(self) -> Memo:
+        """Where this process keeps the images that it has turned."""
 
     def pixels(self, images: NDArray[np.integer]) -> NDArray[np.uint8]:
         """Read working images."""

@@ -97,8 +97,9 @@ def _prepare(
     threshold(run, data, tables := scratch_tables(scratch, data, folds))
 
     def quota(fold: Fold) -> Quota:
-        classes = len(fold.classes)
-        return recipe.fold_quota(Quota.of(settings, classes, len(fold.train)), classes)
+        classes, search = len(fold.classes), data.training.framing.search
+        whole = Quota.of(settings, classes, len(fold.train))
+        return recipe.fold_quota(whole, classes, search)
 
     selectors = [Selector(data, t, quota(t.fold), centred, recipe.matching.signed) for t in tables]
     examples, unprepared, extractions = [], [], []
@@ -116,7 +117,8 @@ def _prepare(
             )
             extractions += [train, held_out]
             examples.append(Examples.of(data, fold, fragments, train.out))
-            unprepared.append(_PreparedFold(fold, None, held_out.out, fragments.in_colour))
+            in_colour = fragments.cut_from([COLOUR], data.training.framing.channels)
+            unprepared.append(_PreparedFold(fold, None, held_out.out, in_colour))
     extract(run, data, recipe.matching, extractions)
     prepared = recipe.prepare(run, scratch, examples)
     return [replace(each, prepared=own) for each, own in zip(unprepared, prepared, strict=True)]

@@ -1,4 +1,4 @@
-"""Measure the default recogniser beside classical peers, on given and on random splits.
+"""Measure the default recogniser beside its peers, on given and on random splits.
 
 Usage: python -m jobs.benchmarks.accuracy FOLDER, where FOLDER has the manifests named in `SETS`.
 """
@@ -6,6 +6,7 @@ Usage: python -m jobs.benchmarks.accuracy FOLDER, where FOLDER has the manifests
 import csv
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,21 +14,26 @@ from PIL import Image
 
 import distfrag
 from distfrag.evaluation.accuracy import calibration_error
-from jobs.benchmarks.recognition_peers import PEERS, best_accuracy
+from jobs.benchmarks.recognition_peers import DESCRIPTORS, PEERS, best_accuracy
 from jobs.measuring import Report
 
 LFW_CROP = (78, 70, 172, 195)
 #: Each set's options, and the accuracy to reach on its own split.
 SETS = {
-    "orl": ({}, 0.99),
-    "lfw62": ({"crop": LFW_CROP}, 0.92),
+    "pollen37": ({}, 0.955),
+    "steel": ({}, 0.975),
+    "leaves": ({}, 0.96),
+    "coil20": ({}, 0.986),
+    "orl": ({}, 0.995),
+    "lfw62": ({"crop": LFW_CROP}, 0.95),
     "yaleb": ({}, 0.993),
-    "coil20": ({}, 0.972),
 }
 SPLITS = 5
+#: The mean accuracy to reach over Omniglot's one-shot runs, and how many there are.
+ONE_SHOT_TARGET, ONE_SHOT_RUNS = 0.88, 20
 #: Runs that differ only from `select` on come together, so that they share a matrix.
 VARIANTS = {
-    "Default: 200 fragments a class": {},
+    "Default": {},
     "50 a class": {"distinctive": 12, "compact": 38},
     "10 a class": {"distinctive": 2, "compact": 8},
     "3 a class": {"distinctive": 1, "compact": 2},
@@ -64,6 +70,27 @@ def reshuffled(rows, seed):
     return [row | {"split": split} for row, split in zip(rows, splits, strict=True)]
 
 
+@cache
+def described(describe, files, crop):
+    """Compute a descriptor of each file, once for all splits."""
+    pictures = []
+    for file in files:
+        with Image.open(file) as picture:
+            pictures.append(picture.convert("RGB").crop(crop))
+    return describe(pictures)
+
+
+def descriptor_accuracies(rows, options):
+    """Score the peers that describe whole pictures, on one split."""
+    files, labels, splits = (tuple(row[key] for row in rows) for key in ("path", "label", "split"))
+    labels, train, found = np.array(labels), np.array(splits) == "train", {}
+    for name, (describe, classifier) in DESCRIPTORS.items():
+        features = described(describe, files, options.get("crop"))
+        classifier.fit(features[train], labels[train])
+        found[name] = classifier.score(features[~train], labels[~train])
+    return found
+
+
 def accuracies(rows, options, scratch, variants):
     """Score some of our variants, and every peer, on one split."""
     manifest = write(rows, scratch / "split.csv")
@@ -80,7 +107,8 @@ def accuracies(rows, options, scratch, variants):
         np.unique(images.label, return_inverse=True)[1][used],
         images.split[used] == "train",
     )
-    return found | {name: best_accuracy(peer, *data) for name, peer in PEERS.items()}
+    found |= {name: best_accuracy(peer, *data) for name, peer in PEERS.items()}
+    return found | descriptor_accuracies(rows, options)
 
 
 def compare(folder, scratch, report):
@@ -103,6 +131,20 @@ def compare(folder, scratch, report):
     for name in drawn[0][0]:
         columns = (100 * np.array([found[name] for found in splits]) for splits in drawn)
         report.row(name, *(f"{column.mean():.1f} ± {column.std(ddof=1):.1f}" for column in columns))
+
+
+def one_shot(folder, scratch, report):
+    """Tabulate the mean and deviation over Omniglot's runs, which have one image a class."""
+    runs = []
+    for number in range(1, ONE_SHOT_RUNS + 1):
+        manifest = folder / f"omniglot/run{number:02}.csv"
+        ours = distfrag.run(manifest, scratch / "run", pairs=0, overwrite=True)["accuracy"]
+        runs.append({"Default": ours} | descriptor_accuracies(rows_of(manifest), {}))
+    report.table(f"Omniglot, {ONE_SHOT_RUNS} runs", "%")
+    for name in runs[0]:
+        column = 100 * np.array([run[name] for run in runs])
+        report.row(name, f"{column.mean():.1f} ± {column.std(ddof=1):.1f}")
+    report.expect("omniglot", np.mean([run["Default"] for run in runs]) >= ONE_SHOT_TARGET)
 
 
 def strangers(folder, scratch, report):
@@ -155,18 +197,18 @@ def loose_objects(folder, scratch, report):
             row["path"]
         )
     report.table("coil20, loosely framed", "Accuracy")
-    for crop in ("none", "auto"):
+    for name, frame in (("Default", True), ("--set frame=false", False)):
         metrics = distfrag.run(
-            write(rows, scratch / "loose.csv"), scratch / "run", crop=crop, overwrite=True
+            write(rows, scratch / "loose.csv"), scratch / "run", frame=frame, overwrite=True
         )
-        report.row(f"--crop {crop}", f"{metrics['accuracy']:.1%}")
+        report.row(name, f"{metrics['accuracy']:.1%}")
 
 
 def main(folder):
     """Run every comparison."""
     report = Report()
     with tempfile.TemporaryDirectory() as scratch:
-        for part in (strangers, loose_objects, compare):
+        for part in (strangers, loose_objects, one_shot, compare):
             part(Path(folder), Path(scratch), report)
     report.close()
 

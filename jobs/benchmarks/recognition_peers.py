@@ -1,19 +1,20 @@
-"""Classical recognisers. Each takes training images, their labels and test images, in grey."""
+"""Other recognisers: classical ones on grey images, and descriptors of whole colour pictures."""
 
+import importlib.util
 import itertools
 
 import cv2
 import numpy as np
 from PIL import Image
 from scipy.ndimage import gaussian_filter
-from skimage.feature import hog
+from skimage.feature import hog, local_binary_pattern
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import RidgeClassifierCV
+from sklearn.linear_model import RidgeClassifier, RidgeClassifierCV
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Normalizer
+from sklearn.preprocessing import Normalizer, StandardScaler
 from sklearn.svm import SVC
 
 
@@ -70,6 +71,48 @@ PEERS = {
     "HOG + ridge": hog_ridge,
     "OpenCV LBPH": lbph,
 }
+
+
+def histograms(pictures):
+    """Describe RGB pictures by histograms of HSV, and of uniform LBP at radii 1, 2 and 4."""
+
+    def describe(picture):
+        hsv, grey = np.asarray(picture.convert("HSV")), np.asarray(picture.convert("L"))
+        counts = [np.bincount(hsv[..., band].ravel() // 16, minlength=16) for band in range(3)]
+        for radius in (1, 2, 4):
+            patterns = local_binary_pattern(grey, 8, radius, "uniform").astype(int)
+            counts.append(np.bincount(patterns.ravel(), minlength=10))
+        return np.sqrt(np.concatenate(counts) / grey.size)
+
+    return np.stack([describe(picture) for picture in pictures])
+
+
+def dinov2(pictures):
+    """Describe RGB pictures by pretrained DINOv2-small at 168 x 168: its class and mean tokens."""
+    import torch
+    from transformers import AutoModel
+
+    model, parts = AutoModel.from_pretrained("facebook/dinov2-small").eval(), []
+    for start in range(0, len(pictures), 16):
+        batch = [
+            p.resize((168, 168), Image.Resampling.BICUBIC) for p in pictures[start : start + 16]
+        ]
+        pixels = (np.stack(batch) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+        with torch.inference_mode():
+            tokens = model(torch.from_numpy(pixels).float().permute(0, 3, 1, 2)).last_hidden_state
+        parts.append(torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1).numpy())
+    return np.concatenate(parts)
+
+
+#: Each descriptor with its classifier. DINOv2 takes the `dinov2` extra.
+DESCRIPTORS = {
+    "Colour and LBP histograms + SVM": (
+        histograms,
+        make_pipeline(StandardScaler(), SVC(kernel="linear")),
+    ),
+}
+if importlib.util.find_spec("transformers"):
+    DESCRIPTORS["DINOv2-small + ridge"] = dinov2, make_pipeline(Normalizer(), RidgeClassifier(0.01))
 
 
 def resized(images, width):

@@ -11,6 +11,7 @@ from PIL import Image
 import distfrag
 from distfrag.commands.export import export
 from distfrag.fragments.templates import PERFECT_SCORE
+from distfrag.images.views import mirrored
 from distfrag.model.explanation import explain
 from tests import naive
 from tests.sample import (
@@ -85,7 +86,9 @@ def test_shares_add_up_to_the_scores_and_boxes_hold_the_matches(request, manifes
         )
         assert told[side]["score"] == pytest.approx(score)
 
-    (views,) = model.map(model.extract.views, [file])
+    (views,) = model.map(
+        lambda one: np.vstack([one, mirrored(one, model.framing.channels)]), [file]
+    )
     for row, (left, top, right, bottom) in enumerate(explanation.match):
         f = model.fragments[explanation.fragment[[row]]]
         x0, y0, x1, y1 = f.boxes()[0]

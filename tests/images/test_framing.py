@@ -5,6 +5,7 @@ from PIL import Image
 from distfrag.images import channels
 from distfrag.images.backdrop import find_object
 from distfrag.images.files.depth import to_uint8
+from distfrag.images.views import mirrored
 from tests import naive
 from tests.sample import texture
 
@@ -22,7 +23,7 @@ def planes(pixels):
 
 
 def test_mirroring_the_channels_equals_the_channels_of_the_mirror_image():
-    difference = channels.mirrored(planes(COLOURED), channels.CHANNELS).astype(int) - planes(
+    difference = mirrored(planes(COLOURED), channels.CHANNELS).astype(int) - planes(
         COLOURED[:, ::-1]
     )
     assert np.abs(difference).max() <= 1
@@ -46,8 +47,10 @@ def test_a_faint_tint_is_colour_and_grey_is_not():
 def test_an_object_is_found_under_uneven_light_despite_dust(left):
     pixels = np.random.default_rng(0).normal(np.linspace(120, 200, 240), 3, (180, 240))
     pixels[40:90, left : left + 100], pixels[160:163, 20:23] = 40, 0
-    square, box = find_object(Image.fromarray(pixels.astype(np.uint8)))
+    square, box = find_object(Image.fromarray(pixels.astype(np.uint8)), "extent")
     np.testing.assert_allclose(box, (left - 9, 6, left + 109, 124), atol=2)
+    around = find_object(Image.fromarray(pixels.astype(np.uint8)))[1]
+    np.testing.assert_allclose(around, (left - 20, -5, left + 120, 135), atol=2)
     assert square.size == (box[2] - box[0],) * 2
 
 

@@ -119,7 +119,7 @@ def test_a_class_with_one_training_image_gets_warped_copies(tmp_path):
     write_classes(tmp_path, classes=2)
     save(tmp_path / "alone/0.png", next(pictures(seed=5))[2])
     images = load_images(tmp_path)
-    assert images.origin[:6].tolist() == [0, 0, 0, 0, 0, 5]
-    assert set(images.split[:5]) == {"train"}
-    likeness = np.corrcoef(images.pixels[:5].reshape(5, -1))[0, 1:]
+    assert images.origin[:10].tolist() == [0] * 9 + [9]
+    assert set(images.split[:9]) == {"train"}
+    likeness = np.corrcoef(images.pixels[:9].reshape(9, -1))[0, 1:]
     assert ((likeness > 0.6) & (likeness < 0.99)).all()

@@ -39,19 +39,16 @@ def accuracy(makers, train, **options):
         [(make(random), label) for label, make in enumerate(makers) for _ in range(n[label])]
         for n in (np.broadcast_to(train, len(makers)), [10] * len(makers))
     )
-    model = distfrag.FragmentClassifier(**QUICK_DEFAULT, **options).fit(*zip(*X, strict=True))
+    model = distfrag.FragmentClassifier(**QUICK_DEFAULT | options).fit(*zip(*X, strict=True))
     return model.score(*zip(*test, strict=True))
 
 
 @pytest.mark.parametrize("train", [1, 2, 5, (1, 12, 3)])
 def test_mirror_images_of_each_other_are_told_apart(train):
     outlines = ARROW, ARROW * (-1, 1) + (48, 0), SQUARE
-    assert (
-        accuracy(
-            [lambda random, outline=outline: sign(random, outline) for outline in outlines], train
-        )
-        == 1
-    )
+    makers = [lambda random, outline=outline: sign(random, outline) for outline in outlines]
+    # Among few fragments that were selected on two images, too many are chance patterns.
+    assert accuracy(makers, train, compact="auto") == 1
 
 
 def test_classes_that_differ_only_in_colour_are_told_apart():
@@ -76,7 +73,8 @@ def test_crop_auto_frames_objects_wherever_they_lie():
 
     makers = [loose(ARROW), loose(ARROW[:, ::-1]), loose(SQUARE), loose(ARROW * (-1, 1) + (48, 0))]
     assert accuracy(makers, 3, crop="auto") == 1
-    assert accuracy(makers, 3) < 0.7
+    assert accuracy(makers, 3) == 1
+    assert accuracy(makers, 3, settings={"frame": False, "search": "near"}) < 0.7
 
 
 @pytest.mark.parametrize("telling", [False, True])

@@ -236,6 +236,8 @@ def framing_for(training: Sequence[Entry], settings: Settings) -> Framing:
         crop_size=training[0].crop_size,
         intensity_range=_intensity_range(training, settings),
         channel=settings.channel,
+        frame_by="centroid",
+        relative_size=len({entry.area for entry in training}) == 1,
     )
 
 

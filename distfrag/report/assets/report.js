@@ -17,11 +17,11 @@ function picture(index, boxes = []) {
   const image = data.images[index];
   if (!image) return make("small", {}, "(picture left out)");
   const [width, height] = data.size;
-  const marks = boxes.map(({ box: [left, top, right, bottom], kind = "" }) =>
+  const marks = boxes.map(({ box: [left, top, right, bottom], turn = 0, kind = "" }) =>
     make("span", {
       className: `box ${kind}`,
       style: `left:${(100 * left) / width}%;top:${(100 * top) / height}%;` +
-        `width:${(100 * (right - left)) / width}%;height:${(100 * (bottom - top)) / height}%`,
+        `width:${(100 * (right - left)) / width}%;height:${(100 * (bottom - top)) / height}%;rotate:${turn}deg`,
     }));
   const title = `${image.path} (${nameOf(image.label)}, ${image.split})`;
   return make("span", { className: `picture ${image.split}`, title }, make("img", { src: image.url, alt: title }), ...marks);
@@ -99,7 +99,7 @@ function showClass(c) {
 }
 
 const kindOf = (e) => `${e.misled ? "misled" : ""} ${e.found ? "" : "missing"}`;
-const matched = (evidence) => evidence.map((e) => ({ box: e.match, kind: kindOf(e) }));
+const matched = (evidence) => evidence.map((e) => ({ box: e.match, turn: e.turn, kind: kindOf(e) }));
 
 function mistakeTile(mistake) {
   const truth = data.images[mistake.image] ? nameOf(data.images[mistake.image].label) : "?";

@@ -1,0 +1,116 @@
+"""How far a fragment is sought: near its own place, anywhere, or at any angle.
+
+A wider search pools several near ones, each in another *pose*. A shape is whether a fragment
+matches in any pose, and a texture is how often it does. So half the fragments take their best
+pose, and half the mean of all.
+"""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distfrag.fragments.candidates import STEP, Candidates
+from distfrag.fragments.correlation import Matcher, Windows, centred_windows
+from distfrag.fragments.templates import PERFECT_SCORE
+from distfrag.images.views import ANGLES, Memo, Pixels, mirrored, turns
+from distfrag.images.working import Framing
+from distfrag.settings import ANYWHERE, NEAR, TURNED
+
+#: Of the windows that tile an image for `anywhere`.
+_RADIUS = 8
+
+
+class Pose(NamedTuple):
+    """One near search within a wider one."""
+
+    degrees: int = 0  # by which the image is turned anticlockwise
+    place: tuple[int, int] | None = None  # the top left to search around, if not the fragment's
+
+
+def poses(search: str, shape: tuple[int, ...]) -> list[Pose]:
+    """List a search's poses, in images of some shape. Those of `anywhere` tile the image.
+
+    >>> [pose.place for pose in poses("anywhere", (16, 40))]
+    [(8, 8), (8, 26), (8, 44)]
+    """
+    if search == ANYWHERE:
+        starts = (range(_RADIUS, side + _RADIUS - 1, 2 * _RADIUS + STEP) for side in shape[-2:])
+        return [Pose(place=(top, left)) for top, left in product(*starts)]
+    return [Pose(degrees) for degrees in ANGLES] if search == TURNED else [Pose()]
+
+
+def averaged(fragments: Candidates, search: str) -> NDArray[np.bool_]:
+    """Say which fragments take the mean over poses. They alternate like a chessboard's squares."""
+    return np.asarray(((fragments.top + fragments.left) // STEP % 2 == 1) & (search != NEAR))
+
+
+class Searcher:
+    """Fragments prepared for the search that a framing names.
+
+    Parameters
+    ----------
+    sources : (source, channel, y, x) uint8
+        The images that `fragments` are cut from.
+    windows : (window, 4), or (fragment, window, 4) to give each fragment its own
+        They apply in each pose. Under `anywhere`, every window is the whole image.
+    signed, reach
+        As for `Matcher`.
+    memo
+        Keeps turned images, for others that search the same ones.
+    """
+
+    def __init__(
+        self,
+        sources: Pixels,
+        fragments: Candidates,
+        windows: Windows,
+        framing: Framing,
+        *,
+        signed: bool,
+        reach: int = 0,
+        memo: Memo | None = None,
+    ) -> None:
+        self._framing, self._memo = framing, memo
+        self.poses = poses(framing.search, framing.shape)
+        if anywhere := framing.search == ANYWHERE:
+            windows, reach = centred_windows([_RADIUS] * windows.shape[-2]), 0
+        self.windows, self._averaged = windows, averaged(fragments, framing.search)
+        self._matcher = Matcher(
+            sources, fragments, windows, signed=signed, reach=reach, movable=anywhere
+        )
+
+    def __call__(
+        self, images: Pixels, out: NDArray[np.uint16] | None = None, *, mirror: bool = False
+    ) -> NDArray[np.uint16]:
+        """Give `scores[fragment, window, image]`, pooled over the poses.
+
+        With `mirror`, the images are followed by their mirror images. A perfect match stays
+        perfect under either pooling, since that is how a fragment's own source is known.
+        """
+        each = self.by_pose(images, out, mirror=mirror)
+        best = next(each)
+        if len(self.poses) == 1:
+            return best
+        rows = self._averaged
+        total = best[rows].astype(np.uint32)
+        for scores in each:
+            np.maximum(best, scores, out=best)
+            total += scores[rows]
+        best[rows] = np.where(best[rows] == PERFECT_SCORE, PERFECT_SCORE, total // len(self.poses))
+        return best
+
+    def by_pose(
+        self, images: Pixels, out: NDArray[np.uint16] | None = None, *, mirror: bool = False
+    ) -> Iterator[NDArray[np.uint16]]:
+        """Yield the scores in each pose. The first go into `out`."""
+        names = self._framing.channels
+        for view in (
+            turns(images, names, self._memo) if self._framing.search == TURNED else [images]
+        ):
+            both = np.concatenate([view, mirrored(view, names)]) if mirror else view
+            for place in dict.fromkeys(pose.place for pose in self.poses):
+                yield self._matcher(both, out, around=place)
+                out = None

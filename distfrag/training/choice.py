@@ -1,0 +1,240 @@
+"""Choose, from a sample of the training images, their frame, the search and what is evidence.
+
+The plainest choice stands unless a pilot study finds another clearly better. Where the images
+themselves suggest another, any gain will do; and where nothing can be left out, they alone decide.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distfrag.images.backdrop import are_drawings, have_plain_backdrop
+from distfrag.images.channels import BRIGHTNESS, COLOUR, GREY, QUALITIES, SIZE
+from distfrag.images.decoding import Bands
+from distfrag.images.readable import TrainingImages
+from distfrag.images.working import Framing
+from distfrag.settings import ANYWHERE, NEAR, TURNED, Settings
+from distfrag.training.data import evenly
+from distfrag.training.pilot import Outcome, Pilot, leave_one_out
+
+#: The sample has at most so many images, bytes of one channel, and classes.
+_IMAGES, _BYTES, _CLASSES = 192, 192 * 64 * 64, 32
+#: So many of them are enough to see whether images line up, and fewer than so many are too few.
+_ENOUGH_TO_LINE_UP, _FEWEST_TO_LINE_UP = 24, 8
+#: Images that line up by less than the first figure lie anyhow. Faces exceed the second.
+_ANYHOW, _UPRIGHT = 0.18, 0.3
+#: Above this likeness one image is another, turned. Different specimens stay below 0.45.
+_SAME_BUT_TURNED = 0.5
+#: Any gain lowers the cross-entropy by this. A clear one does so with this confidence.
+_LEAST_GAIN, _CONFIDENCE = 0.02, 0.975
+#: It also lowers it by this share; or by the second in a set of more than so many images, which
+#: learn for themselves much of what helps a small sample.
+_CLEAR_SHARE, _CLEAR_SHARE_IF_LARGE, _LARGE = 0.1, 0.3, 2000
+#: Line drawings are blurred by this share of the width, since no two hands draw one line alike.
+_DRAWING_BLUR = 1 / 28
+
+Kernels = dict[str, NDArray[np.float32]]
+
+
+class _Choice(NamedTuple):
+    framing: Framing
+    outcome: Outcome | None  # None if no image could be left out
+    reasons: list[str]
+
+
+def choose(images: TrainingImages, settings: Settings) -> Framing:
+    """Settle all that the settings leave open about how images are looked at.
+
+    Parameters
+    ----------
+    images
+        The training images, as the settings alone would frame them.
+    settings
+        A crop, search or evidence that they give is kept.
+
+    Returns
+    -------
+    Framing
+        With a line that says what was chosen, and why.
+    """
+    framing = images.framing
+    if not (settings.frame or "auto" in (settings.search, settings.evidence, settings.crop)):
+        return _with_evidence(replace(framing, search=settings.search), settings.evidence)
+    rows = _sample(images.labels, images.groups, framing)
+    study = _Study(images, rows, np.unique(images.labels[rows], return_inverse=True)[1], settings)
+    framing = replace(framing, backdrop=study.asks(have_plain_backdrop, framing))
+    if framing.crop == "auto":
+        chosen = study.framed(framing)
+    elif settings.frame and framing.backdrop and not (framing.crop or framing.boxed):
+        chosen = study.framed_or_not(framing)
+    else:
+        chosen = study.best(framing)
+    return replace(chosen.framing, reason="; ".join(chosen.reasons))
+
+
+def _sample(labels: NDArray[np.int64], groups: NDArray[np.integer], framing: Framing) -> Any:
+    """Take a few images of a few classes, and only one of any group such as near-copies."""
+    most = max(min(_IMAGES, _BYTES // (framing.height * framing.width)), _FEWEST_TO_LINE_UP)
+    rows = np.sort(np.unique(np.stack([labels, groups]), axis=1, return_index=True)[1])
+    sizes = np.bincount(labels[rows])
+    # Classes that can spare an image come first, in an order that owes nothing to their names.
+    shuffled = np.random.default_rng(0).permutation(len(sizes))
+    classes = shuffled[np.argsort(sizes[shuffled] < 2, kind="stable")][: min(_CLASSES, most // 2)]
+    counts = np.zeros_like(sizes)
+    counts[classes] = np.minimum(sizes[classes], most // len(classes))
+    return rows[evenly(labels[rows], counts)]
+
+
+def _with_evidence(framing: Framing, wanted: Iterable[str]) -> Framing:
+    """Keep the channels of patterns, and add these. Grey images have no colour to add."""
+    patterns = [name for name in framing.channels if name not in QUALITIES]
+    possible = [name for name in QUALITIES if name != COLOUR or COLOUR in framing.channels]
+    return replace(framing, channels=(*patterns, *(name for name in possible if name in wanted)))
+
+
+@dataclass(frozen=True)
+class _Study:
+    """Compares choices on one sample."""
+
+    images: TrainingImages
+    rows: NDArray[np.int64]
+    labels: NDArray[np.int64]
+    settings: Settings
+
+    @property
+    def validated(self) -> bool:
+        """Whether at least two classes can spare an image."""
+        return bool(np.sum(np.bincount(self.labels) > 1) > 1)
+
+    def asks(self, question: Callable[[NDArray[np.uint8]], bool], framing: Framing) -> bool:
+        """Put a question about the sample's grey images to a worker."""
+        grey = self.images.pixels(replace(framing, channels=(GREY,)), self.rows)
+        (answer,) = self.images.run(partial(_on_grey, question), [grey])
+        return bool(answer)
+
+    def framed_or_not(self, framing: Framing) -> _Choice:
+        """Frame objects on a plain backdrop, unless they do better where they lie."""
+        height = self.settings.height or framing.width
+        framed = self.framed(replace(framing, crop="auto", height=height))
+        framed.reasons.insert(0, "objects framed, as the backdrop is plain")
+        if framed.outcome is None:
+            return framed
+        # A wider search would only find what the frame has found, so it waits until it is needed.
+        whole = self.best(framing, widen=False)
+        if len(self.images.labels) > _LARGE:
+            keep = self._gains(whole.outcome, framed.outcome)
+        else:
+            keep = not self._gains(framed.outcome, whole.outcome, expected=True)
+        return framed if keep else self.best(framing)
+
+    def framed(self, framing: Framing) -> _Choice:
+        """Choose for framed objects, which are blurred if they are line drawings."""
+        if not (framing.backdrop and self.asks(are_drawings, framing)):
+            return self.best(framing)
+        blurred = self.best(replace(framing, blur=round(_DRAWING_BLUR * framing.width, 2)))
+        blurred.reasons.insert(0, "thin lines blurred")
+        if blurred.outcome is None:
+            return blurred
+        sharp = self.best(framing)
+        return sharp if self._gains(blurred.outcome, sharp.outcome, expected=True) else blurred
+
+    def best(self, framing: Framing, *, widen: bool = True) -> _Choice:
+        """Choose the search and the evidence under one frame."""
+        settings, given = self.settings, self.settings.evidence
+        usual = _with_evidence(framing, [COLOUR] if given == "auto" else given)
+        # The size of a crop tells only of the photograph's resolution.
+        extra = [BRIGHTNESS, *[SIZE] * (framing.crop in ((), "auto"))] * (given == "auto")
+        every = _with_evidence(framing, [*usual.channels, *extra])
+        study = partial(_on_pilot, self.images.pixels(every, self.rows), every, settings)
+        if settings.search != "auto" or not widen:
+            searches, expected = [NEAR if settings.search == "auto" else settings.search], None
+        else:
+            ((searches, expected),) = self.images.run(study, [_worth_trying])
+
+        if not self.validated:
+            search = expected or searches[0]
+            reason = _WHY_UNVALIDATED[search] if settings.search == "auto" else "as given"
+            return _Choice(replace(usual, search=search), None, [f"search {search}, {reason}"])
+
+        tasks = [partial(Pilot.kernels, search=search) for search in searches]
+        kernels = dict(zip(searches, self.images.run(study, tasks), strict=True))
+        outcomes = {name: self._outcome(own, usual.channels) for name, own in kernels.items()}
+        search = searches[0]
+        for wider in searches[1:]:
+            if self._gains(outcomes[search], outcomes[wider], expected=wider == expected):
+                search = wider
+        figures = ", ".join(f"{name} {each.accuracy:.0%}" for name, each in outcomes.items())
+        reason = f"by a pilot ({figures})" if settings.search == "auto" else "as given"
+        chosen = _Choice(
+            replace(usual, search=search), outcomes[search], [f"search {search}, {reason}"]
+        )
+        for name in QUALITIES if given == "auto" else ():
+            if name in every.channels:
+                chosen = self._reconsidered(chosen, name, kernels[search])
+        return chosen
+
+    def _reconsidered(self, choice: _Choice, name: str, kernels: Kernels) -> _Choice:
+        """Add a channel that is not used, or drop one that is, if that is clearly better."""
+        framing = _with_evidence(choice.framing, {*choice.framing.channels} ^ {name})
+        outcome = self._outcome(kernels, framing.channels)
+        # A wider search gives up a fragment's place, and then its brightness usually helps.
+        expected = name == BRIGHTNESS and framing.search != NEAR
+        if not self._gains(choice.outcome, outcome, expected=expected):
+            return choice
+        verb = "counts" if name in framing.channels else "ignored"
+        return _Choice(
+            framing, outcome, [*choice.reasons, f"{name} {verb} ({outcome.accuracy:.0%})"]
+        )
+
+    def _outcome(self, kernels: Kernels, channels: Sequence[str]) -> Outcome:
+        return leave_one_out([kernels[name] for name in channels], self.labels)
+
+    def _gains(self, old: Outcome | None, new: Outcome | None, *, expected: bool = False) -> bool:
+        """Say whether `new` is clearly better or, if that is expected, better at all."""
+        from scipy.special import stdtrit
+
+        if old is None or new is None:
+            return False
+        gains = old.loss - new.loss
+        share = _CLEAR_SHARE_IF_LARGE if len(self.images.labels) > _LARGE else _CLEAR_SHARE
+        error = gains.std(ddof=1) / np.sqrt(len(gains))
+        clear = max(stdtrit(len(gains) - 1, _CONFIDENCE) * error, share * old.loss.mean())
+        return bool(gains.mean() > max(_LEAST_GAIN, 0 if expected else clear))
+
+
+_WHY_UNVALIDATED = {
+    NEAR: "as nothing suggests a wider one",
+    ANYWHERE: "as the images agree on no place",
+    TURNED: "as the images agree on no angle",
+}
+
+
+def _on_grey(question: Callable[[NDArray[np.uint8]], bool], grey: Bands) -> bool:
+    return question(grey.take(slice(None))[:, 0])
+
+
+def _on_pilot(
+    pixels: Bands, framing: Framing, settings: Settings, task: Callable[[Pilot], Any]
+) -> Any:
+    return task(Pilot(pixels.take(slice(None)), framing, settings))
+
+
+def _worth_trying(pilot: Pilot) -> tuple[list[str], str | None]:
+    """List the searches to compare, and name the wider one that the images suggest, if any."""
+    few = replace(pilot, pixels=pilot.pixels[:: -(-len(pilot.pixels) // _ENOUGH_TO_LINE_UP)])
+    if len(few.pixels) < _FEWEST_TO_LINE_UP:
+        return [NEAR, ANYWHERE, TURNED], None
+    place, up = few.line_up()
+    searches = [NEAR, ANYWHERE, *[TURNED] * (up < _UPRIGHT)]
+    if place < _ANYHOW:
+        return searches, ANYWHERE
+    # Images that match better upside down are each other, turned. Writing has a right way up,
+    # however little it shows.
+    if abs(up) >= _ANYHOW or pilot.framing.blur:
+        return searches, None
+    angle, likeness = few.under_turns()
+    return searches, TURNED if angle < _ANYHOW and likeness < _SAME_BUT_TURNED else None

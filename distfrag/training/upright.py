@@ -1,0 +1,67 @@
+"""Teach a model of upright images to notice a turned one, whose label it cannot be sure of."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distfrag.images.channels import QUALITIES
+from distfrag.images.views import Pixels, turned
+from distfrag.model.extraction import Extractor
+from distfrag.model.recogniser import Recogniser
+from distfrag.model.votes import LogScoreVotes
+from distfrag.training.pilot import dual_ridge
+
+#: So many training images and fragments are enough to learn it from.
+IMAGES, _FRAGMENTS = 84, 1500
+_ANGLES = (90, 180, 270, 45, 135, 225, 315)
+#: Where upright images score 0 and turned ones 1, doubt begins here, or so many deviations above
+#: the upright ones. A model of round things, or of 6 and 9, thus doubts few images.
+_LEAST_THRESHOLD, _DEVIATIONS = 0.35, 2
+
+
+def fit_turn_detector(
+    model: Recogniser, votes: LogScoreVotes, pixels: Pixels
+) -> tuple[NDArray[np.float32], float]:
+    """Regress whether an image is turned on its evidence.
+
+    Parameters
+    ----------
+    model, votes
+        A model that seeks its fragments upright, and its classifier.
+    pixels : (image, channel, y, x) uint8
+        Some of its training images.
+
+    Returns
+    -------
+    weights : (fragment,) float32
+        On the evidence, averaged over the views.
+    threshold : float
+        The weighted sum above which an image seems turned.
+    """
+    names, weights = model.framing.channels, np.zeros(len(model.fragments), np.float32)
+    rows = np.flatnonzero(~model.fragments.cut_from(QUALITIES, names))
+    if not len(rows):
+        return weights, _LEAST_THRESHOLD
+    rows = rows[:: -(-len(rows) // _FRAGMENTS)]
+    # Few images are each turned by several angles, and many by one.
+    upright = np.resize(pixels, (max(len(pixels), 4 * len(_ANGLES)), *pixels.shape[1:]))
+    copies = [turned(upright[at :: len(_ANGLES)], names, by) for at, by in enumerate(_ANGLES)]
+    extract = Extractor(model.sources.pixels, model.fragments[rows], model.framing, votes.matching)
+    some = replace(
+        votes,
+        mean=votes.mean[:, rows],
+        deviation=votes.deviation[rows],
+        leave_one_out=votes.leave_one_out[:, rows],
+    )
+    features = some.unseen_evidence(extract(np.concatenate([pixels, *copies]))).mean(axis=0)
+
+    is_turned, kernel = (
+        np.arange(features.shape[1]) >= len(pixels),
+        features.T @ features / len(rows),
+    )
+    duals, left_out = (each[:, 0] for each in dual_ridge(kernel, 1.0 * is_turned[:, np.newaxis]))
+    weights[rows] = features @ duals / len(rows)
+    intercept, unturned = np.mean(is_turned - kernel @ duals), left_out[~is_turned]
+    threshold = max(_LEAST_THRESHOLD, unturned.mean() + _DEVIATIONS * unturned.std())
+    return weights, float(threshold - intercept)
