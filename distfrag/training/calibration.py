@@ -112,3 +112,13 @@ def impostor_quantiles(
     widening = stdtrit(classes - 1, tail) / ndtri(tail) * np.sqrt((classes + 1) / (classes - 1))
     median = np.median(open_set_scores)
     return np.asarray(median + (quantiles - median) * widening, np.float32)
+
+
+def growth(before: NDArray[np.float32], after: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Say by what factor each row's median has grown, or 1 if it has not.
+
+    >>> growth(np.array([[1.0, 2, 9], [0, 0, 0]]), np.array([[3.0], [1]]))
+    array([1.5, 1. ], dtype=float32)
+    """
+    old, new = np.median(before, axis=1), np.median(after, axis=1)
+    return np.divide(new, old, out=np.ones(len(old), np.float32), where=(new > old) & (old > 0))

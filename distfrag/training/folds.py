@@ -85,10 +85,16 @@ def image_folds(training: TrainingSet, spare: int) -> list[Fold]:
     return folds
 
 
-def class_folds(training: TrainingSet, columns: NDArray[np.integer]) -> list[Fold]:
-    """Hold out a fifth of the classes, to play strangers. Only the matrix's images take part."""
-    used = np.isin(np.arange(len(training.index)), columns)
-    out = (
-        training.labels % FOLDS == index for index in range(fold_counts(training.class_sizes)[1])
-    )
-    return [Fold.of(training, used & ~strangers, used & strangers) for strangers in out]
+def class_folds(
+    training: TrainingSet, columns: NDArray[np.integer], known: NDArray[np.integer]
+) -> list[Fold]:
+    """Hold out a fifth of the classes, to play strangers. Only the matrix's `columns` take part.
+
+    Each fold is also judged on those of the further images `known` whose classes it learns.
+    """
+    used, extra = (np.isin(np.arange(len(training.index)), some) for some in (columns, known))
+    count = fold_counts(training.class_sizes)[1]
+    return [
+        Fold.of(training, used & ~out, np.where(out, used, extra))
+        for out in (training.labels % FOLDS == index for index in range(count))
+    ]

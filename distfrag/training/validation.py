@@ -13,6 +13,7 @@ from distfrag.images.channels import COLOUR
 from distfrag.settings import Settings
 from distfrag.training import calibration
 from distfrag.training.calibration import Scaling
+from distfrag.training.data import TrainingSet
 from distfrag.training.detectors import scratch_tables, threshold
 from distfrag.training.features import Examples, Extraction, Features, extract
 from distfrag.training.folds import Fold, class_folds, image_folds
@@ -20,6 +21,9 @@ from distfrag.training.gram import Hyperparameters
 from distfrag.training.recipes import Fitted, Recipe, recipe_for
 from distfrag.training.selection import Selector, select
 from distfrag.training.types import Data, Map, Scratch, call, spans
+
+#: At most so many images of known classes compare the scale of two folds' open-set scores.
+_KNOWN_IMAGES = 500
 
 
 @dataclass(frozen=True)
@@ -50,35 +54,48 @@ class _PreparedFold:
     in_colour: NDArray[np.bool_]  # (fragment,)
 
 
+@dataclass(frozen=True)
+class _Choice:
+    """The best of some hyperparameters, and what the folds of images gave under them."""
+
+    prior: Hyperparameters
+    scaling: Scaling
+    fitted: list[Fitted]  # of each fold
+    scores: NDArray[np.float32]  # (held-out image, class)
+
+
 def cross_validate(run: Map, scratch: Scratch, data: Data, settings: Settings) -> CrossValidation:
     """Hold out images to choose and calibrate by, and classes to learn how strangers score."""
     training, recipe = data.training, recipe_for(settings)
-    folds = [*image_folds(training, recipe.spare), *class_folds(training, data.columns)]
+    image = image_folds(training, recipe.spare)
+    known = _beyond_matrix(image[0].held_out, data.columns) if image else data.columns[:0]
+    folds = [*image, *class_folds(training, data.columns, known)]
     prepared = _prepare(run, scratch, data, settings, folds) if folds else []
     of_images = [each for each in prepared if len(each.fold.classes) == len(training.classes)]
     of_classes = [each for each in prepared if len(each.fold.classes) < len(training.classes)]
-    held_out, strangers = (_held_out(some) for some in (of_images, of_classes))
-    validator = _Validator(run, scratch, recipe, training.class_sizes)
+    validator, held_out = _Validator(run, scratch, recipe, training), _held_out(of_images)
 
-    chosen, scaling, scores = validator.best(of_images, training.labels[held_out], recipe.grid)
-    choices = [(chosen, scaling)]
+    choices = [own := validator.best(of_images, recipe.grid)]
     if COLOUR in training.framing.channels:
-        grid = [chosen._replace(colour=False)]
-        grey, its_scaling, its_scores = validator.best(of_images, training.labels[held_out], grid)
-        choices.append((grey, its_scaling))
+        choices.append(grey := validator.best(of_images, [own.prior._replace(colour=False)]))
         coloured = [each.held_out.coloured.take(slice(None)) for each in of_images]
         rows = ~np.concatenate([np.empty(0, np.bool_), *coloured])
-        scores[rows] = (
-            its_scores[rows] * its_scaling.inverse_temperature / scaling.inverse_temperature
-        )
+        factor = grey.scaling.inverse_temperature / own.scaling.inverse_temperature
+        own.scores[rows] = factor * grey.scores[rows]
 
-    impostors = validator.impostor_scores(of_classes, choices)
+    impostors = validator.impostor_scores(of_classes, of_images, choices, known)
     heads = [
-        HeadChoice(*choice, calibration.impostor_quantiles(own, training.labels[strangers]))
-        for choice, own in zip(choices, impostors, strict=True)
+        HeadChoice(choice.prior, choice.scaling, quantiles)
+        for choice, quantiles in zip(choices, impostors, strict=True)
     ]
     order = np.argsort(held_out)
-    return CrossValidation(heads, held_out[order], scores[order])
+    return CrossValidation(heads, held_out[order], own.scores[order])
+
+
+def _beyond_matrix(images: NDArray[np.int32], columns: NDArray[np.int32]) -> NDArray[np.int32]:
+    """Take an even sample of those images that are not among the matrix's columns."""
+    outside = np.setdiff1d(images, columns)
+    return outside[:: 1 + len(outside) // _KNOWN_IMAGES]
 
 
 def _held_out(folds: Sequence[_PreparedFold]) -> NDArray[np.int32]:
@@ -131,56 +148,71 @@ class _Validator:
     run: Map
     scratch: Scratch
     recipe: Recipe
-    class_sizes: NDArray[np.int64]
+    training: TrainingSet
 
-    def best(
-        self,
-        folds: Sequence[_PreparedFold],
-        labels: NDArray[np.int32],
-        grid: Sequence[Hyperparameters],
-    ) -> tuple[Hyperparameters, Scaling, NDArray[np.float32]]:
-        """Choose what makes the held-out `labels` likeliest, and give their scores under it."""
-        classes, rarities = len(self.class_sizes), calibration.fold_rarity(self.class_sizes)
-        as_they_are = self.recipe.own_fragments_only
-        tried = [0.0] if as_they_are else calibration.adjustments(self.class_sizes, labels)
+    def best(self, folds: Sequence[_PreparedFold], grid: Sequence[Hyperparameters]) -> _Choice:
+        """Choose what makes the held-out images' labels likeliest."""
+        sizes, labels = self.training.class_sizes, self.training.labels[_held_out(folds)]
+        tried = [0.0] if self.recipe.own_fragments_only else calibration.adjustments(sizes, labels)
         if not folds:
-            scaling = Scaling(self.recipe.inverse_temperature(classes), tried[0])
-            return grid[0], scaling, np.empty((0, classes), np.float32)
-        scores = np.concatenate(
-            self._predict(folds, grid, [0.0] * len(grid), open_set=False), axis=1
-        )
+            scaling = Scaling(self.recipe.inverse_temperature(len(sizes)), tried[0])
+            return _Choice(grid[0], scaling, [], np.empty((0, len(sizes)), np.float32))
+        fitted, rarities = self._fit(folds, grid), calibration.fold_rarity(sizes)
+        scores = self._predict(folds, fitted, [0.0] * len(grid), open_set=False)
         fit = partial(calibration.fit_scaling, labels=labels, rarities=rarities, tried=tried)
         scalings = self.run("calibrate", fit, list(scores))
         best = int(np.argmin([round(scaling.loss, 4) for scaling in scalings]))
-        return grid[best], scalings[best], scores[best] + scalings[best].adjustment * rarities
+        adjusted = scores[best] + scalings[best].adjustment * rarities
+        return _Choice(grid[best], scalings[best], [own[best] for own in fitted], adjusted)
 
     def impostor_scores(
-        self, folds: Sequence[_PreparedFold], choices: Sequence[tuple[Hyperparameters, Scaling]]
-    ) -> NDArray[np.float32]:
-        """Give the open-set scores of the classes left out, as `(choice, image)`."""
-        grid, adjustments = zip(
-            *((each, scaling.adjustment) for each, scaling in choices), strict=True
-        )
-        parts = self._predict(folds, grid, adjustments, open_set=True)
-        return np.concatenate([np.empty((len(grid), 0), np.float32), *parts], axis=1)
+        self,
+        of_classes: Sequence[_PreparedFold],
+        of_images: Sequence[_PreparedFold],
+        choices: Sequence[_Choice],
+        known: NDArray[np.int32],
+    ) -> list[NDArray[np.float32]]:
+        """Predict the quantiles of strangers' open-set scores under each choice.
+
+        The folds of classes learn from the matrix's images alone, and more images raise every
+        score. So theirs are scaled up as far as a fold of all images raises the `known` ones'.
+        """
+        if not of_classes:
+            return [np.empty(0, np.float32)] * len(choices)
+        adjustments = [choice.scaling.adjustment for choice in choices]
+        fitted = self._fit(of_classes, [choice.prior for choice in choices])
+        scores = self._predict(of_classes, fitted, adjustments, open_set=True)
+        held_out = _held_out(of_classes)
+        strange = ~np.isin(held_out, known)
+        if len(known) and of_images:
+            first = [[choice.fitted[0] for choice in choices]]
+            higher = self._predict(of_images[:1], first, adjustments, open_set=True)
+            higher = higher[:, np.isin(of_images[0].fold.held_out, known)]
+            scores *= calibration.growth(scores[:, ~strange], higher)[:, np.newaxis]
+        labels = self.training.labels[held_out[strange]]
+        return [calibration.impostor_quantiles(own, labels) for own in scores[:, strange]]
+
+    def _fit(
+        self, folds: Sequence[_PreparedFold], grid: Sequence[Hyperparameters]
+    ) -> Sequence[Sequence[Fitted]]:
+        return self.recipe.fit(self.run, self.scratch, [(each.prepared, grid) for each in folds])
 
     def _predict(
         self,
         folds: Sequence[_PreparedFold],
-        grid: Sequence[Hyperparameters],
+        fitted: Sequence[Sequence[Fitted]],
         adjustments: Sequence[float],
         *,
         open_set: bool,
-    ) -> list[NDArray[np.float32]]:
-        fitted = self.recipe.fit(self.run, self.scratch, [(each.prepared, grid) for each in folds])
+    ) -> NDArray[np.float32]:
+        """Judge the folds' held-out images, giving `(set of weights, image, ...)`."""
         tasks = []
         for each, own in zip(folds, fitted, strict=True):
-            offsets = np.outer(adjustments, calibration.rarity(self.class_sizes[each.fold.classes]))
-            judge = partial(
-                _judge, own, offsets.astype(np.float32), each.held_out, each.in_colour, open_set
-            )
+            rarities = calibration.rarity(self.training.class_sizes[each.fold.classes])
+            offsets = np.outer(adjustments, rarities).astype(np.float32)
+            judge = partial(_judge, own, offsets, each.held_out, each.in_colour, open_set)
             tasks += [partial(judge, block) for block in range(len(spans(each.held_out.ncc, 2)))]
-        return self.run("validate", call, tasks)
+        return np.concatenate(self.run("validate", call, tasks), axis=1)
 
 
 def _judge(

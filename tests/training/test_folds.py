@@ -39,7 +39,7 @@ def test_one_small_class_keeps_every_fold_of_a_large_set():
 
 def test_class_folds_leave_each_class_out_once_and_keep_to_the_matrix():
     labels, columns = np.repeat(np.arange(12), 4), np.arange(0, 48, 2)
-    folds = class_folds(training_set(labels, np.arange(48)), columns)
+    folds = class_folds(training_set(labels, np.arange(48)), columns, known=columns[:0])
     assert sorted(np.concatenate([fold.held_out for fold in folds])) == columns.tolist()
     for fold in folds:
         assert set(fold.train) | set(fold.held_out) == set(columns)
@@ -54,3 +54,10 @@ def test_the_matrix_takes_as_many_columns_as_allowed_from_the_largest_classes(se
     counts, labels = column_counts(sizes, most), np.repeat(np.arange(6), sizes)
     assert counts.tolist() == np.minimum(sizes, cap).tolist()
     assert np.bincount(labels[np.unique(evenly(labels, counts))]).tolist() == counts.tolist()
+
+
+def test_class_folds_are_also_judged_on_further_images_of_the_classes_that_they_learn():
+    training, known = training_set(np.repeat(np.arange(10), 2), np.arange(20)), np.array([1, 3])
+    first, second, *others = class_folds(training, np.arange(0, 20, 2), known)
+    assert (first.held_out.tolist(), second.held_out.tolist()) == ([0, 3, 10], [1, 2, 12])
+    assert all({1, 3} <= set(fold.held_out) - set(fold.train) for fold in others)
