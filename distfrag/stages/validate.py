@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from distfrag.evaluation.accuracy import accuracy
 from distfrag.stages.context import Context
 from distfrag.store.run_store import RunStore
 from distfrag.store.scratch import scratch
@@ -26,10 +27,12 @@ def run(context: Context) -> None:
     if not len(result.held_out):
         log.warning("Too few images or groups to hold any out, so probabilities are cautious.")
 
-    right, heads = result.scores.argmax(axis=1) == training.labels[result.held_out], result.heads
+    labels, heads = training.labels[result.held_out], result.heads
+    right = result.scores.argmax(axis=1) == labels
     summary = {
         "images": len(right),
         "accuracy": float(right.mean()) if len(right) else None,
+        "balanced_accuracy": accuracy(result.scores, labels).balanced if len(right) else None,
         "sharpness": round(heads[0].scaling.inverse_temperature, 3),
         **recipe_for(context.settings).describe(heads[0].hyperparameters),
     }

@@ -12,8 +12,9 @@ from distfrag.training.folds import FOLDS
 _HALVINGS = 17
 #: The logit adjustments that are tried, in units of a ridge's targets.
 _ADJUSTMENTS = np.linspace(0, 0.3, 31)
-#: Over the number of classes, the least adjustment where a class is too small to be held out.
-_UNVALIDATED_ADJUSTMENT = 0.3
+#: Over the number of classes, the least adjustment where a class has under so many images
+#: held out, which are too few to place its boundary by.
+_UNVALIDATED_ADJUSTMENT, _FEWEST_JUDGED = 0.3, 4
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def adjustments(class_sizes: NDArray[np.integer], held_out: NDArray[np.integer])
         return [0.0]
     if len(np.unique(fold_rarity(class_sizes)[held_out])) < 2:  # they cannot tell
         return [least]
-    all_judged = len(np.unique(held_out)) == len(class_sizes)
+    all_judged = np.bincount(held_out, minlength=len(class_sizes)).min() >= _FEWEST_JUDGED
     return [value for value in _ADJUSTMENTS.tolist() if all_judged or value >= least]
 
 

@@ -161,7 +161,7 @@ def strangers(folder, report, rates=(0.1, 0.05, 0.01)):
         ("orl", 9, 12),
         ("orl", 16, 12),
         ("yaleb", 16, 8),
-        ("coil20", 9, 12),
+        ("coil20", 9, 40),
         ("pollen37", 16, 8),
     ):
         pictures = manifest(folder, name)
