@@ -15,6 +15,7 @@ from distfrag.differences.inputs import to_planes, working_shape
 from distfrag.differences.marks import Differences
 from distfrag.errors import InputError, listed
 from distfrag.images.files.decode import common_range, decode, from_memory
+from distfrag.images.files.intensity import IntensityRange
 from distfrag.images.sources.folders import images_under
 from distfrag.images.working import ImageLike, is_one_image
 from distfrag.job import resolve_diff
@@ -62,7 +63,7 @@ def find_differences(a: Side, b: Side, **options: Any) -> Differences:
     True
     """
     settings = resolve_diff(options)
-    return _compare(_read(a, b, settings), settings)
+    return _read_and_compare(a, b, settings)[1]
 
 
 def write_differences(a: Side, b: Side, out: Path, options: dict[str, Any]) -> dict[str, Any]:
@@ -71,8 +72,7 @@ def write_differences(a: Side, b: Side, out: Path, options: dict[str, Any]) -> d
 
     settings = resolve_diff(options)
     require_empty(out)
-    inputs = _read(a, b, settings)
-    found = _compare(inputs, settings)
+    inputs, found = _read_and_compare(a, b, settings)
     (out / "maps").mkdir(parents=True)
     white = max(image.strength for image in found.images)
     summary: dict[str, Any] = {
@@ -123,13 +123,21 @@ def _compare(inputs: list[_Input], settings: DiffSettings) -> Differences:
     return compare(planes, sides, shapes, settings, original)
 
 
-def _read(a: Side, b: Side, settings: DiffSettings) -> list[_Input]:
+def _read_and_compare(a: Side, b: Side, settings: DiffSettings) -> tuple[list[_Input], Differences]:
     sides = [list(_each(given)) for given in (a, b)]
     for letter, images in zip("AB", sides, strict=True):
         if not images:
             raise InputError(f"There are no images in {letter}.")
     # Deep images share one scale, or a warmer or dimmer one would come out like the others.
     scale = common_range(sides[0] + sides[1], channel=settings.channel)
+    found = _compare(inputs := _read(sides, scale, settings), settings)
+    if not found.different and isinstance(scale, tuple):  # it may have clipped what differs
+        found = _compare(unclipped := _read(sides, "depth", settings), settings)
+        inputs = unclipped if found.different else inputs
+    return inputs, found
+
+
+def _read(sides: list[list[Any]], scale: IntensityRange, settings: DiffSettings) -> list[_Input]:
     read = partial(_decoded, intensity_range=scale, channel=settings.channel)
     inputs, faults, enough = [], [], 2 * round(settings.pixels**0.5)
     for side, images in enumerate(sides):

@@ -242,3 +242,10 @@ def test_the_channel_setting_chooses_the_page_to_compare(tmp_path):
         tifffile.imwrite(file, np.stack([CLEAN, second]), imagej=True, metadata={"axes": "CYX"})
     assert not find_differences(*files, channel=1).different
     assert distance(find_differences(*files, channel=2, **FEW).images[0].peak) <= 3
+
+
+def test_hot_patches_beyond_the_common_range_are_compared_too():
+    warm, hot = (30_000 + 2 * CLEAN.astype(np.uint16) for _ in range(2))
+    warm[30:50, 52:72], hot[30:50, 52:72] = 40_000, 60_000
+    assert distance(find_differences(hot, warm, **FEW).images[0].peak) <= 14
+    assert not find_differences(hot, hot.copy(), **FEW).different
