@@ -73,7 +73,8 @@ def print_result(metrics: Mapping[str, Any], job: Job) -> None:
     elif "evaluate" in metrics["seconds"]:
         rows["Accuracy"] = "not measured: there are no test images"
         if (estimate := metrics["validation"]["accuracy"]) is not None:
-            rows["Estimate"] = f"{estimate:.1%}, from folds of the training images"
+            balanced = metrics["validation"]["balanced_accuracy"]
+            rows["Estimate"] = f"{estimate:.1%} (balanced {balanced:.1%}), from training folds"
     if metrics["mean_roc_area"] is not None:
         rows["ROC area"] = f"{metrics['mean_roc_area']:.4f}, the mean over classes"
     if (mapped := metrics["differences"]) and mapped["maps"]:

@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from distfrag.differences.compare import compare
@@ -25,6 +26,8 @@ from distfrag.store.folder import require_empty
 Side = ImageLike | Iterable[ImageLike]
 
 FIGURE, SUMMARY = "differences.png", "differences.json"
+#: Outliers differ if they are so many grey levels apart, where 255 is the top of their bit depth.
+_UNLIKE = 8
 
 
 @dataclass(frozen=True)
@@ -131,10 +134,21 @@ def _read_and_compare(a: Side, b: Side, settings: DiffSettings) -> tuple[list[_I
     # Deep images share one scale, or a warmer or dimmer one would come out like the others.
     scale = common_range(sides[0] + sides[1], channel=settings.channel)
     found = _compare(inputs := _read(sides, scale, settings), settings)
-    if not found.different and isinstance(scale, tuple):  # it may have clipped what differs
-        found = _compare(unclipped := _read(sides, "depth", settings), settings)
-        inputs = unclipped if found.different else inputs
+    if not found.different and isinstance(scale, tuple):
+        unclipped = _read(sides, "depth", settings)
+        if _clipped_unlike(inputs, unclipped):
+            # Little else shows at this scale, so an exposure would be fitted to the outliers.
+            return unclipped, _compare(unclipped, settings.model_copy(update={"align": False}))
     return inputs, found
+
+
+def _clipped_unlike(inputs: list[_Input], unclipped: list[_Input]) -> bool:
+    """Say whether all images exceed one end of their common range, but not by as much."""
+    shown, true = (
+        np.array([given.picture.convert("L").getextrema() for given in some])
+        for some in (inputs, unclipped)
+    )
+    return bool(np.any((shown == (0, 255)).all(axis=0) & (np.ptp(true, axis=0) > _UNLIKE)))
 
 
 def _read(sides: list[list[Any]], scale: IntensityRange, settings: DiffSettings) -> list[_Input]:

@@ -92,14 +92,14 @@ def load(found: Survey, settings: Settings, space: Workspace, choose: Choose) ->
     read = Readable.of(found.entries, found.training, settings, space)
     skipped = found.skipped + read.skipped
     check_classes(read.entries)
-    splits, origins = _split(read, settings, space)
+    splits, origins, bursts = _split(read, settings, space)
     # Test images must decide nothing of the working images.
     training = [read.entries[index] for index in np.flatnonzero(splits == TRAIN)]
     if training != found.training:
         read = read.framed_for(training, settings, space)
     if settings.preset == "paper" and any(facts.coloured for facts in read.facts):
         log.info("The paper preset sees these images in grey. The default one uses their colour.")
-    groups, leaks = _split_groups(read, splits, origins, space)
+    groups, leaks = _split_groups(read, splits, origins, bursts, space)
 
     trained = np.flatnonzero(splits == TRAIN)
     framing = replace(read.decoded.framing, boxed=found.boxed)
@@ -122,29 +122,36 @@ class _Sides(NamedTuple):
 
 
 def _split_groups(
-    read: Readable, splits: NDArray[np.str_], origins: NDArray[np.int64], space: Workspace
+    read: Readable,
+    splits: NDArray[np.str_],
+    origins: NDArray[np.int64],
+    bursts: list[list[int]],
+    space: Workspace,
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Give the `groups` and `leaks` of a split."""
+    """Give the `groups` and `leaks` of a split. The `bursts` that it was made by stay whole."""
     # Sought among the training images alone, so that no test image can join two of their groups.
     asked, trained = np.flatnonzero(splits != DUPLICATE), np.flatnonzero(splits == TRAIN)
     groups, pairs = read.near_copies(asked, trained, space)
     tested = pairs[(splits[pairs["image"]] == TEST) & (pairs["distance"] <= NEAR)]
     nearest = tested[np.unique(tested["image"], return_index=True)[1]]
     leaks = np.stack([nearest["image"], nearest["like"]], axis=1)
-    firsts = split.split_groups(read.entries, splits, origins.tolist(), groups + leaks.tolist())
+    firsts = split.split_groups(
+        read.entries, splits, origins.tolist(), groups + bursts + leaks.tolist()
+    )
     return np.asarray(firsts), leaks
 
 
 def _split(
     read: Readable, settings: Settings, space: Workspace
-) -> tuple[NDArray[np.str_], NDArray[np.int64]]:
-    """Give each image's split and origin. A split of ours keeps near-copies on one side."""
+) -> tuple[NDArray[np.str_], NDArray[np.int64], list[list[int]]]:
+    """Give each image's split and origin, and the bursts that a split of ours keeps on one side."""
     contents, every = _contents(read.entries, read.facts, settings), np.arange(len(read.entries))
     groups = [] if read.entries[0].split else read.near_copies(every, every, space)[0]
     splits, origins = split.assign(
         read.entries, contents, settings.train_per_class, settings.split_seed, groups
     )
-    return np.array(splits), np.array(origins)
+    # A pair may be two photographs of a small class, which its folds cannot spare.
+    return np.array(splits), np.array(origins), [group for group in groups if len(group) > 2]
 
 
 def _contents(

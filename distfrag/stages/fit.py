@@ -36,7 +36,10 @@ def run(context: Context) -> None:
         read_choices(store),
         read_fragments(store),
     )
-    examples = Examples.of(data, Fold.whole(training), fragments, stored_features(store))
+    features = stored_features(store)
+    if len(choices) == 1:  # without a head for grey images
+        features = features.with_grey_as_colour()
+    examples = Examples.of(data, Fold.whole(training), fragments, features)
     with scratch(store) as allocate:
         (prepared,) = recipe.prepare(context.scheduler.map, allocate, [examples])
         wanted = prepared, [choice.hyperparameters for choice in choices]

@@ -35,7 +35,6 @@ def warm_up(radii: Sequence[int]) -> None:
     with in_memory() as store, scratch(store) as allocate:
         features = Features.in_scratch(allocate, fragments=2, views=2, images=2)
         features.ncc.write(0)
-        features.coloured.write(False)
-        examples = [Examples(fragments, features, labels)]
+        examples = [Examples(fragments, features.with_grey_as_colour(), labels)]
         (design,) = standardise(lambda title, function, tasks: [*map(function, tasks)], examples)
         design.tile(0, 0)

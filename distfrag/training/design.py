@@ -163,7 +163,7 @@ def _image_weights(examples: Examples) -> NDArray[np.float32]:
     """Weigh the images as scikit-learn's "balanced" does, for other fragments and for colour."""
     sizes = np.bincount(examples.labels)
     balanced = (sizes.mean() / sizes)[examples.labels]
-    return np.array([balanced, balanced * examples.features.coloured.take(slice(None))], np.float32)
+    return np.array([balanced, balanced * examples.features.has_colour()], np.float32)
 
 
 def _scaler(

@@ -27,7 +27,18 @@ class Features:
     """Some fragments' scores in some images."""
 
     ncc: Tiled  # (fragment, view, image)
-    coloured: Tiled  # (image,): whether it shows any colour
+    #: `(image,)`: whether it shows any colour. None if grey is a colour like any other.
+    coloured: Tiled | None
+
+    def has_colour(self, images: slice = slice(None)) -> NDArray[np.bool_]:
+        """Say in which images the fragments in colour give evidence."""
+        if self.coloured is None:
+            return np.ones(self.ncc.shape[2], np.bool_)[images]
+        return self.coloured.take(images)
+
+    def with_grey_as_colour(self) -> "Features":
+        """Let the fragments in colour give evidence in every image."""
+        return replace(self, coloured=None)
 
     @staticmethod
     def layout(fragments: int, views: int, images: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -112,5 +123,5 @@ def _extract(
         ncc[..., batch] = extractor(pixels[batch]).swapaxes(0, 1)
     for position, band in enumerate(bands):
         out.ncc.write(ncc[position * out.ncc.chunks[0] :][: len(bands[band])], band, 0, block)
-    if 0 in bands:
+    if 0 in bands and out.coloured:
         out.coloured.write(coloured(pixels, framing.channels), block)

@@ -24,6 +24,8 @@ from distfrag.training.types import Data, Map, Scratch, call, spans
 
 #: At most so many images of known classes compare the scale of two folds' open-set scores.
 _KNOWN_IMAGES = 500
+#: A class is hard to tell if its F-score on held-out images is under this.
+_LEAST_F_SCORE = 0.75
 
 
 @dataclass(frozen=True)
@@ -45,13 +47,21 @@ class CrossValidation:
 
 
 @dataclass(frozen=True)
-class _PreparedFold:
-    """A fold that is ready to be fitted under any hyperparameters."""
+class _FoldFeatures:
+    """A fold's fragments, scored in the images that it learns from and in those held out."""
 
     fold: Fold
-    prepared: Any  # by the recipe
+    examples: Examples
     held_out: Features
-    in_colour: NDArray[np.bool_]  # (fragment,)
+    prepared: Any = None  # by the recipe, to be fitted under any hyperparameters
+
+    @property
+    def in_colour(self) -> NDArray[np.bool_]:
+        return self.examples.fragments.cut_from([COLOUR], self.examples.channels)
+
+    def with_grey_as_colour(self) -> "_FoldFeatures":
+        examples = replace(self.examples, features=self.examples.features.with_grey_as_colour())
+        return _FoldFeatures(self.fold, examples, self.held_out.with_grey_as_colour())
 
 
 @dataclass(frozen=True)
@@ -70,18 +80,23 @@ def cross_validate(run: Map, scratch: Scratch, data: Data, settings: Settings) -
     image = image_folds(training, recipe.spare)
     known = _beyond_matrix(image[0].held_out, data.columns) if image else data.columns[:0]
     folds = [*image, *class_folds(training, data.columns, known)]
-    prepared = _prepare(run, scratch, data, settings, folds) if folds else []
-    of_images = [each for each in prepared if len(each.fold.classes) == len(training.classes)]
-    of_classes = [each for each in prepared if len(each.fold.classes) < len(training.classes)]
-    validator, held_out = _Validator(run, scratch, recipe, training), _held_out(of_images)
+    extracted = _extract(run, scratch, data, settings, folds) if folds else []
+    validator = _Validator(run, scratch, recipe, training)
+    of_images, of_classes = validator.prepare(extracted)
+    held_out = _held_out(of_images)
 
     choices = [own := validator.best(of_images, recipe.grid)]
     if COLOUR in training.framing.channels:
-        choices.append(grey := validator.best(of_images, [own.prior._replace(colour=False)]))
-        coloured = [each.held_out.coloured.take(slice(None)) for each in of_images]
-        rows = ~np.concatenate([np.empty(0, np.bool_), *coloured])
-        factor = grey.scaling.inverse_temperature / own.scaling.inverse_temperature
-        own.scores[rows] = factor * grey.scores[rows]
+        grey = validator.best(of_images, [own.prior._replace(colour=False)])
+        if of_images and _told_by_being_grey(of_images, training, grey.scores):
+            of_images, of_classes = validator.prepare([e.with_grey_as_colour() for e in extracted])
+            choices = [own := validator.best(of_images, recipe.grid)]
+        else:
+            choices.append(grey)
+            coloured = [each.held_out.has_colour() for each in of_images]
+            rows = ~np.concatenate([np.empty(0, np.bool_), *coloured])
+            factor = grey.scaling.inverse_temperature / own.scaling.inverse_temperature
+            own.scores[rows] = factor * grey.scores[rows]
 
     impostors = validator.impostor_scores(of_classes, of_images, choices, known)
     heads = [
@@ -92,23 +107,39 @@ def cross_validate(run: Map, scratch: Scratch, data: Data, settings: Settings) -
     return CrossValidation(heads, held_out[order], own.scores[order])
 
 
+def _told_by_being_grey(
+    folds: Sequence[_FoldFeatures], training: TrainingSet, scores: NDArray[np.float32]
+) -> bool:
+    """Say whether some class is always grey, and hard to tell by the folds' `scores` in grey.
+
+    Such a class is a grey thing among coloured ones, rather than a thing photographed in grey.
+    """
+    count = partial(np.bincount, minlength=len(training.classes))
+    in_colour = count(
+        np.concatenate([e.examples.labels[e.examples.features.has_colour()] for e in folds])
+    )
+    labels, said = training.labels[_held_out(folds)], scores.argmax(axis=1)
+    hard = 2 * count(labels[said == labels]) < _LEAST_F_SCORE * (count(labels) + count(said))
+    return bool(in_colour.any() and hard[in_colour == 0].any())
+
+
 def _beyond_matrix(images: NDArray[np.int32], columns: NDArray[np.int32]) -> NDArray[np.int32]:
     """Take an even sample of those images that are not among the matrix's columns."""
     outside = np.setdiff1d(images, columns)
     return outside[:: 1 + len(outside) // _KNOWN_IMAGES]
 
 
-def _held_out(folds: Sequence[_PreparedFold]) -> NDArray[np.int32]:
+def _held_out(folds: Sequence[_FoldFeatures]) -> NDArray[np.int32]:
     return np.concatenate([np.empty(0, np.int32), *(each.fold.held_out for each in folds)])
 
 
-def _prepare(
+def _extract(
     run: Map,
     scratch: Scratch,
     data: Data,
     settings: Settings,
     folds: Sequence[Fold],
-) -> list[_PreparedFold]:
+) -> list[_FoldFeatures]:
     """Take folds through the final model's own steps, but with centred windows."""
     recipe, centred = recipe_for(settings), settings.model_copy(update={"shortlist": 0})
     threshold(run, data, tables := scratch_tables(scratch, data, folds))
@@ -119,7 +150,7 @@ def _prepare(
         return recipe.fold_quota(whole, classes, search)
 
     selectors = [Selector(data, t, quota(t.fold), centred, recipe.matching.signed) for t in tables]
-    examples, unprepared, extractions = [], [], []
+    extracted, extractions = [], []
     for fold, fragments in zip(folds, select(run, selectors), strict=True):
         if fragments is not None:
             train, held_out = (
@@ -133,24 +164,32 @@ def _prepare(
                 for images in (fold.train, fold.held_out)
             )
             extractions += [train, held_out]
-            examples.append(Examples.of(data, fold, fragments, train.out))
-            in_colour = fragments.cut_from([COLOUR], data.training.framing.channels)
-            unprepared.append(_PreparedFold(fold, None, held_out.out, in_colour))
+            examples = Examples.of(data, fold, fragments, train.out)
+            extracted.append(_FoldFeatures(fold, examples, held_out.out))
     extract(run, data, recipe.matching, extractions)
-    prepared = recipe.prepare(run, scratch, examples)
-    return [replace(each, prepared=own) for each, own in zip(unprepared, prepared, strict=True)]
+    return extracted
 
 
 @dataclass(frozen=True)
 class _Validator:
-    """Fits prepared folds, and judges the images that they hold out."""
+    """Fits folds, and judges the images that they hold out."""
 
     run: Map
     scratch: Scratch
     recipe: Recipe
     training: TrainingSet
 
-    def best(self, folds: Sequence[_PreparedFold], grid: Sequence[Hyperparameters]) -> _Choice:
+    def prepare(
+        self, folds: Sequence[_FoldFeatures]
+    ) -> tuple[list[_FoldFeatures], list[_FoldFeatures]]:
+        """Prepare folds for fitting. Give those of images, and those of classes."""
+        prepared = self.recipe.prepare(self.run, self.scratch, [each.examples for each in folds])
+        ready = [replace(each, prepared=own) for each, own in zip(folds, prepared, strict=True)]
+        classes = len(self.training.classes)
+        of_images = [each for each in ready if len(each.fold.classes) == classes]
+        return of_images, [each for each in ready if len(each.fold.classes) < classes]
+
+    def best(self, folds: Sequence[_FoldFeatures], grid: Sequence[Hyperparameters]) -> _Choice:
         """Choose what makes the held-out images' labels likeliest."""
         sizes, labels = self.training.class_sizes, self.training.labels[_held_out(folds)]
         tried = [0.0] if self.recipe.own_fragments_only else calibration.adjustments(sizes, labels)
@@ -167,8 +206,8 @@ class _Validator:
 
     def impostor_scores(
         self,
-        of_classes: Sequence[_PreparedFold],
-        of_images: Sequence[_PreparedFold],
+        of_classes: Sequence[_FoldFeatures],
+        of_images: Sequence[_FoldFeatures],
         choices: Sequence[_Choice],
         known: NDArray[np.int32],
     ) -> list[NDArray[np.float32]]:
@@ -193,13 +232,13 @@ class _Validator:
         return [calibration.impostor_quantiles(own, labels) for own in scores[:, strange]]
 
     def _fit(
-        self, folds: Sequence[_PreparedFold], grid: Sequence[Hyperparameters]
+        self, folds: Sequence[_FoldFeatures], grid: Sequence[Hyperparameters]
     ) -> Sequence[Sequence[Fitted]]:
         return self.recipe.fit(self.run, self.scratch, [(each.prepared, grid) for each in folds])
 
     def _predict(
         self,
-        folds: Sequence[_PreparedFold],
+        folds: Sequence[_FoldFeatures],
         fitted: Sequence[Sequence[Fitted]],
         adjustments: Sequence[float],
         *,
@@ -231,7 +270,7 @@ def _judge(
         votes = each.votes()
         if evidence is None:  # it is alike under all hyperparameters
             evidence = votes.evidence(ncc)
-            evidence[:, in_colour] *= features.coloured.read(block)
+            evidence[:, in_colour] *= features.has_colour(spans(features.ncc, 2)[block])
         scores = votes.scores(evidence) + offset
         results.append(votes.open_set_score(evidence, scores) if open_set else scores)
     return np.array(results, np.float32)

@@ -157,7 +157,7 @@ def test_a_framing_that_was_saved_without_a_range_scales_by_depth_and_takes_the_
 ):
     framing = Framing.from_json({"crop": [], "height": 40, "width": 30, "channels": ["grey"]})
     tifffile.imwrite(tmp_path / "a.tif", thermal(np.stack([PIXELS, OTHER])))
-    picture, _ = framing.cut(tmp_path / "a.tif")
+    picture = framing.cut(tmp_path / "a.tif").picture
     np.testing.assert_array_equal(picture, np.rint(thermal(PIXELS) / 257))
     assert Framing.from_json(asdict(framing)) == framing
 

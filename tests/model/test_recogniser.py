@@ -1,6 +1,7 @@
 """The default recogniser on subjects that it was not tuned on."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -63,6 +64,16 @@ def test_classes_that_differ_only_in_colour_are_told_apart():
         )
         == 1
     )
+
+
+@pytest.mark.parametrize("others", [[(200, 60, 60)], [(200, 60, 60), (40, 140, 60), (70, 95, 220)]])
+def test_a_grey_thing_among_coloured_ones_is_told_by_being_grey(others):
+    def drawn(colour, random):
+        """Give a square whose noise has no colour."""
+        inside = sign(random, SQUARE).mean(axis=2, keepdims=True) < 128
+        return random.normal(0, 3, inside.shape) + np.where(inside, colour, (225, 225, 225))
+
+    assert accuracy([partial(drawn, colour) for colour in [(102, 102, 102), *others]], 8) == 1
 
 
 def test_crop_auto_frames_objects_wherever_they_lie():
