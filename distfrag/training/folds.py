@@ -65,11 +65,13 @@ def fold_counts(class_sizes: NDArray[np.integer]) -> tuple[int, int]:
     return min(of_images, FOLDS, int(class_sizes.max())), min(of_classes, FOLDS)
 
 
-def image_folds(training: TrainingSet, spare: int) -> list[Fold]:
+def image_folds(training: TrainingSet, columns: NDArray[np.integer], spare: int) -> list[Fold]:
     """Hold out a fifth of each class, in whole groups, but leave each class `spare` groups."""
     groups, first, group = np.unique(training.group, return_index=True, return_inverse=True)
-    # A group that spans classes takes its turn in the first of them.
-    order = np.argsort(first)
+    # A group that spans classes takes its turn in the first of them. Those with an image among the
+    # matrix's columns go first, so that each fold also holds out a fifth of those.
+    in_matrix = np.isin(np.arange(len(groups)), group[columns])
+    order = np.lexsort((first, ~in_matrix, training.labels[first]))
     owners = training.labels[first[order]]
     turn = np.empty(len(groups), np.int64)
     turn[order] = (np.arange(len(groups)) - np.searchsorted(owners, owners)) % FOLDS
@@ -80,7 +82,8 @@ def image_folds(training: TrainingSet, spare: int) -> list[Fold]:
         out = turn == index
         left = np.bincount(label_of, ~out[group_of])
         out[group_of[left[label_of] < spare]] = False
-        if out.any():
+        can_select = len(np.unique(training.labels[columns[~out[group[columns]]]])) > 1
+        if out.any() and can_select:
             folds.append(Fold.of(training, ~out[group], out[group]))
     return folds
 

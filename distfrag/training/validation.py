@@ -77,7 +77,7 @@ class _Choice:
 def cross_validate(run: Map, scratch: Scratch, data: Data, settings: Settings) -> CrossValidation:
     """Hold out images to choose and calibrate by, and classes to learn how strangers score."""
     training, recipe = data.training, recipe_for(settings)
-    image = image_folds(training, recipe.spare)
+    image = image_folds(training, data.columns, recipe.spare)
     known = _beyond_matrix(image[0].held_out, data.columns) if image else data.columns[:0]
     folds = [*image, *class_folds(training, data.columns, known)]
     extracted = _extract(run, scratch, data, settings, folds) if folds else []
@@ -120,7 +120,9 @@ def _told_by_being_grey(
     )
     labels, said = training.labels[_held_out(folds)], scores.argmax(axis=1)
     hard = 2 * count(labels[said == labels]) < _LEAST_F_SCORE * (count(labels) + count(said))
-    return bool(in_colour.any() and hard[in_colour == 0].any())
+    # Shots so alike that they make one group cannot be held out, and may well be a plain thing's.
+    untested = (count(labels) == 0) & (training.class_sizes > 1)
+    return bool(in_colour.any() and (hard | untested)[in_colour == 0].any())
 
 
 def _beyond_matrix(images: NDArray[np.int32], columns: NDArray[np.int32]) -> NDArray[np.int32]:

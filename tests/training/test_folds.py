@@ -15,7 +15,7 @@ def test_each_group_is_held_out_once_and_never_a_whole_class():
     labels = np.repeat([0, 1, 2, 3], [7, 2, 5, 6])  # class 2 is one image and its copies
     group = np.array([*range(9), *[9] * 5, 14, 15, 14, 15, 15, 19])
     original = ~np.isin(np.arange(20), range(10, 14))
-    folds = image_folds(training_set(labels, group, original), spare=1)
+    folds = image_folds(training_set(labels, group, original), np.arange(20), spare=1)
     assert sorted(np.concatenate([fold.held_out for fold in folds])) == [*range(9), *range(14, 20)]
 
 
@@ -24,12 +24,21 @@ def test_no_fold_separates_a_group_even_across_classes(seed):
     random, spare = np.random.default_rng(seed), 1 + seed % 2
     labels, group = np.repeat(np.arange(4), random.integers(1, 12, 4)), random.integers(15, size=44)
     group = group[: len(labels)]
-    for fold in image_folds(training_set(labels, group), spare):
+    for fold in image_folds(training_set(labels, group), np.arange(len(labels)), spare):
         assert not set(group[fold.train]) & set(group[fold.held_out])
         assert len(fold.train) + len(fold.held_out) == len(labels)
         for label in range(4):
             left = set(group[fold.train][labels[fold.train] == label])
             assert len(left) >= min(spare, len(set(group[labels == label])))
+
+
+@pytest.mark.parametrize("step", [2, 5, 10])
+def test_each_fold_leaves_four_fifths_of_the_matrixs_columns_to_select_on(step):
+    training = training_set(np.repeat([0, 1], 100), np.arange(200))
+    columns = np.arange(0, 200, step)
+    folds = image_folds(training, columns, spare=1)
+    assert [np.isin(columns, fold.train).mean() for fold in folds] == [0.8] * 5
+    assert [len(fold.held_out) for fold in folds] == [40] * 5
 
 
 def test_one_small_class_keeps_every_fold_of_a_large_set():
