@@ -12,10 +12,7 @@ import distfrag
 from distfrag.pipeline.status import status
 from tests.sample import command
 
-SETTINGS = {
-    "paper": {"preset": "paper", "candidates": 90, "compact": 3},
-    "default": {"candidates": 120, "compact": 6},
-}
+PRESETS = ["paper", "default"]
 
 
 @pytest.fixture(params=sorted(Path(__file__).with_name("released").iterdir()), ids=lambda p: p.name)
@@ -26,7 +23,7 @@ def release(request, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.parametrize("name", PRESETS)
 def test_a_released_run_opens_whole(release, name):
     tree = distfrag.open_run(release / name).load()
     saved = zarr.open_group(release / name / "run.zarr", mode="r").members(max_depth=None)
@@ -38,7 +35,7 @@ def test_a_released_run_opens_whole(release, name):
     assert command("export", release / name, "--out", release / "parts").returncode == 0
 
 
-@pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.parametrize("name", PRESETS)
 def test_a_released_model_says_what_it_said(release, name):
     rows = list(csv.DictReader((release / name / "predictions.csv").read_text().splitlines()))
     model = distfrag.load_model(release / name / "model.distfrag")
