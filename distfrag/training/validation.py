@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from distfrag.fragments.families import Quota
 from distfrag.images.channels import COLOUR
+from distfrag.model.extraction import coloured
 from distfrag.settings import Settings
 from distfrag.training import calibration
 from distfrag.training.calibration import Scaling
@@ -88,13 +89,13 @@ def cross_validate(run: Map, scratch: Scratch, data: Data, settings: Settings) -
     choices = [own := validator.best(of_images, recipe.grid)]
     if COLOUR in training.framing.channels:
         grey = validator.best(of_images, [own.prior._replace(colour=False)])
-        if of_images and _told_by_being_grey(of_images, training, grey.scores):
+        if _told_by_being_grey(of_images, data, grey.scores):
             of_images, of_classes = validator.prepare([e.with_grey_as_colour() for e in extracted])
             choices = [own := validator.best(of_images, recipe.grid)]
         else:
             choices.append(grey)
-            coloured = [each.held_out.has_colour() for each in of_images]
-            rows = ~np.concatenate([np.empty(0, np.bool_), *coloured])
+            in_colour = [each.held_out.has_colour() for each in of_images]
+            rows = ~np.concatenate([np.empty(0, np.bool_), *in_colour])
             factor = grey.scaling.inverse_temperature / own.scaling.inverse_temperature
             own.scores[rows] = factor * grey.scores[rows]
 
@@ -108,16 +109,21 @@ def cross_validate(run: Map, scratch: Scratch, data: Data, settings: Settings) -
 
 
 def _told_by_being_grey(
-    folds: Sequence[_FoldFeatures], training: TrainingSet, scores: NDArray[np.float32]
+    folds: Sequence[_FoldFeatures], data: Data, scores: NDArray[np.float32]
 ) -> bool:
     """Say whether some class is always grey, and hard to tell by the folds' `scores` in grey.
 
     Such a class is a grey thing among coloured ones, rather than a thing photographed in grey.
     """
+    training = data.training
     count = partial(np.bincount, minlength=len(training.classes))
-    in_colour = count(
-        np.concatenate([e.examples.labels[e.examples.features.has_colour()] for e in folds])
-    )
+    if folds:
+        seen = np.concatenate([e.examples.labels[e.examples.features.has_colour()] for e in folds])
+    else:
+        seen = training.labels[
+            data.columns[coloured(data.column_pixels, training.framing.channels)]
+        ]
+    in_colour = count(seen)
     labels, said = training.labels[_held_out(folds)], scores.argmax(axis=1)
     hard = 2 * count(labels[said == labels]) < _LEAST_F_SCORE * (count(labels) + count(said))
     # Shots so alike that they make one group cannot be held out, and may well be a plain thing's.

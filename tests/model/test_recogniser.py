@@ -76,6 +76,15 @@ def test_a_grey_thing_among_coloured_ones_is_told_by_being_grey(others):
     assert accuracy([partial(drawn, colour) for colour in [(102, 102, 102), *others]], 8) == 1
 
 
+def test_being_grey_tells_a_class_whose_shots_are_too_alike_to_hold_any_out():
+    inside = sign(np.random.default_rng(0), SQUARE).mean(axis=2, keepdims=True) < 128
+
+    def exposed(colour, random):
+        return np.where(inside, colour, 225) * random.uniform(0.7, 1.05)
+
+    assert accuracy([partial(exposed, colour) for colour in [(102,) * 3, (200, 60, 60)]], 8) == 1
+
+
 def test_crop_auto_frames_objects_wherever_they_lie():
     def loose(outline):
         return lambda random: sign(
