@@ -18,7 +18,8 @@ from distfrag.pipeline.plan import Plan
 from distfrag.runtime.create import LOCAL, chosen, on_threads, start
 from distfrag.runtime.types import Needs, Progress, Scheduler
 from distfrag.settings import BATCH_SYSTEM, PROCESSES, THREADS, Settings
-from distfrag.stages.warm_up import cool_down, warm_up
+from distfrag.stages.warm_up import warm_up
+from distfrag.store.reader import forget
 
 #: Fewer headers are read sooner than workers start, and a mistake among them is told at once.
 _MANY_FILES = 1000
@@ -36,7 +37,7 @@ class Workers(ExitStack):
         super().__init__()
         self._execution, self._progress = job.execution, progress
         self._kind, self._count = chosen(job.execution), job.execution.workers or machine.cores()
-        self._needs = Needs(partial(prepare, job.settings), cool_down)
+        self._needs = Needs(partial(prepare, job.settings), cool_down=forget)
         self._scheduler: Scheduler | None = None
         self._running = ExitStack()
         self._held_pixels = 0
@@ -57,7 +58,7 @@ class Workers(ExitStack):
     def start(self) -> Scheduler:
         """Start or join the workers, unless that is done."""
         if self._scheduler is None:
-            self.enter_context(self._running).callback(cool_down)
+            self.enter_context(self._running).callback(forget)
             self._needs.warm_up()  # here first, so that workers find the kernels compiled
             self._scheduler = self._running.enter_context(
                 start(self._execution, self._count, self._needs, self._progress)

@@ -9,13 +9,10 @@ from distfrag.fragments.correlation import Matcher, centred_windows
 from distfrag.fragments.selection import select
 from distfrag.fragments.thresholds import DISTINCTIVE, best_detectors
 from distfrag.model.extraction import Fragments
-from distfrag.store.reader import forget
 from distfrag.store.run_store import in_memory
 from distfrag.store.scratch import scratch
 from distfrag.training.design import standardise
 from distfrag.training.features import Examples, Features
-
-cool_down = forget
 
 
 def warm_up(radii: Sequence[int]) -> None:
