@@ -124,7 +124,7 @@ def test_a_table_that_agrees_with_the_class_folders_changes_nothing(tmp_path, he
 def test_a_name_on_both_sides_is_not_guessed(tmp_path, flat):
     (tmp_path / "test/2.png").rename(tmp_path / "test/0.png")
     (tmp_path / "labels.csv").write_text("path,label\n0.png,a\n3.png,b")
-    with pytest.raises(InputError, match=r"Both sides of the split have a 0\.png"):
+    with pytest.raises(InputError, match=r"line 2: it could mean test/0\.png or train/0\.png"):
         rows(tmp_path)
 
 

@@ -196,7 +196,7 @@ def test_labels_stay_as_typed(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("path,label", "file,label", "header row"),
+        ("path,label", "who,label", "header row.*columns are who, label, split"),
         ("path,label,split", "path,label,label", "two columns"),
         ("0.png,class0,train", "0.png,,train", "line 2: the label is empty"),
         ("0.png,class0,train", "0.png,class0,", "line 2: the split is empty"),

@@ -44,6 +44,18 @@ def box_in(size: tuple[int, int], part: Box | Crop) -> Box:
     return part or (0, 0, *size)
 
 
+def clipped(size: tuple[int, int], box: Box) -> Box:
+    """Give the part of a box that lies in an image of some width and height.
+
+    >>> clipped((92, 112), (5, -2, 100, 108))
+    (5, 0, 92, 108)
+    """
+    left, top, right, bottom = (min(max(edge, 0), size[i % 2]) for i, edge in enumerate(box))
+    if left == right or top == bottom:
+        raise InputError(f"the box {_typed(box)} lies outside its {_sides(size)} pixels")
+    return left, top, right, bottom
+
+
 def _scaled(crop: Crop, size: tuple[int, int]) -> Box:
     if size == crop.size:
         return box_in(size, crop.box)

@@ -1,6 +1,7 @@
 """An image as its source lists it, before any pixel is read."""
 
 import hashlib
+import posixpath
 import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -43,6 +44,11 @@ class Entry:
     def area(self) -> int:
         """The pixels in its box."""
         return (self.box[2] - self.box[0]) * (self.box[3] - self.box[1])
+
+    @property
+    def photo(self) -> str:
+        """A name that the boxes of one file share, however their rows spell its path."""
+        return posixpath.normpath(self.path)
 
     def lot(self, seed: int) -> bytes:
         """Give a place in a seeded shuffle, which other entries coming or going do not move."""

@@ -12,7 +12,7 @@ from distfrag.images.sources.entries import Entry, canonical
 from distfrag.images.sources.folders import read_folder
 from distfrag.images.sources.manifest import read_manifest
 
-_NO_MANIFESTS = (".xlsx", ".xls", ".ods", ".numbers", ".zip", ".json", ".yaml", ".yml")
+_NO_MANIFESTS = (".xlsx", ".xls", ".ods", ".numbers", ".zip", ".yaml", ".yml")
 
 
 def read_source(source: Path) -> list[Entry]:
@@ -21,7 +21,7 @@ def read_source(source: Path) -> list[Entry]:
     Parameters
     ----------
     source
-        A folder of classes, or a CSV manifest.
+        A folder of classes, or a CSV or COCO manifest.
 
     Returns
     -------
@@ -34,7 +34,9 @@ def read_source(source: Path) -> list[Entry]:
     if source.is_dir():
         return _named_below(source, read_folder(source))
     if source.suffix.lower() in _NO_MANIFESTS or is_image(source):
-        raise InputError(f"{source} is not a folder of classes, a CSV manifest or a TOML job file.")
+        raise InputError(
+            f"{source} is not a folder of classes, a CSV or COCO file or a TOML job file."
+        )
     return _named_below(source.parent, read_manifest(source))
 
 

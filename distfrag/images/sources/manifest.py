@@ -1,32 +1,36 @@
-"""List the images in a CSV manifest, as spreadsheets save it."""
+"""List the images in a manifest: a CSV file, or COCO's JSON."""
 
-import csv
-import io
 import logging
 import math
 import os
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import product, starmap, zip_longest
-from pathlib import Path
-from typing import Any
+from itertools import product, starmap
+from pathlib import Path, PurePosixPath
 
 from distfrag.errors import InputError, listed
-from distfrag.images.sources.entries import TEST, TRAIN, Box, Entry, canonical, split_named
-from distfrag.job import read_text
+from distfrag.images.sources.coco import coco_rows
+from distfrag.images.sources.entries import TRAIN, Box, Entry, canonical, split_named
+from distfrag.images.sources.lookup import look_up
+from distfrag.images.sources.rows import COLUMNS, SIDES, Row, csv_rows
 
 log = logging.getLogger(__name__)
 
-_SIDES = ("left", "top", "right", "bottom")
-_COLUMNS = ("path", "label", "split", "group", *_SIDES)
-#: Other names for the column `path`.
-_PATH_COLUMNS = ("file_name", "filename")
-_SEPARATORS = ",;\t|"
-#: Rows of titles and notes that may stand above the header.
-_HEADER_WITHIN = 20
+#: Columns that detectors and labelling tools write beside boxes, and that nobody expects read.
+_IGNORED = ("score", "probability", "confidence", "width", "height")
+#: Columns that hold a box in another form. Whether x and y are its corner or its centre is open.
+_OTHER_BOXES = (
+    {"x", "y", "w", "h"},
+    {"x", "y", "width", "height"},
+    {"x_center", "y_center", "width", "height"},
+    {"bbox_x", "bbox_y", "bbox_width", "bbox_height"},
+    {"bbox"},
+)
+#: A box whose numbers are all below this is in fractions of its image, which it may overhang.
+_FRACTIONS = 1.5
 
 
 def read_manifest(manifest: Path, *, labelled: bool = True) -> list[Entry]:
@@ -35,46 +39,74 @@ def read_manifest(manifest: Path, *, labelled: bool = True) -> list[Entry]:
     Parameters
     ----------
     manifest
-        A CSV file. The paths in it are absolute, or relative to its folder.
+        A CSV or COCO file. The paths in it are absolute or relative to its folder. If none of
+        them exists, they are taken to lack their folder or their extension.
     labelled
         Whether it needs a `label` column, and its `split` column counts.
 
     Returns
     -------
     list of Entry
-        In the order of the rows, with paths and labels as typed.
+        One for each row, in order, with labels as typed. Several may be boxes in one photo.
     """
-    required = _COLUMNS[: 1 + labelled]
-    entries, problems, unsplit = [], [], []
-    records = dict(_records(manifest, required))
-    for line, cells in records.items():
-        if not labelled:
-            cells.pop("split", None)
-        try:
-            entries.append(_entry(cells, manifest.parent, required))
-        except ValueError as error:
-            problems.append(f"line {line}: {error}")
-        if not cells.get("split"):
-            unsplit.append(f"line {line}: the split is empty, though other rows have one")
-    if any(entry.split for entry in entries):
-        problems += unsplit
+    required = ("path", "label") if labelled else ("path",)
+    is_coco = manifest.suffix.lower() == ".json"
+    rows = list(coco_rows(manifest) if is_coco else csv_rows(manifest, required))
+    if not rows:
+        raise InputError(f"{manifest} lists no images.")
+    if labelled:
+        _check_unread(manifest, [cells for _, cells in rows])
+    else:
+        rows = [(place, cells | {"split": ""}) for place, cells in rows]
+    entries, problems = _entries(manifest, rows, required)
     if problems:
         raise InputError(listed(f"{manifest} has rows that cannot be used:", problems))
-    if not entries:
-        raise InputError(f"{manifest} lists no images under its header.")
-    if labelled:
-        _check_unread(manifest, list(records.values()))
-    return _spaced_alike(entries)
+    return entries
 
 
 def usable_rows(table: Path) -> list[Entry]:
-    """List the rows that label an image, in silence, of a table that may be no manifest."""
-    entries, required = [], _COLUMNS[:2]
+    """List the rows that label an image, in silence, of a CSV file that may be no manifest."""
+    required = ("path", "label")
     with suppress(InputError):
-        for _, cells in _records(table, required):
-            with suppress(ValueError):
-                entries.append(_entry({c: cells[c] for c in required}, table.parent, required))
-    return _spaced_alike(entries)
+        rows = [(at, {c: cells[c] for c in required}) for at, cells in csv_rows(table, required)]
+        return _entries(table, rows, required)[0]
+    return []
+
+
+def _entries(
+    table: Path, rows: Sequence[Row], required: Sequence[str]
+) -> tuple[list[Entry], list[str]]:
+    """Give the entries of the rows that can be used, and what is wrong with the others."""
+    entries, problems = {}, {}
+    if any(cells.get("split") for _, cells in rows):
+        required = (*required, "split")
+    for index, (_, cells) in enumerate(rows):
+        try:
+            entries[index] = _entry(cells, table.parent, required)
+        except ValueError as error:
+            problems[index] = str(error)
+    for index, paths in _completions(table, entries):
+        entries[index] = replace(
+            entries[index], path=canonical(paths[0]), file=table.parent / paths[0]
+        )
+        if paths[1:]:
+            problems[index] = f"it could mean {paths[0]} or {paths[1]}; give the whole path"
+            del entries[index]
+    faults = [f"{rows[index][0]}: {problems[index]}" for index in sorted(problems)]
+    return _spaced_alike(list(entries.values())), faults
+
+
+def _completions(table: Path, entries: dict[int, Entry]) -> list[tuple[int, list[str]]]:
+    """Pair rows with the paths that they may stand for, unless some row names its file in full."""
+    if any(os.path.isfile(entry.file) for entry in entries.values()):  # noqa: PTH113
+        return []
+    names = {index: str(PurePosixPath(entry.path)) for index, entry in entries.items()}
+    completions = []
+    for split in {entry.split for entry in entries.values()}:
+        rows = [index for index in entries if entries[index].split == split]
+        found = look_up(table, {names[index] for index in rows}, split)
+        completions += [(index, found[names[index]]) for index in rows if names[index] in found]
+    return completions
 
 
 def _spaced_alike(entries: list[Entry]) -> list[Entry]:
@@ -88,75 +120,31 @@ def _spaced_alike(entries: list[Entry]) -> list[Entry]:
     return [e if usual[e.label] == e.label else replace(e, label=usual[e.label]) for e in entries]
 
 
-def _records(manifest: Path, required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
-    """Yield each row's line number and its cells by column."""
-    text = read_text(manifest)
-    for separator in _SEPARATORS:
-        lines = io.StringIO(text, newline=None)
-        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        try:
-            if header := _find_header(rows, required):
-                yield from _under(header, rows, manifest)
-                return
-        except csv.Error as error:
-            raise InputError(f"{manifest}, line {rows.line_num}: {error}.") from None
-    raise InputError(f"{manifest} needs a header row with the columns: {', '.join(required)}.")
-
-
-def _under(header: list[str], rows: Any, manifest: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    if twice := [name for name in _COLUMNS if header.count(name) > 1]:
-        raise InputError(f"{manifest} has two columns called {twice[0]!r}.")
-    separator, line = rows.dialect.delimiter, rows.line_num + 1
-    for row in rows:
-        cells = [cell.strip() for cell in row]
-        if any(cells[len(header) :]):
-            raise InputError(
-                f"{manifest}, line {line}, has more cells than the header. "
-                f"Put quotes around any that contain {separator!r}."
-            )
-        if any(_lists_file(cell, separator, manifest.parent) for cell in row if "\n" in cell):
-            raise InputError(f'{manifest}, line {line}, has a stray " that swallows the next row.')
-        if any(cells) and _column_names(cells) != header:
-            yield line, dict(zip_longest(header, cells[: len(header)], fillvalue=""))
-        line = rows.line_num + 1
-
-
-def _lists_file(cell: str, separator: str, root: Path) -> bool:
-    """Tell rows that a quote has swallowed from a note of several lines."""
-    parts = (part for line in cell.split("\n")[1:] for part in line.split(separator))
-    return any(os.path.isfile(root / part.strip().replace("\\", "/")) for part in parts)  # noqa: PTH113
-
-
 def _check_unread(manifest: Path, rows: Sequence[dict[str, str]]) -> None:
     """Name the columns that are not read. To pass over a split would train on its test images."""
-    unread = [name for name in rows[0] if name and name not in _COLUMNS]
+    unread = [name for name in rows[0] if name and name not in COLUMNS]
     for name in unread if "split" not in rows[0] else ():
-        if {TRAIN, TEST} <= {split_named(row[name]) for row in rows}:
+        if {TRAIN} < {split_named(row[name]) for row in rows} - {None}:
             raise InputError(f"If the column {name!r} of {manifest} is the split, call it 'split'.")
-    if unread:
+    for box in _OTHER_BOXES if rows[0].keys().isdisjoint(SIDES) else ():
+        if box <= set(unread):
+            raise InputError(
+                f"{manifest} seems to have boxes in a form that is not read: "
+                f"{', '.join(name for name in unread if name in box)}. Give their edges in pixels, "
+                "as the columns left, top, right and bottom. If they are no boxes, rename them."
+            )
+    if unread := [name for name in unread if name not in _IGNORED]:
         log.warning(
             "%s: only the columns %s are read, not %s.",
-            *(manifest, ", ".join(_COLUMNS), ", ".join(unread)),
+            *(manifest, ", ".join(COLUMNS), ", ".join(unread)),
         )
 
 
-def _find_header(rows: Iterator[list[str]], required: Sequence[str]) -> list[str] | None:
-    for _, row in zip(range(_HEADER_WITHIN), rows, strict=False):
-        if set(required) <= set(names := _column_names(row)):
-            return names
-    return None
-
-
-def _column_names(row: Sequence[str]) -> list[str]:
-    names = [cell.strip().casefold() for cell in row]
-    return names if "path" in names else ["path" if n in _PATH_COLUMNS else n for n in names]
-
-
 def _entry(cells: dict[str, str], root: Path, required: Sequence[str]) -> Entry:
-    cells = {column: cell.strip("\0") for column, cell in cells.items()}  # fixed-width padding
     for column in required:
         if not cells.get(column):
-            raise ValueError(f"the {column} is empty")
+            others = ", though other rows have one" if column == "split" else ""
+            raise ValueError(f"the {column} is empty{others}")
     split = split_named(cells["split"]) if cells.get("split") else ""
     if split is None:
         raise ValueError(f"the split is {cells['split']!r}, not 'train' or 'test'")
@@ -178,17 +166,21 @@ def locate_file(root: Path, path: str) -> Path:
 
 
 def _box(cells: dict[str, str]) -> Box:
-    sides = [cells.get(side, "") for side in _SIDES]
+    sides = [cells.get(side, "") for side in SIDES]
     if not any(sides):
         return ()
     try:
-        left, top, right, bottom = (math.floor(float(side) + 0.5) for side in sides)
+        edges = [float(side) for side in sides]
+        left, top, right, bottom = (math.floor(edge + 0.5) for edge in edges)
     except (ValueError, OverflowError):
         raise ValueError(
             f"left, top, right and bottom must be four numbers of pixels, not {sides}"
         ) from None
-    if right <= left or bottom <= top:
-        raise ValueError(
-            f"the box {','.join(sides)} is empty: right and bottom are positions, not sizes"
-        )
+    box = f"the box {','.join(f'{edge:g}' for edge in edges)}"
+    if 0 < max(map(abs, edges)) < _FRACTIONS:
+        raise ValueError(f"{box} is in fractions of the image; multiply by its size in pixels")
+    if right < left or bottom < top:
+        raise ValueError(f"{box} is empty: right and bottom are positions, not sizes")
+    if right == left or bottom == top:
+        raise ValueError(f"{box} is empty: it is less than a pixel wide or high")
     return left, top, right, bottom

@@ -70,7 +70,7 @@ def assign(
     Parameters
     ----------
     entries
-        The images. Those of one group stay on one side.
+        The images. Those of one group stay on one side, as do the boxes of one photo.
     contents
         Values that are equal for identical images.
     train_per_class
@@ -189,14 +189,16 @@ def split_groups(
 def _units(
     entries: Sequence[Entry], contents: Sequence[Hashable], near_copies: Groups, some: Sequence[int]
 ) -> list[list[int]]:
-    """Gather those of some entries that must stay together: repeats, groups and near-copies."""
+    """Gather those of some entries that stay together: repeats, photos, groups, near-copies."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     same: dict[Hashable, int] = {}
     named: dict[str, int] = {}
+    photos: dict[str, int] = {}
     links = [(index, same.setdefault(contents[index], index)) for index in some]
     links += [(i, named.setdefault(entries[i].group, i)) for i in some if entries[i].group]
+    links += [(i, photos.setdefault(entries[i].photo, i)) for i in some]
     inside = set(some)
     links += [(i, group[0]) for group in near_copies for i in group if {i, group[0]} <= inside]
     graph = coo_array((np.ones(len(links)), np.transpose(links)), shape=(len(entries),) * 2)

@@ -155,10 +155,19 @@ def _subset(entries: list[Entry], settings: Settings) -> list[Entry]:
 
 def _point_out_doubts(entries: Sequence[Entry]) -> None:
     """Warn of what is allowed, but is more often a slip."""
-    groups = [{entry.group for entry in entries if entry.split == side} for side in (TRAIN, TEST)]
-    if both := sorted(groups[0] & groups[1] - {""}):
-        heading = "The given split has these groups on both sides, which can flatter the accuracy:"
-        log.warning(listed(heading, both, 5))
+    for kind in ("group", "photo"):
+        sides = [{getattr(e, kind) for e in entries if e.split == side} for side in (TRAIN, TEST)]
+        if both := sorted(sides[0] & sides[1] - {""}):
+            heading = f"The given split has these {kind}s on both sides"
+            log.warning(listed(f"{heading}, which can flatter the accuracy:", both, 5))
+    photos = {(entry.label, entry.photo) for entry in entries if not entry.split}
+    boxes, shots = Counter(e.label for e in entries), Counter(label for label, _ in photos)
+    if alone := sorted(label for label, count in shots.items() if count == 1 < boxes[label]):
+        heading = (
+            "A photo's boxes stay on one side of the split, so these classes of one photo get no "
+            "test images. Add photos, or a split column:"
+        )
+        log.warning(listed(heading, alone, 5))
     spellings = defaultdict(list)
     for label in sorted({entry.label for entry in entries}):
         spellings[tuple(unicodedata.normalize("NFKC", label).casefold().split())].append(label)

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from distfrag.errors import InputError, listed
 from distfrag.images.sources.entries import Entry, canonical
-from distfrag.images.sources.manifest import locate_file, read_manifest, usable_rows
+from distfrag.images.sources.manifest import read_manifest, usable_rows
 from distfrag.images.sources.walk import Others, children, images_in, warn_of
 
 log = logging.getLogger(__name__)
@@ -99,33 +99,19 @@ def table_of(folder: Path) -> Path | None:
 
 def read_table(folder: Path, splits: dict[Path, str]) -> list[Entry]:
     """List the images of `train/` or `test/` that its table names."""
-    root, split, rest = folder.parent, splits[folder], splits.keys() - {folder}
+    root, split = folder.parent, splits[folder]
     advice = "Label them in a table with the columns file_name and label, or move the folder away."
     if (table := table_of(folder)) is None:
         raise InputError(f"The images in {folder} have no labels. {advice}")
     entries, shared = [], table.parent == root and table.stem in _SHARED
     for row in read_manifest(table):
-        # A table beside the folder may name its images with or without it.
-        file = row.file if row.file.is_relative_to(folder) else locate_file(folder, row.path)
-        if shared and not row.file.is_relative_to(folder) and not _is_meant(file, row, split, rest):
+        if shared and not row.file.is_relative_to(folder):
             continue
-        inside = file.is_relative_to(root)
-        path = canonical(file.relative_to(root).as_posix()) if inside else row.path
-        entries.append(replace(row, path=path, file=file, split=split))
+        inside = row.file.is_relative_to(root)
+        path = canonical(row.file.relative_to(root).as_posix()) if inside else row.path
+        entries.append(replace(row, path=path, split=split))
     if not entries:
         raise InputError(f"{table} labels none of the images in {folder}. {advice}")
     unlisted = sorted(set(images_in(folder, Others())) - {entry.file for entry in entries})
     warn_of(f"These images have no row in {table.name}, so they are left out:", unlisted, root)
     return entries
-
-
-def _is_meant(file: Path, row: Entry, split: str, other_sides: set[Path]) -> bool:
-    """Say whether a row of the table for both sides stands for the `file` of its name."""
-    if file == row.file or row.split not in ("", split) or not file.exists():
-        return False
-    if not row.split and any(locate_file(side, row.path).exists() for side in other_sides):
-        raise InputError(
-            f"Both sides of the split have a {row.path}. "
-            "In the table of labels, put the folder before each name."
-        )
-    return True

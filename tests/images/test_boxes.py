@@ -1,0 +1,161 @@
+"""Boxes as labelling tools and detectors write them."""
+
+import json
+
+import numpy as np
+import pytest
+
+from distfrag import InputError
+from distfrag.images.sources.listing import read_source
+from tests.sample import load_images, pictures, save
+
+BOXES = [(0, 0, 30, 36), (30, 0, 60, 36), (60, 0, 90, 36)]
+
+
+def write_photos(folder):
+    """Write six photos of three subjects each. Give each subject's file name, label and box."""
+    subjects = {(label, index): pixels for label, index, pixels in pictures(classes=3)}
+    rows = []
+    for index in range(6):
+        labels = [f"class{(index + place) % 3}" for place in range(3)]
+        save(folder / f"{index}.png", np.hstack([subjects[label, index] for label in labels]))
+        rows += [(f"{index}.png", label, box) for label, box in zip(labels, BOXES, strict=True)]
+    return rows
+
+
+def write_csv(file, rows, header="path,label,left,top,right,bottom"):
+    lines = [",".join(map(str, (name, label, *box))) for name, label, box in rows]
+    file.write_text("\n".join([header, *lines]))
+    return file
+
+
+def coco(rows):
+    names, labels = (sorted({row[column] for row in rows}) for column in (0, 1))
+    return {
+        "images": [{"id": 10 + i, "file_name": name} for i, name in enumerate(names)],
+        "categories": [{"id": i, "name": label} for i, label in enumerate(labels)],
+        "annotations": [
+            {
+                "image_id": 10 + names.index(name),
+                "category_id": labels.index(label),
+                "bbox": [left + 0.2, top, right - left, bottom - top],
+            }
+            for name, label, (left, top, right, bottom) in rows
+        ],
+    }
+
+
+def write_json(file, content):
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(json.dumps(content))
+    return file
+
+
+def listed(source):
+    return [(entry.file.name, entry.label, entry.box) for entry in read_source(source)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_box_is_an_image_and_a_photos_boxes_stay_together(tmp_path, seed):
+    rows = write_photos(tmp_path)
+    images = load_images(write_csv(tmp_path / "m.csv", rows), split_seed=seed)
+    found = zip(images.path, images.label, map(tuple, images.box.tolist()), strict=True)
+    assert sorted(found) == sorted(rows)
+    assert images.split.tolist() == ["train"] * 9 + ["test"] * 9
+    assert len(set(zip(images.path, images.split, images.split_group, strict=True))) == 6
+    assert len(set(images.split_group)) == 6
+
+
+def test_a_given_split_that_cuts_a_photo_is_pointed_out(tmp_path, caplog):
+    rows = [(name, label, (*box, "train")) for name, label, box in write_photos(tmp_path)]
+    rows[0] = (*rows[0][:2], (*BOXES[0], "test"))
+    load_images(write_csv(tmp_path / "m.csv", rows, "path,label,left,top,right,bottom,split"))
+    assert "photos on both sides, which can flatter the accuracy:\n  0.png" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "path,label,left,top,right,bottom,score",
+        "filename,class,xmin,ymin,xmax,ymax,width",
+        "Image,Class Name,x_min,y_min,x_max,y_max",
+        "file,category,x1,y1,x2,y2",
+    ],
+)
+def test_the_usual_columns_are_read_in_silence(tmp_path, caplog, header):
+    rows = write_photos(tmp_path)
+    assert listed(write_csv(tmp_path / "m.csv", rows, header)) == rows
+    assert not caplog.messages
+
+
+def test_a_box_is_clipped_to_its_photo_and_a_row_may_have_none(tmp_path):
+    rows = write_photos(tmp_path)
+    rows[:3] = [("0.png", "class0", (-3, -2, 30, 36)), ("0.png", "class2", (60, 0, 95, 40))]
+    rows[2:5] = [("1.png", "class1", ())]
+    images = load_images(write_csv(tmp_path / "m.csv", rows))
+    boxes = images.box[np.isin(images.path, ["0.png", "1.png"])].tolist()
+    assert sorted(map(tuple, boxes)) == [BOXES[0], (0, 0, 90, 36), BOXES[2]]
+
+
+@pytest.mark.parametrize(
+    ("box", "header", "message"),
+    [
+        ((90, 0, 120, 36), "left,top,right,bottom", "90,0,120,36 lies outside its 90 x 36"),
+        ((0.1, 0.2, 0.7, 1.02), "xmin,ymin,xmax,ymax", "line 2: .* is in fractions"),
+        ((40, 0, 30, 36), "left,top,right,bottom", "positions, not sizes"),
+        (BOXES[0], "x,y,width,height", "form that is not read: x, y, width, height"),
+    ],
+)
+def test_a_box_that_cannot_be_used_is_explained(tmp_path, box, header, message):
+    rows = write_photos(tmp_path)
+    rows[0] = (*rows[0][:2], box)
+    with pytest.raises(InputError, match=message):
+        load_images(write_csv(tmp_path / "m.csv", rows, f"path,label,{header}"))
+
+
+@pytest.mark.parametrize(
+    ("photos", "file"),
+    [
+        (".", "_annotations.coco.json"),
+        ("data", "labels.json"),
+        ("images/default", "annotations/instances_default.json"),
+        ("train2017", "annotations/instances_train2017.json"),
+    ],
+)
+def test_coco_files_find_their_photos(tmp_path, photos, file):
+    rows = write_photos(tmp_path / photos)
+    if "train" in photos:
+        write_photos(tmp_path / "val2017")
+    source = write_json(tmp_path / file, coco(rows))
+    assert listed(source) == rows
+    assert {e.file.resolve().parent for e in read_source(source)} == {(tmp_path / photos).resolve()}
+    assert not any(".." in entry.path for entry in read_source(source))
+
+
+def test_crowds_and_bare_photos_are_named_and_an_annotation_needs_no_box(tmp_path, caplog):
+    rows = write_photos(tmp_path)
+    content = coco(rows)
+    content["annotations"][0]["iscrowd"] = 1
+    del content["annotations"][1]["bbox"], content["annotations"][-3:]
+    assert listed(write_json(tmp_path / "c.json", content)) == [(*rows[1][:2], ()), *rows[2:-3]]
+    assert [m.splitlines()[1:] for m in caplog.messages] == [
+        ["  annotations[0], in 0.png"],
+        ["  5.png"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "change", "message"),
+    [
+        ("annotations", {"image_id": 99}, r"annotations\[1\] has the image_id 99"),
+        ("annotations", {"category_id": 99}, r"annotations\[1\] has the category_id 99"),
+        ("annotations", {"bbox": [1, 2, 3]}, r"not in COCO's format \(annotations\[1\]\.bbox"),
+        ("annotations", {"bbox": [0.1, 0.1, 0.5, 0.5]}, "in fractions"),
+        ("images", {"id": 10}, "0.png and 1.png both have the id 10"),
+    ],
+)
+def test_a_faulty_coco_file_names_the_fault(tmp_path, kind, change, message):
+    content = coco(write_photos(tmp_path))
+    content[kind][1] |= change
+    with pytest.raises(InputError, match=message):
+        read_source(write_json(tmp_path / "c.json", content))
