@@ -7,7 +7,7 @@ import pytest
 
 from distfrag import InputError
 from distfrag.images.sources.listing import read_source
-from tests.sample import load_images, pictures, save
+from tests.sample import load_images, pictures, save, write_classes
 
 BOXES = [(0, 0, 30, 36), (30, 0, 60, 36), (60, 0, 90, 36)]
 
@@ -64,6 +64,13 @@ def test_each_box_is_an_image_and_a_photos_boxes_stay_together(tmp_path, seed):
     assert images.split.tolist() == ["train"] * 9 + ["test"] * 9
     assert len(set(zip(images.path, images.split, images.split_group, strict=True))) == 6
     assert len(set(images.split_group)) == 6
+
+
+@pytest.mark.parametrize("options", [{"train_per_class": 1}, {"max_per_class": 2}])
+def test_a_few_boxes_are_not_lost_to_the_test_side(tmp_path, options):
+    rows = [(f"{c}/{i}.png", c, (1, 1, 29, 35) if i == 4 else ()) for c, i, _ in pictures()]
+    images = load_images(write_csv(write_classes(tmp_path) / "m.csv", rows), **options)
+    assert set(images.path[images.split == "train"]) == {name for name, _, box in rows if box}
 
 
 def test_a_given_split_that_cuts_a_photo_is_pointed_out(tmp_path, caplog):

@@ -39,6 +39,7 @@ class Entry:
     digest: bytes = field(
         default=b"", compare=False
     )  # of the file, if it was hashed with its header
+    boxed: bool = field(default=False, compare=False)  # whether `box` came from the source
 
     @property
     def area(self) -> int:

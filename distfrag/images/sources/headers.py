@@ -120,6 +120,7 @@ def framed(
             deep=deep,
             crop_size=crop_size,
             digest=seen.digest,
+            boxed=bool(entry.box),
         )
 
     return list(map(complete, entries, outcomes))

@@ -49,7 +49,8 @@ def subset(entries: Sequence[Entry], fewest: int, most: int | None, seed: int) -
     taken: Counter[tuple[str, str]] = Counter()
     kept = []
     # Another shuffle than the split's, so that the two choices are independent.
-    for entry in sorted(entries, key=lambda entry: entry.lot(~seed)):
+    # Boxes are drawn to be learnt from, so their rows are kept first.
+    for entry in sorted(entries, key=lambda e: (not e.box or e.split == TEST, e.lot(~seed))):
         taken[entry.label, entry.split] += 1
         if sizes[entry.label] >= fewest and (
             most is None or taken[entry.label, entry.split] <= most
@@ -70,7 +71,8 @@ def assign(
     Parameters
     ----------
     entries
-        The images. Those of one group stay on one side, as do the boxes of one photo.
+        The images. Those of one group stay on one side, as do the boxes of one photo. Those with
+        a box of their own are trained on first, since the others are framed by them.
     contents
         Values that are equal for identical images.
     train_per_class
@@ -93,7 +95,7 @@ def assign(
         sizes = Counter(entry.label for entry in entries)
         parts = [group for group in near_copies if len(group) < sizes[entries[group[0]].label]]
         units = _units(entries, contents, parts, range(len(entries)))
-        units.sort(key=lambda unit: min(entries[index].lot(seed) for index in unit))
+        units.sort(key=lambda unit: min((not entries[i].boxed, entries[i].lot(seed)) for i in unit))
         splits = _divide(entries, contents, units, train_per_class)
 
     trained: dict[Hashable, int] = {}

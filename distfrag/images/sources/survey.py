@@ -58,9 +58,8 @@ class Survey:
         contents = chain.from_iterable(tasks)
         for entry in self.entries:
             total.update(entry.digest or next(contents))
-            total.update(
-                repr((entry.label, entry.path, entry.box, entry.split, entry.group)).encode()
-            )
+            said = entry.label, entry.path, entry.box, entry.split, entry.group
+            total.update(repr(said).encode() + b"boxed" * entry.boxed)
         return total.hexdigest()
 
 
@@ -194,6 +193,19 @@ def survey_arrays(images: Sequence[Any], labels: Sequence[str], settings: Settin
 def check_classes(entries: Sequence[Entry]) -> None:
     """Refuse classes that cannot be learnt or told from anything."""
     trained = {entry.label for entry in entries if entry.split != TEST}
+    if not trained:
+        raise InputError(
+            "It takes two classes to tell apart, and the source has none to train on "
+            "(after any --exclude and --min-per-class)."
+        )
+    if len(trained) == 1:
+        raise InputError(
+            f"It takes two classes to tell apart, and the source has only {min(trained)!r} to "
+            "train on (after any --exclude and --min-per-class).\n"
+            "  If these are good parts, find defects with: distfrag inspect GOOD IMAGES...\n"
+            "  To find this subject in photos, add a class of images without it, and name that "
+            "with --background."
+        )
     untrained = Counter(entry.label for entry in entries if entry.label not in trained)
     if untrained:
         raise InputError(
@@ -201,12 +213,6 @@ def check_classes(entries: Sequence[Entry]) -> None:
                 "These labels have test images but no training image. Check their spelling:",
                 [f"{label!r} ({count} images)" for label, count in untrained.items()],
             )
-        )
-    if len(trained) < 2:
-        found = f"only {min(trained)!r}" if trained else "none"
-        raise InputError(
-            f"It takes two classes to tell apart, and the source has {found} "
-            "(after any --exclude and --min-per-class). Each class needs a sub-folder or label."
         )
     if len(trained) > MOST_CLASSES:
         raise InputError(f"The source has {len(trained):,} classes; the limit is {MOST_CLASSES:,}.")
