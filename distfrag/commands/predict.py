@@ -27,7 +27,7 @@ def entries_in(names: Iterable[str]) -> Iterator[Entry]:
     """List image files, the images under folders, and the rows of manifests."""
     for name in names:
         path = Path(name)
-        if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        if path.suffix.lower() in (".csv", ".tsv", ".txt", ".json"):
             yield from read_manifest(path, labelled=False)
         elif path.is_dir():
             yield from (

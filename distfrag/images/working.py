@@ -141,7 +141,7 @@ def fixed_crop(crop: Box | str | None, size: tuple[int, int] | None) -> Box | Cr
     """Give what a crop setting cuts from images, which is everything unless it is four numbers."""
     if not isinstance(crop, tuple):
         return ()
-    return Crop(crop, size) if crop and size else crop
+    return Crop(crop, size) if crop else ()
 
 
 def warped_copies(cut: Cut, framing: Framing) -> list[Cut]:

@@ -5,7 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from distfrag import InputError
+from distfrag import InputError, load_model
+from distfrag.commands.predict import entries_in, predict
 from distfrag.images.sources.listing import read_source
 from tests.sample import load_images, pictures, save, write_classes
 
@@ -14,7 +15,7 @@ BOXES = [(0, 0, 30, 36), (30, 0, 60, 36), (60, 0, 90, 36)]
 
 def write_photos(folder):
     """Write six photos of three subjects each. Give each subject's file name, label and box."""
-    subjects = {(label, index): pixels for label, index, pixels in pictures(classes=3)}
+    subjects = {(label, index): pixels for label, index, pixels in pictures(classes=3, each=8)}
     rows = []
     for index in range(6):
         labels = [f"class{(index + place) % 3}" for place in range(3)]
@@ -137,6 +138,13 @@ def test_coco_files_find_their_photos(tmp_path, photos, file):
     assert listed(source) == rows
     assert {e.file.resolve().parent for e in read_source(source)} == {(tmp_path / photos).resolve()}
     assert not any(".." in entry.path for entry in read_source(source))
+
+
+def test_predict_takes_a_coco_file_and_clips_its_boxes(tmp_path, reference):
+    rows = [(n, label, (box[0], -2, *box[2:])) for n, label, box in write_photos(tmp_path)]
+    entries = entries_in([str(write_json(tmp_path / "c.json", coco(rows)))])
+    (batch,) = predict(load_model(reference), entries, None, 1)
+    assert batch.recognition.label.tolist() == [label for _, label, _ in rows]
 
 
 def test_crowds_and_bare_photos_are_named_and_an_annotation_needs_no_box(tmp_path, caplog):

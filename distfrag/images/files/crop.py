@@ -14,7 +14,7 @@ class Crop(NamedTuple):
     """A box that was chosen on images of one size, and is scaled for others of their shape."""
 
     box: Box
-    size: tuple[int, int]  # width and height
+    size: tuple[int, int] | None  # width and height; None if it is for any, unscaled
 
 
 def box_in(size: tuple[int, int], part: Box | Crop) -> Box:
@@ -25,7 +25,8 @@ def box_in(size: tuple[int, int], part: Box | Crop) -> Box:
     size
         The upright image's width and height.
     part
-        A crop, or a box in the image's own pixels. An empty box is the whole image.
+        A crop, or a box in the image's own pixels. An empty box is the whole image, and one that
+        overhangs it is clipped. A crop must fit.
 
     Returns
     -------
@@ -37,17 +38,18 @@ def box_in(size: tuple[int, int], part: Box | Crop) -> Box:
     >>> box_in((300, 300), Crop((50, 100, 150, 200), (250, 250)))
     (60, 120, 180, 240)
     """
-    if isinstance(part, Crop):
-        return _scaled(part, size)
-    if part and (min(part) < 0 or part[2] > size[0] or part[3] > size[1]):
-        raise InputError(f"the crop {_typed(part)} reaches outside its {_sides(size)} pixels")
-    return part or (0, 0, *size)
+    if not isinstance(part, Crop):
+        return _clipped(size, part) if part else (0, 0, *size)
+    box = part.box if part.size in (None, size) else _scaled(part, size)
+    if box[2] > size[0] or box[3] > size[1]:
+        raise InputError(f"the crop {_typed(box)} reaches outside its {_sides(size)} pixels")
+    return box
 
 
-def clipped(size: tuple[int, int], box: Box) -> Box:
+def _clipped(size: tuple[int, int], box: Box) -> Box:
     """Give the part of a box that lies in an image of some width and height.
 
-    >>> clipped((92, 112), (5, -2, 100, 108))
+    >>> _clipped((92, 112), (5, -2, 100, 108))
     (5, 0, 92, 108)
     """
     left, top, right, bottom = (min(max(edge, 0), size[i % 2]) for i, edge in enumerate(box))
@@ -57,8 +59,7 @@ def clipped(size: tuple[int, int], box: Box) -> Box:
 
 
 def _scaled(crop: Crop, size: tuple[int, int]) -> Box:
-    if size == crop.size:
-        return box_in(size, crop.box)
+    assert crop.size
     left, top, right, bottom = crop.box
     meant = f"the crop {_typed(crop.box)} is for images of {_sides(crop.size)} pixels"
     if size == (right - left, bottom - top):
@@ -68,7 +69,7 @@ def _scaled(crop: Crop, size: tuple[int, int]) -> Box:
         raise InputError(f"{meant}, and this one has another shape, {_sides(size)}: {_WAY_OUT}")
     left, top = min(round(left * across), size[0] - 1), min(round(top * down), size[1] - 1)
     right, bottom = max(round(right * across), left + 1), max(round(bottom * down), top + 1)
-    return box_in(size, (left, top, right, bottom))
+    return left, top, right, bottom
 
 
 def _typed(box: Box) -> str:

@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 
 from distfrag.errors import InputError
 from distfrag.images.batches import Map, attempt
-from distfrag.images.files.crop import box_in, clipped
+from distfrag.images.files.crop import box_in
 from distfrag.images.files.decode import Header, header, plain_png_header
 from distfrag.images.files.formats import open_file
 from distfrag.images.files.signed import has_signature
@@ -108,7 +108,7 @@ def framed(
         assert seen.header
         size, coloured, deep, _, held = seen.header
         try:
-            box = clipped(size, entry.box) if entry.box else box_in(size, crop)
+            box = box_in(size, entry.box or crop)
         except InputError as error:
             return error
         return replace(
