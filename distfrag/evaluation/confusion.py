@@ -4,12 +4,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 
+def confusion_matrix(
+    scores: NDArray[np.floating], labels: NDArray[np.integer]
+) -> NDArray[np.int32]:
+    """Count images by their class, in rows, and by their highest of `scores[image, class]`.
+
+    >>> confusion_matrix(np.array([[2.0, 1], [2, 1], [0, 1]]), np.array([0, 1, 1])).tolist()
+    [[1, 0], [1, 1]]
+    """
+    counts = np.zeros(2 * scores.shape[1:], np.int32)
+    np.add.at(counts, (labels, scores.argmax(axis=1)), 1)
+    return counts
+
+
 def confused_pairs(
     scores: NDArray[np.floating], labels: NDArray[np.integer], count: int
 ) -> NDArray[np.int64]:
     """Give up to `count` pairs of classes, from held-out `scores[image, class]`.
 
-    First comes each class with the rival that it beats by least, narrowest first; then the rest.
+    The pairs with most mistakes between them come first. Among equals, and so among those with
+    none, comes each class with the rival that it beats by least, narrowest first; then the rest.
 
     >>> confused_pairs(np.array([[9.0, 1, 2], [0, 9, 8], [3, 1, 9]]), np.arange(3), 3).tolist()
     [[1, 2], [2, 0], [0, 1]]
@@ -21,7 +35,9 @@ def confused_pairs(
     leads = np.where(sizes > 0, leads / np.maximum(sizes, 1), np.finfo(float).max)
     np.fill_diagonal(leads, np.inf)
     is_rival = (leads == leads.min(axis=1, keepdims=True)) & (sizes > 0)
-    pairs = np.column_stack(np.divmod(np.lexsort((leads.ravel(), ~is_rival.ravel())), classes))
+    taken = confusion_matrix(scores, labels)
+    order = np.lexsort((leads.ravel(), ~is_rival.ravel(), -(taken + taken.T).ravel()))
+    pairs = np.column_stack(np.divmod(order, classes))
     pairs = pairs[pairs[:, 0] != pairs[:, 1]]
     _, firsts = np.unique(pairs.min(axis=1) * classes + pairs.max(axis=1), return_index=True)
     return np.asarray(pairs[np.sort(firsts)[:count]])
