@@ -14,6 +14,7 @@ from distfrag.evaluation.roc import FALSE_ALARM_RATES, Curves, class_curves
 from distfrag.images.sources.entries import TEST
 from distfrag.model.stream import BATCH
 from distfrag.stages.context import Context
+from distfrag.stages.suspects import find_suspects
 from distfrag.store.reader import read_labels, read_training, saved_model
 from distfrag.store.run_store import RunStore
 from distfrag.store.schema import PREDICTIONS
@@ -35,9 +36,11 @@ def run(context: Context) -> None:
     curves = [class_curves(family, labels) for family in scores]
     probabilities = model.calibration.probabilities(scores[0])
 
+    suspects = find_suspects(context)
     measures: dict[str, Any] = {
         "families": {},
         "borders": asdict(_borders(context, all_labels, index)),
+        "suspects": asdict(suspects),
     }
     if len(index):
         measures["calibration_error"] = calibration_error(probabilities, labels)

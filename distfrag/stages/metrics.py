@@ -8,9 +8,11 @@ from distfrag.fragments.thresholds import FAMILIES
 from distfrag.images.channels import QUALITIES
 from distfrag.images.sources.entries import DUPLICATE, TEST, TRAIN
 from distfrag.images.working import Framing
+from distfrag.stages.suspects import Suspects
 from distfrag.store.reader import column_index
 from distfrag.store.record import Record
 from distfrag.store.run_store import RunStore
+from distfrag.store.tables import rows_of
 
 
 def summarise(store: RunStore, record: Record) -> dict[str, Any]:
@@ -33,6 +35,7 @@ def summarise(store: RunStore, record: Record) -> dict[str, Any]:
         **{name: deciding.get(name) for name in ("accuracy", "balanced_accuracy", "mean_roc_area")},
         **{name: evaluated.get(name) for name in ("calibration_error", "borders")},
         "near_copies": {"images": copies} if (split == TEST).any() else None,
+        "suspects": _suspects(store, evaluated["suspects"]) if "suspects" in evaluated else None,
         "validation": store.attributes("validation") if record.finished("fit") else None,
         "differences": _differences(store) if record.finished("differences") else None,
         "classes": len(set(label.tolist())),
@@ -65,6 +68,12 @@ def _choice(framing: Framing) -> dict[str, Any]:
         "blur": framing.blur,
         "reason": framing.reason,
     }
+
+
+def _suspects(store: RunStore, stored: dict[str, Any]) -> dict[str, Any]:
+    table = Suspects(**stored).table(store)
+    images = [dict(zip(table, row, strict=True)) for row in rows_of(table)]
+    return {"judged": stored["judged"], "images": images}
 
 
 def _differences(store: RunStore) -> dict[str, Any]:
