@@ -61,8 +61,7 @@ def test_flat_folders_take_their_labels_from_a_table(tmp_path, flat, table, with
         ({}, "look like a split.*metadata.csv"),
         ({"labels.json": "{}"}, "look like a split"),
         ({"train.csv": "id,breed\n0,a"}, "needs a header row with the columns: path, label"),
-        ({"train.csv": "path,label\n0.png,a\n3.png,b"}, "test have no labels"),
-        ({"labels.csv": "path,label\n0.png,a\n3.png,b"}, "labels none of the images in .*test"),
+        ({"labels.csv": "path,label\n2.png,a\n5.png,b"}, "train have no labels"),
     ],
 )
 def test_flat_folders_are_never_learnt_as_classes(tmp_path, flat, tables, message):

@@ -200,7 +200,7 @@ def test_labels_stay_as_typed(tmp_path):
         ("path,label,split", "path,label,label", "two columns"),
         ("0.png,class0,train", "0.png,,train", "line 2: the label is empty"),
         ("0.png,class0,train", "0.png,class0,", "line 2: the split is empty"),
-        ("0.png,class0,train", "0.png,class0,val", "line 2: the split is 'val'"),
+        ("0.png,class0,train", "0.png,class0,tarin", "line 2: the split is 'tarin'"),
         ("0.png,class0,train", "0.png,Doe, Jo,train", "line 2, has more cells"),
         ("0.png,class0,train", '0.png,class0,"train', 'line 2, has a stray "'),
         ("path,label,split", "path,label,set", "call it 'split'"),

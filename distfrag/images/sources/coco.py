@@ -40,6 +40,14 @@ class _Dataset(_Record):
     categories: list[_Category]
 
 
+def is_coco(file: Path) -> bool:
+    """Tell a COCO file from other JSON files, without parsing it."""
+    if file.suffix.lower() != ".json" or not file.is_file():
+        return False
+    content = file.read_bytes()
+    return b'"annotations"' in content and b'"categories"' in content
+
+
 def coco_rows(file: Path) -> Iterator[Row]:
     """Yield a row for each annotation of a single subject.
 

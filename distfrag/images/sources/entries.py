@@ -16,7 +16,14 @@ TRAIN, TEST = "train", "test"
 #: An image that repeats a training image. It is neither trained on nor counted.
 DUPLICATE = "duplicate"
 
-_SPLITS = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST}
+#: Only in a source's listing: such images become the test images, or are left out.
+VALIDATION = "validation"
+
+_SPLITS = {
+    **dict.fromkeys(("train", "training"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validation"), VALIDATION),
+    **dict.fromkeys(("test", "testing"), TEST),
+}
 
 
 @dataclass(frozen=True, order=True)

@@ -3,14 +3,19 @@
 import logging
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
+from typing import NoReturn
 
-from distfrag.errors import InputError, listed
+from distfrag.errors import InputError
 from distfrag.images.files.signed import is_signed
+from distfrag.images.sources import names
 from distfrag.images.sources.entries import TRAIN, Entry, canonical, split_named
-from distfrag.images.sources.masks import find_masks
-from distfrag.images.sources.tables import read_table, relabelled, table_of
+from distfrag.images.sources.masks import without_masks
+from distfrag.images.sources.rows import NoHeaderError
+from distfrag.images.sources.tables import own_table, read_table, relabelled, table_of
+from distfrag.images.sources.unread import refuse_box_files, refuse_unread_kinds
 from distfrag.images.sources.walk import (
     Others,
     children,
@@ -29,15 +34,17 @@ _SIDE = re.compile(
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
-def read_folder(root: Path) -> list[Entry]:
+def read_folder(root: Path, label_by: str | None = None) -> list[Entry]:
     """List a folder's images.
 
     Parameters
     ----------
     root
-        Holds a sub-folder for each class, to which all below it belongs. Or it holds `train/` and
-        `test/`, each with such sub-folders or with a table of labels. A table that divides the
+        Holds a sub-folder for each class, to which all below it belongs, or a table of labels. Or
+        it holds `train/`, `val/` and `test/`, each with one of those. A table that divides the
         images otherwise than the sub-folders do overrules them.
+    label_by
+        A regular expression that finds the labels in the files' names instead.
 
     Returns
     -------
@@ -51,15 +58,18 @@ def read_folder(root: Path) -> list[Entry]:
     flat = [folder for folder in splits if not sub_folders(folder)]
     tabled = any(table_of(f) and (flat or len(sub_folders(f)) < 2) for f in training)
     # Classes may be called "train" and "test" too, among others; theirs hold images, not folders.
-    if not tabled and not any(map(sub_folders, training)):
-        _check_not_split(root, folders)
-        return relabelled(root, _read_classes(root, {root: ""}), ())
-    others = [folder for folder in folders if folder not in splits]
-    warn_of(f"Only the train and test folders of {root} are read, not:", others, root)
-    if not tabled:
-        return relabelled(root, _read_classes(root, splits), splits)
-    in_order = sorted(splits, key=lambda folder: splits[folder] != TRAIN)  # for its faults first
-    return [entry for folder in in_order for entry in read_table(folder, splits)]
+    is_split = tabled or any(label_by or sub_folders(folder) for folder in training)
+    if is_split:
+        others = [f for f in folders if f not in splits and _has_images(f)]
+        warn_of(f"Only the train, val and test folders of {root} are read, not:", others, root)
+    if label_by:
+        return _read_names(root, splits if is_split else {root: ""}, label_by)
+    if is_split:
+        return _read_sides(root, splits, tabled=tabled)
+    _check_not_split(root, folders)
+    if table := own_table(root, has_classes=sum(map(_has_images, folders)) > 1):
+        return read_table(table, root, root, "")
+    return relabelled(root, _read_classes(root, {root: ""}), ())
 
 
 def images_under(folder: Path) -> Iterator[Path]:
@@ -75,9 +85,57 @@ def images_under(folder: Path) -> Iterator[Path]:
         log.warning("%s holds no images.", folder)
 
 
+def _has_images(folder: Path) -> bool:
+    return any(images_in(folder, Others()))
+
+
+def _read_sides(root: Path, splits: dict[Path, str], *, tabled: bool) -> list[Entry]:
+    """List the sides of a split, each by its class folders or else by its table."""
+    inside = {side: {canonical(f.name) for f in sub_folders(side)} for side in splits}
+    classes = set().union(*(inside[side] for side in splits if splits[side] == TRAIN))
+    by_folders = {
+        side: split
+        for side, split in splits.items()
+        if not tabled and (inside[side] & classes or len(inside[side]) > 1)
+    }
+    entries = relabelled(root, _read_classes(root, by_folders), by_folders) if by_folders else []
+    for side in sorted(splits.keys() - by_folders, key=lambda side: (splits[side] != TRAIN, side)):
+        rows: list[Entry] = []
+        if table := table_of(side):
+            with suppress(*([] if splits[side] == TRAIN else [NoHeaderError])):
+                rows = read_table(table, root, side, splits[side])
+        cause = (
+            f"The images in {side} have no labels: no folders named for the classes, and no rows "
+            "in a table with the columns file_name and label."
+        )
+        if not rows and splits[side] == TRAIN:
+            raise InputError(cause)
+        if not rows and _has_images(side):
+            log.warning("%s They are left out; `distfrag predict` can label them.", cause)
+        entries += rows
+    return entries
+
+
+def _read_names(root: Path, splits: dict[Path, str], pattern: str) -> list[Entry]:
+    """List all that is under some folders, with the labels that a pattern finds."""
+    entries, others = [], Others()
+    for parent, split in splits.items():
+        entries += _entries(root, [*images_in(parent, others), *others.pictures], "", split)
+        others.pictures.clear()
+    others.warn_of_unopened(root)
+    if not entries:
+        _refuse_without_classes(root, [])
+    return without_masks(names.labelled(entries, pattern))
+
+
+def _entries(root: Path, files: list[Path], label: str, split: str) -> list[Entry]:
+    start = len(root.parts)
+    return [Entry(label, canonical("/".join(f.parts[start:])), (), split, "", f) for f in files]
+
+
 def _read_classes(root: Path, splits: dict[Path, str]) -> list[Entry]:
     """List the class folders in each of some folders, which have a split unless it is empty."""
-    start, above = len(root.parts), frozenset([root.resolve()])
+    above = frozenset([root.resolve()])
     entries, classless, empty, others = [], [], [], Others()
     for parent, split in splits.items():
         for child in children(parent):
@@ -85,27 +143,32 @@ def _read_classes(root: Path, splits: dict[Path, str]) -> list[Entry]:
             if not child.is_dir():
                 classless += files
             elif (files := files + others.pictures) or holds_output(child):
-                names = (canonical("/".join(file.parts[start:])) for file in files)
-                label = canonical(child.name)
-                entries += [
-                    Entry(label, name, (), split, "", file)
-                    for name, file in zip(names, files, strict=True)
-                ]
+                entries += _entries(root, files, canonical(child.name), split)
             else:
                 empty.append(child)
             others.pictures.clear()
-    others.warn_of_unopened(root)
+    if len({entry.label for entry in entries}) < 2:
+        refuse_box_files(root, [*classless, *(entry.file for entry in entries)][:3])
     if not entries:
-        raise InputError(
-            f"{root} has no sub-folders of images. Give each class a sub-folder of its own or, "
-            "if the labels are in a table, give that as the source."
-        )
+        _refuse_without_classes(root, classless)
+    others.warn_of_unopened(root)
     warn_of("These images are in no class's folder, so they are left out:", classless, root)
     warn_of("These folders hold no images:", empty, root)
-    if masks := {mask.path: None for mask in find_masks(entries)}:
-        heading = "These are masks, so they are left out. A manifest can list them as images:"
-        log.warning(listed(heading, list(masks), 5))
-    return [entry for entry in entries if entry.path not in masks]
+    return without_masks(entries)
+
+
+def _refuse_without_classes(root: Path, images: list[Path]) -> NoReturn:
+    """Say what a folder holds in place of classes of images."""
+    if not images:
+        refuse_unread_kinds(sorted(filter(Path.is_file, root.rglob("[!.]*"))))
+        raise InputError(f"{root} holds no images of a kind that is read, such as JPEG or PNG.")
+    raise InputError(
+        f"The images in {root}, such as {images[0].name}, are in no class folders, and no table "
+        "labels them.\n  If their names hold the labels, give a regular expression, such as "
+        "--label-by '^([^._]+)' for all before the first dot or underscore.\n"
+        "  Otherwise add a metadata.csv with the columns file_name and label, or sort them into "
+        "folders."
+    )
 
 
 def _check_not_split(root: Path, folders: list[Path]) -> None:
@@ -134,7 +197,8 @@ def _check_not_split(root: Path, folders: list[Path]) -> None:
             f"{' and '.join(named)} in {root} look like a split, but have no class folders. "
             "Call them train and test, and put the labels in train/metadata.csv and "
             "test/metadata.csv, with the columns file_name and label; or give a CSV manifest as "
-            "the source. If they are classes, rename them."
+            "the source. If the file names hold the labels, give --label-by. If the folders are "
+            "classes, rename them."
         )
 
 

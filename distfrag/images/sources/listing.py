@@ -11,17 +11,18 @@ from distfrag.images.files.formats import is_image
 from distfrag.images.sources.entries import Entry, canonical
 from distfrag.images.sources.folders import read_folder
 from distfrag.images.sources.manifest import read_manifest
+from distfrag.images.sources.unread import refuse_unread_kinds
 
-_NO_MANIFESTS = (".xlsx", ".xls", ".ods", ".numbers", ".zip", ".yaml", ".yml")
 
-
-def read_source(source: Path) -> list[Entry]:
+def read_source(source: Path, label_by: str | None = None) -> list[Entry]:
     """List the images of a folder or a manifest.
 
     Parameters
     ----------
     source
         A folder of classes, or a CSV or COCO manifest.
+    label_by
+        A regular expression that finds the labels in the names of a folder's files.
 
     Returns
     -------
@@ -32,11 +33,12 @@ def read_source(source: Path) -> list[Entry]:
     if not source.exists():
         raise InputError(f"{source} does not exist.")
     if source.is_dir():
-        return _named_below(source, read_folder(source))
-    if source.suffix.lower() in _NO_MANIFESTS or is_image(source):
-        raise InputError(
-            f"{source} is not a folder of classes, a CSV or COCO file or a TOML job file."
-        )
+        return _named_below(source, read_folder(source, label_by))
+    refuse_unread_kinds([source])
+    if is_image(source):
+        raise InputError(f"{source} is one image. Give a folder of classes, or a manifest.")
+    if label_by:
+        raise InputError(f"--label-by is for a folder of images. {source} has labels of its own.")
     return _named_below(source.parent, read_manifest(source))
 
 

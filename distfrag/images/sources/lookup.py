@@ -34,7 +34,7 @@ def look_up(table: Path, names: Collection[str], split: str) -> dict[str, list[s
     -------
     dict
         For each name that is found, the paths that it may stand for, from the table's folder.
-        If any are in a folder that is named for the table's split, or for images, no others count.
+        Where there is a choice, folders that are named for the table's split, or for images, win.
     """
     root = table.parent
     start = root / ".." if root.absolute().name.casefold() in TABLE_FOLDERS else root
@@ -63,7 +63,9 @@ def _files(folder: Path, depth: int) -> Iterator[Path]:
 def _in_folders(
     found: dict[str, list[str]], suits: Callable[[str], object]
 ) -> dict[str, list[str]]:
-    """Keep the paths whose folders suit, unless none does."""
+    """If some name has several paths, keep only those whose folders suit, unless none does."""
+    if not any(paths[1:] for paths in found.values()):
+        return dict(found)
     kept = {
         name: suited
         for name, paths in found.items()

@@ -50,8 +50,8 @@ def read_manifest(manifest: Path, *, labelled: bool = True) -> list[Entry]:
         One for each row, in order, with labels as typed. Several may be boxes in one photo.
     """
     required = ("path", "label") if labelled else ("path",)
-    is_coco = manifest.suffix.lower() == ".json"
-    rows = list(coco_rows(manifest) if is_coco else csv_rows(manifest, required))
+    is_json = manifest.suffix.lower() == ".json"
+    rows = list(coco_rows(manifest) if is_json else csv_rows(manifest, required))
     if not rows:
         raise InputError(f"{manifest} lists no images.")
     if labelled:
@@ -147,7 +147,7 @@ def _entry(cells: dict[str, str], root: Path, required: Sequence[str]) -> Entry:
             raise ValueError(f"the {column} is empty{others}")
     split = split_named(cells["split"]) if cells.get("split") else ""
     if split is None:
-        raise ValueError(f"the split is {cells['split']!r}, not 'train' or 'test'")
+        raise ValueError(f"the split is {cells['split']!r}, not 'train', 'val' or 'test'")
     path = cells["path"].replace("\\", "/")
     label, group = (canonical(cells.get(column, "")) for column in ("label", "group"))
     return Entry(label, canonical(path), _box(cells), split, group, locate_file(root, path))

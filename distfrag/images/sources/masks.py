@@ -1,5 +1,6 @@
 """Find the segmentation masks that data sets keep among their photographs."""
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
@@ -9,9 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distfrag.errors import InputError
+from distfrag.errors import InputError, listed
 from distfrag.images.files.decode import decode
 from distfrag.images.sources.entries import Entry
+
+log = logging.getLogger(__name__)
 
 _WORD = re.compile(
     r"(?<![a-z])(mask|seg|segmentation|gt|ground.?truth|label|annotation|trimap|matte)s?(?![a-z])"
@@ -42,8 +45,8 @@ class _Name(NamedTuple):
     extension: str
 
 
-def find_masks(entries: Sequence[Entry]) -> list[Entry]:
-    """List the masks among a folder's images.
+def without_masks(entries: Sequence[Entry]) -> list[Entry]:
+    """Leave out the masks among a folder's images, and name them.
 
     A mask is called one, or its name contains another image's. That alone would also take
     photographs, so a sample of those that are named alike must have only flat areas too.
@@ -56,7 +59,7 @@ def find_masks(entries: Sequence[Entry]) -> list[Entry]:
     Returns
     -------
     list of Entry
-        The masks, in the order given.
+        The others, in the order given.
     """
     alike = defaultdict(list)
     for naming, suspect in _suspects(entries):
@@ -67,7 +70,10 @@ def find_masks(entries: Sequence[Entry]) -> list[Entry]:
             sample = suspects[:: -(-len(suspects) // _SAMPLE)]
             if 2 * sum(map(_is_mask, sample)) > len(sample):
                 masks.update(suspect.mask.path for suspect in suspects)
-    return [entry for entry in entries if entry.path in masks]
+    if masks:
+        heading = "These are masks, so they are left out. A manifest can list them as images:"
+        log.warning(listed(heading, sorted(masks), 5))
+    return [entry for entry in entries if entry.path not in masks]
 
 
 def _suspects(entries: Sequence[Entry]) -> Iterator[tuple[str, _Suspect]]:
@@ -126,7 +132,8 @@ def _stem_within(stem: str, others: Container[str], lengths: Sequence[int]) -> s
 
 
 def _name(entry: Entry) -> _Name:
-    *folders, name = entry.path.lower().split("/")[1 + bool(entry.split) :]
+    below = entry.path.partition("/")[2] if entry.split else entry.path
+    *folders, name = below.removeprefix(f"{entry.label}/").lower().split("/")
     stem, dot, extension = name.rpartition(".")
     return _Name("/".join(folders), stem if dot else name, extension)
 

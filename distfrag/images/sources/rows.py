@@ -31,7 +31,10 @@ COLUMNS = {
     "right": ("xmax", "x2"),
     "bottom": ("ymax", "y2"),
 }
+_PATH_NAMES = {"path", *COLUMNS["path"]}
 _SEPARATORS = ",;\t|"
+#: What distfrag's own tables put before text that a spreadsheet would run as a formula.
+_ESCAPE = re.compile(r"^'(?=[=+\-@])")
 #: Rows of titles and notes that may stand above the header.
 _HEADER_WITHIN = 20
 
@@ -66,7 +69,7 @@ def _under(header: list[str], rows: Any, table: Path) -> Iterator[Row]:
         raise InputError(f"{table} has two columns called {twice[0]!r}.")
     separator, line = rows.dialect.delimiter, rows.line_num + 1
     for row in rows:
-        cells = [cell.strip().strip("\0") for cell in row]  # NUL pads cells to a fixed width
+        cells = [_ESCAPE.sub("", cell.strip().strip("\0")) for cell in row]  # NUL is padding
         if any(cells[len(header) :]):
             raise InputError(
                 f"{table}, line {line}, has more cells than the header. "
@@ -76,10 +79,8 @@ def _under(header: list[str], rows: Any, table: Path) -> Iterator[Row]:
             raise InputError(f'{table}, line {line}, has a stray " that swallows the next row.')
         record = dict(zip_longest(header, cells[: len(header)], fillvalue=""))
         # Tables that were joined repeat their header.
-        if any(cells) and (
-            _plain(record["path"]) not in ("path", *COLUMNS["path"])
-            or _column_names(cells) != header
-        ):
+        repeats = _plain(record["path"]) in _PATH_NAMES and _column_names(cells) == header
+        if any(cells) and not repeats:
             yield f"line {line}", record
         line = rows.line_num + 1
 

@@ -1,7 +1,6 @@
 """Choose the images to use, and divide them into training and test images."""
 
 import logging
-import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
@@ -11,7 +10,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from distfrag.errors import InputError, listed
-from distfrag.images.sources.entries import DUPLICATE, TEST, TRAIN, Entry, canonical
+from distfrag.images.sources.entries import DUPLICATE, TEST, TRAIN, VALIDATION, Entry, canonical
 
 log = logging.getLogger(__name__)
 
@@ -27,20 +26,19 @@ def excluded(entry: Entry, pattern: str) -> bool:
     return any(fnmatchcase(run, glob) for run in runs)
 
 
-def grouped(entries: Sequence[Entry], pattern: str) -> list[Entry]:
-    """Group entries by what a pattern finds in their file names: its brackets, or else all."""
-    regrouped, unmatched = [], []
-    for entry in entries:
-        found = re.search(canonical(pattern), PurePosixPath(entry.path).name)
-        key = "/".join(found.groups("") or [found[0]]) if found else ""
-        regrouped.append(replace(entry, group=key or entry.group))
-        if not key:
-            unmatched.append(entry.path)
-    if entries and len(unmatched) == len(entries):
-        raise InputError(f"--group-by '{pattern}' finds nothing in names such as {unmatched[0]}.")
-    if unmatched:
-        log.warning(listed(f"--group-by '{pattern}' finds nothing in:", unmatched, 5))
-    return regrouped
+def without_validation(entries: Sequence[Entry]) -> list[Entry]:
+    """Test on a given split's validation images, or leave them out if it has test images."""
+    sizes = Counter(entry.split for entry in entries)
+    if sizes[VALIDATION] and sizes[TEST]:
+        log.warning(
+            "The %d validation images are left out: a run validates on folds of its training "
+            "images. To learn from them, make them training images.",
+            sizes[VALIDATION],
+        )
+        return [entry for entry in entries if entry.split != VALIDATION]
+    if sizes[VALIDATION]:
+        log.info("The %d validation images serve as the test images.", sizes[VALIDATION])
+    return [replace(e, split=TEST) if e.split == VALIDATION else e for e in entries]
 
 
 def subset(entries: Sequence[Entry], fewest: int, most: int | None, seed: int) -> list[Entry]:

@@ -22,7 +22,7 @@ from distfrag.images.files.decode import common_range, decode, header_of
 from distfrag.images.files.depth import Samples
 from distfrag.images.files.intensity import IntensityRange
 from distfrag.images.files.stored import BadImageError
-from distfrag.images.sources import split
+from distfrag.images.sources import names, split
 from distfrag.images.sources.entries import TEST, TRAIN, Entry
 from distfrag.images.sources.headers import Seen, file_digest, framed, read_headers
 from distfrag.images.sources.listing import read_source
@@ -97,6 +97,7 @@ def survey(source: Path, settings: Settings, threads: int = 1, run: Map | None =
         If files cannot be read, or their classes cannot be learnt.
     """
     listing = _without_excluded(read_source(source), settings.exclude)
+    listing = split.without_validation(listing)
     while True:
         entries = _subset(listing, settings)
         # A manifest may list any picture, but a folder may have been given distfrag's own.
@@ -109,7 +110,7 @@ def survey(source: Path, settings: Settings, threads: int = 1, run: Map | None =
         listing = [entry for entry in listing if entry.path not in drawn]
 
     if settings.group_by:
-        entries = split.grouped(entries, settings.group_by)
+        entries = names.grouped(entries, settings.group_by)
     boxed = any(entry.box for entry in entries if entry.split != TEST)
     outcomes = framed(entries, seen, settings)
     try:
@@ -210,7 +211,8 @@ def check_classes(entries: Sequence[Entry]) -> None:
     if untrained:
         raise InputError(
             listed(
-                "These labels have test images but no training image. Check their spelling:",
+                "These labels have test images but no training image. Correct them if they are "
+                "misspelt, or else leave their images out:",
                 [f"{label!r} ({count} images)" for label, count in untrained.items()],
             )
         )
@@ -242,12 +244,11 @@ def framing_for(training: Sequence[Entry], settings: Settings) -> Framing:
         raise InputError(
             f"{size}, too small for a fragment of {min(settings.sizes)}. Use a larger --width."
         )
-    names = (channels.GREY,) if settings.preset == "paper" else channels.CHANNELS
     return Framing(
         settings.crop or (),
         height,
         settings.width,
-        names,
+        (channels.GREY,) if settings.preset == "paper" else channels.CHANNELS,
         crop_size=training[0].crop_size,
         intensity_range=_intensity_range(training, settings),
         channel=settings.channel,

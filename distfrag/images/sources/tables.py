@@ -1,14 +1,17 @@
 """Take the labels of a folder's images from the tables that lie among them."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+import posixpath
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from distfrag.errors import InputError, listed
+from distfrag.images.files.formats import is_image
+from distfrag.images.sources.coco import is_coco
 from distfrag.images.sources.entries import Entry, canonical
-from distfrag.images.sources.manifest import read_manifest, usable_rows
+from distfrag.images.sources.lookup import TABLE_FOLDERS
+from distfrag.images.sources.manifest import locate_file, read_manifest, usable_rows
 from distfrag.images.sources.walk import Others, children, images_in, warn_of
 
 log = logging.getLogger(__name__)
@@ -39,21 +42,21 @@ def relabelled(root: Path, entries: list[Entry], sides: Iterable[Path]) -> list[
     InputError
         If the tables contradict the folders, but do not label every image.
     """
-    scopes = {table: side for side in sides if (table := table_of(side))}
+    tables = {table for side in sides if (table := table_of(side))}
     inner = map(Path, {entry.path.rpartition("/")[0] for entry in entries})
     names = [stem + suffix for stem in _SHARED for suffix in _TABLES]
-    for folder in sorted({root / up for path in inner for up in (path, *path.parents)}):
-        scopes |= {folder / name: folder for name in names if (folder / name).is_file()}
-    pairs = {(entry.label, row.label) for entry, row in _rows(root, scopes, entries, usable_rows)}
+    for folder in {root / up for path in inner for up in (path, *path.parents)}:
+        tables |= {folder / name for name in names if (folder / name).is_file()}
+    pairs = {(entry.label, row.label) for entry, row in _rows(tables, entries, usable_rows)}
     if all(len(set(labels)) == len(pairs) for labels in zip(*pairs, strict=True)):
         return entries
 
-    scopes = {table: scope for table, scope in scopes.items() if usable_rows(table)}
+    tables = set(filter(usable_rows, tables))
     found = [
         replace(row, path=entry.path, file=entry.file, split=entry.split or row.split)
-        for entry, row in _rows(root, scopes, entries, read_manifest)
+        for entry, row in _rows(tables, entries, read_manifest)
     ]
-    cause = f"The labels in {next(iter(scopes))} do not follow the folders"
+    cause = f"The labels in {min(tables)} do not follow the folders"
     if missing := sorted({entry.path for entry in entries} - {entry.path for entry in found}):
         advice = "Add them or, if the folders are the classes, move the table away:"
         raise InputError(listed(f"{cause}, and these images have no row. {advice}", missing, 5))
@@ -62,56 +65,62 @@ def relabelled(root: Path, entries: list[Entry], sides: Iterable[Path]) -> list[
 
 
 def _rows(
-    root: Path, scopes: dict[Path, Path], entries: list[Entry], read: Callable[[Path], list[Entry]]
+    tables: set[Path], entries: list[Entry], read: Callable[[Path], list[Entry]]
 ) -> Iterator[tuple[Entry, Entry]]:
-    """Pair images with the rows that give their paths, or an end that only one of those has."""
-    by_file = {entry.file: entry for entry in entries} if scopes else {}
-    by_end = defaultdict(list)
-    for entry in by_file.values():
-        names = entry.path.split("/")
-        for start in range(len(names)):
-            by_end["/".join(names[start:])].append(entry)
-    for table, scope in scopes.items():
-        prefix = "".join(f"{canonical(name)}/" for name in scope.relative_to(root).parts)
-        for row in read(table):
-            if exact := by_file.get(row.file):
-                yield exact, row
-                continue
-            alike = (e for e in by_end[str(PurePosixPath(row.path))] if e.path.startswith(prefix))
-            if (only := next(alike, None)) and not next(alike, None):
-                yield only, row
+    """Pair images with the rows that name them."""
+    by_file = {entry.file: entry for entry in entries} if tables else {}
+    rows = (row for table in sorted(tables) for row in read(table))
+    return ((by_file[row.file], row) for row in rows if row.file in by_file)
 
 
-def table_of(folder: Path) -> Path | None:
+def tables_in(folder: Path) -> list[Path]:
+    """List the CSV and COCO files in a folder, and in its folders for annotations."""
+    found = children(folder)
+    for inner in [child for child in found if child.name.casefold() in TABLE_FOLDERS]:
+        found += children(inner) if inner.is_dir() else []
+    return [file for file in found if file.suffix.lower() in _TABLES or is_coco(file)]
+
+
+def table_of(side: Path) -> Path | None:
     """Find the table that labels the images of `train/` or `test/`: in it, or else beside it."""
-    inside, beside = (
-        [file for file in children(parent) if file.suffix.lower() in _TABLES]
-        for parent in (folder, folder.parent)
-    )
-    choices = (
+    inside, beside = tables_in(side), tables_in(side.parent)
+    return _only(
         [file for file in inside if file.stem == "metadata"],
         inside,
-        [file for file in beside if folder.name.casefold() in file.stem.casefold()],
+        [file for file in beside if side.name.casefold() in file.stem.casefold()],
         [file for file in beside if file.stem in _SHARED],
     )
+
+
+def own_table(root: Path, *, has_classes: bool) -> Path | None:
+    """Find the table that labels a folder's images, unless its class folders are to do that."""
+    shared = [root / (stem + suffix) for stem in _SHARED for suffix in _TABLES]
+    if has_classes:  # then it must name images that are in none of them
+        loose = {file for file in children(root) if is_image(file)}
+        tables = [t for t in shared if loose and any(row.file in loose for row in usable_rows(t))]
+    else:
+        tables = tables_in(root)
+    table = _only([file for file in tables if file in shared], tables)
+    if tables and not table:
+        names = [file.relative_to(root).as_posix() for file in tables]
+        raise InputError(listed(f"{root} has several tables. Give one as the source:", names, 5))
+    return table
+
+
+def _only(*choices: Sequence[Path]) -> Path | None:
     return next((files[0] for files in choices if len(files) == 1), None)
 
 
-def read_table(folder: Path, splits: dict[Path, str]) -> list[Entry]:
-    """List the images of `train/` or `test/` that its table names."""
-    root, split = folder.parent, splits[folder]
-    advice = "Label them in a table with the columns file_name and label, or move the folder away."
-    if (table := table_of(folder)) is None:
-        raise InputError(f"The images in {folder} have no labels. {advice}")
-    entries, shared = [], table.parent == root and table.stem in _SHARED
+def read_table(table: Path, root: Path, folder: Path, split: str) -> list[Entry]:
+    """List the images that a table names in the source `root`, or in one side of its split."""
+    entries, start = [], canonical(table.parent.relative_to(root).as_posix())
+    shared = folder != root and table.stem in _SHARED and not table.is_relative_to(folder)
     for row in read_manifest(table):
-        if shared and not row.file.is_relative_to(folder):
-            continue
-        inside = row.file.is_relative_to(root)
-        path = canonical(row.file.relative_to(root).as_posix()) if inside else row.path
-        entries.append(replace(row, path=path, split=split))
-    if not entries:
-        raise InputError(f"{table} labels none of the images in {folder}. {advice}")
-    unlisted = sorted(set(images_in(folder, Others())) - {entry.file for entry in entries})
-    warn_of(f"These images have no row in {table.name}, so they are left out:", unlisted, root)
+        path = posixpath.normpath(posixpath.join(start, row.path))
+        file = locate_file(root, path)
+        if not shared or file.is_relative_to(folder):
+            entries.append(replace(row, path=path, file=file, split=split or row.split))
+    if entries:
+        unlisted = sorted(set(images_in(folder, Others())) - {entry.file for entry in entries})
+        warn_of(f"These images have no row in {table.name}, so they are left out:", unlisted, root)
     return entries
