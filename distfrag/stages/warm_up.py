@@ -11,7 +11,7 @@ from distfrag.fragments.thresholds import DISTINCTIVE, best_detectors
 from distfrag.model.extraction import Fragments
 from distfrag.store.run_store import in_memory
 from distfrag.store.scratch import scratch
-from distfrag.training.design import standardise
+from distfrag.training import ridge
 from distfrag.training.features import Examples, Features
 
 
@@ -33,5 +33,4 @@ def warm_up(radii: Sequence[int]) -> None:
         features = Features.in_scratch(allocate, fragments=2, views=2, images=2)
         features.ncc.write(0)
         examples = [Examples(fragments, features.with_grey_as_colour(), labels)]
-        (design,) = standardise(lambda title, function, tasks: [*map(function, tasks)], examples)
-        design.tile(0, 0)
+        ridge.prepare(lambda title, function, tasks: [*map(function, tasks)], allocate, examples)

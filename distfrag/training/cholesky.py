@@ -19,7 +19,7 @@ Matrix = NDArray[np.float32]
 class System:
     """A symmetric matrix, and room for its Cholesky factor."""
 
-    tile: Callable[[int, int], Matrix]  # a new copy of a tile on or below the diagonal
+    tile: Callable[[int, int], Matrix]  # a new copy; only what is on or below the diagonal counts
     factor: Tiled  # the lower factor, with each diagonal tile inverted
 
     @property

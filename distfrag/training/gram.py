@@ -4,7 +4,9 @@ Ridge regression needs only the smaller one. Either way a tile is one task.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from numpy.typing import NDArray
 
 from distfrag.training.cholesky import Matrix
 from distfrag.training.design import Design
+from distfrag.training.quantised import ProductSum, Quantised
 from distfrag.training.types import Scratch, Tiled, spans
 
 #: The least penalty, as a share of the kernel matrix's trace: below it, rounding in float32 could
@@ -31,7 +34,7 @@ class Hyperparameters(NamedTuple):
 
 @dataclass(frozen=True)
 class Gram(ABC):
-    """The tiles on and below the diagonal of a Gram matrix."""
+    """The part on and below the diagonal of a Gram matrix, in tiles."""
 
     design: Design
     tiles: Tiled  # (row, column, ...)
@@ -39,11 +42,12 @@ class Gram(ABC):
     @staticmethod
     def of(design: Design, scratch: Scratch) -> "Gram":
         """Make room for the smaller Gram matrix."""
-        (fragments, _, images), (band, _, block) = design.ncc.shape, design.ncc.chunks
-        if images > 2 * fragments:
-            return PrimalGram(design, scratch((2 * fragments,) * 2, (2 * band,) * 2, np.float32))
+        levels = design.stored.levels
+        shape, chunks = levels.shape[:1] * 2, levels.chunks[:1] * 2
+        if not design.stored.by_image:
+            return PrimalGram(design, scratch(shape, chunks, np.float32))
         parts = 2 * (1 + int(design.scaler.in_colour.any()))
-        return DualGram(design, scratch((images, images, parts), (block, block, 1), np.float32))
+        return DualGram(design, scratch((*shape, parts), (*chunks, 1), np.float32))
 
     @property
     def blocks(self) -> list[slice]:
@@ -64,6 +68,17 @@ class Gram(ABC):
         """Give the penalty in a diagonal tile that adds so much to the kernel matrix's trace."""
         return max(prior.penalty, _LEAST_PENALTY * len(self.blocks) * trace)
 
+    def _product_sum(self, i: int, j: int) -> ProductSum:
+        rows, columns = (self.blocks[k].stop - self.blocks[k].start for k in (i, j))
+        return ProductSum(rows, columns, lower=i == j)
+
+    def _factors(self, i: int, j: int) -> Iterator[tuple[Quantised, Quantised]]:
+        """Yield the pairs of the design matrix's tiles whose products add up to a tile."""
+        stored = self.design.stored
+        for column in range(len(spans(stored.levels, 1))):
+            left = stored.read(i, column)
+            yield left, left if i == j else stored.read(j, column)
+
     @abstractmethod
     def compute(self, i: int, j: int) -> None:
         """Compute and store a tile."""
@@ -78,18 +93,17 @@ class DualGram(Gram):
 
     def compute(self, i: int, j: int) -> None:
         """Compute and store a tile."""
-        sizes = (self.blocks[k].stop - self.blocks[k].start for k in (i, j))
-        parts = np.zeros((self.tiles.shape[2] // 2, 2, *sizes), np.float32)
-        product = np.empty(parts.shape[2:], np.float32)
-        for band in range(len(self.design.bands)):
-            left, split = self.design.tile(band, i), self.design.order(band)[1]
-            right = left if i == j else self.design.tile(band, j)
-            for totals, rows in zip(parts, (slice(split), slice(split, None)), strict=False):
-                for total, a, b in zip(totals, left[:, rows], right[:, rows], strict=True):
-                    if len(a):
-                        total += np.matmul(a.T, b, out=product)
-        for index, part in enumerate(parts.reshape(-1, *product.shape, 1)):
-            self.tiles.write(part, i, j, index)
+        parts = [self._product_sum(i, j) for _ in range(self.tiles.shape[2])]
+        for band, (left, right) in enumerate(self._factors(i, j)):
+            order, split = self.design.order(band)
+            kinds = [(0, split), (split, len(order))]
+            for part, ((start, stop), view) in zip(
+                parts, product(kinds, (0, len(order))), strict=False
+            ):
+                features = slice(view + start, view + stop)
+                part.add(left.columns(features), right.columns(features))
+        for index, part in enumerate(parts):
+            self.tiles.write(part.total[..., np.newaxis], i, j, index)
 
     def penalised(self, prior: Hyperparameters, i: int, j: int) -> Matrix:
         """Give a tile of the kernel matrix, plus the penalty."""
@@ -108,13 +122,10 @@ class PrimalGram(Gram):
 
     def compute(self, i: int, j: int) -> None:
         """Compute and store a tile."""
-        sizes = [self.blocks[k].stop - self.blocks[k].start for k in (i, j)]
-        total, product = np.zeros(sizes, np.float32), np.empty(sizes, np.float32)
-        for block in range(len(self.design.blocks)):
-            left = self.design.flat_tile(i, block)
-            right = left if i == j else self.design.flat_tile(j, block)
-            total += np.matmul(left, right.T, out=product)
-        self.tiles.write(total, i, j)
+        products = self._product_sum(i, j)
+        for left, right in self._factors(i, j):
+            products.add(left, right)
+        self.tiles.write(products.total, i, j)
 
     def penalised(self, prior: Hyperparameters, i: int, j: int) -> Matrix:
         """Give a tile, plus each feature's penalty."""

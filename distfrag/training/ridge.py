@@ -35,7 +35,7 @@ Task = Callable[[], None]
 
 def prepare(run: Map, scratch: Scratch, examples: Sequence[Examples]) -> list[Gram]:
     """Standardise each set of examples, and compute its Gram matrix."""
-    grams = [Gram.of(design, scratch) for design in standardise(run, examples)]
+    grams = [Gram.of(design, scratch) for design in standardise(run, scratch, examples)]
     tiles = [
         partial(gram.compute, i, j)
         for gram in grams
@@ -62,7 +62,11 @@ class Solution:
             zip(design.bands, spans(self.weights, 0), strict=True)
         ):
             halves = self.weights.take(features).reshape(2, -1, weights.shape[2]) / np.float32(2)
-            own = rows.start + design.order(band)[0]
+            order, split = design.order(band)
+            # Training took off what the means have in common. Weights that sum to 0 do so too.
+            for kind in filter(len, np.split(halves[0], [split])):
+                kind -= kind.mean(axis=0)
+            own = rows.start + order
             weights[0, own], weights[1, own] = halves[0] + halves[1], halves[0] - halves[1]
         if not self.prior.colour:
             weights[:, scaler.in_colour] = 0
@@ -200,7 +204,7 @@ def _retarget(
 ) -> None:
     """Move a block's targets to its scores, wherever those lie further from the boundary."""
     design, weights = solutions[0].gram.design, [solution.weights for solution in solutions]
-    targets, roots = design.targets(block), design.root_weights[0, design.blocks[block], np.newaxis]
+    targets, roots = design.targets(block), design.root_weights[design.blocks[block], np.newaxis]
     products = design.transposed_times(block, partial(_side_by_side, weights))
     for index, product in enumerate(np.hsplit(products, len(solutions))):
         before = earlier[index].take(design.blocks[block]) if earlier else targets

@@ -62,7 +62,7 @@ class Case:
         self.weights = compute_sample_weight("balanced", self.labels)
 
     def documented_features(self, prior):
-        """Give `(image, feature)` for the training images and the new ones."""
+        """Give `(image, feature)` for the training images and the new ones, before rounding."""
         seen, new = (-np.log(1.05 - some / PERFECT_SCORE) for some in (self.ncc, self.new))
         for row, source in enumerate(self.source):
             counts = self.coloured | ~self.in_colour[row]
@@ -81,31 +81,56 @@ class Case:
                 for kind in set(self.in_colour[band]):
                     rows = np.arange(len(mean))[band][self.in_colour[band] == kind]
                     mean[rows] -= mean[rows].mean(axis=0)
-            used = prior.colour | ~self.in_colour
-            both = np.vstack([mean[used], prior.handedness**0.5 * difference[used]])
-            return both.T / used.sum() ** 0.5
+            return self.weighed(mean, difference, prior)
 
         return features(seen), features(new)
+
+    def stored_features(self, prior):
+        """Give the training images' features as they were rounded."""
+        design, halves = self.design, np.empty((2, len(self.source), 30))
+        for band, rows in enumerate(self.bands):
+            tiles = np.hstack([design.stored.tile(band, i) for i in range(len(design.blocks))])
+            halves[:, rows.start + design.order(band)[0]] = tiles.reshape(2, -1, 30)
+        return self.weighed(*halves / self.weights**0.5, prior)
+
+    def weighed(self, mean, difference, prior):
+        used = prior.colour | ~self.in_colour
+        both = np.vstack([mean[used], prior.handedness**0.5 * difference[used]])
+        return both.T / used.sum() ** 0.5
 
     def fitted(self, run, scratch, kind):
         """Give the new images' scores under each prior."""
         (gram,) = ridge.prepare(run, scratch, [self.examples])
         assert isinstance(gram, kind)
+        self.design = gram.design
         votes = [each.votes() for each in ridge.fit(run, scratch, [(gram, PRIORS)])[0]]
         assert not votes[1].weights[:, self.in_colour].any()
         return [each.scores(each.evidence(self.new)) for each in votes]
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("fragments", "kind", "axis"), [(40, DualGram, 1), (11, PrimalGram, 0)])
+def test_stored_features_are_the_documented_ones_within_half_a_level(
+    seed, fragments, kind, axis, run, scratch
+):
+    case, prior = Case(seed, fragments, scratch), Hyperparameters(1, 1)
+    case.fitted(run, scratch, kind)
+    roots = case.weights[:, None] ** 0.5
+    exact, stored = case.documented_features(prior)[0] * roots, case.stored_features(prior) * roots
+    level = np.abs(exact).max(axis, keepdims=True) / 127
+    assert (np.abs(stored - exact) <= 0.501 * level + 1e-6).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(("fragments", "kind"), [(40, DualGram), (11, PrimalGram)])
-def test_scores_equal_scikit_learns_ridge_on_the_documented_features(
+def test_scores_equal_scikit_learns_ridge_on_the_stored_features(
     seed, fragments, kind, run, scratch, monkeypatch
 ):
     monkeypatch.setattr(ridge, "RETARGETINGS", 0)
     monkeypatch.setattr(ridge, "_CLASSES_PER_TASK", 3)
     case = Case(seed, fragments, scratch)
     for prior, scores in zip(PRIORS, case.fitted(run, scratch, kind), strict=True):
-        seen, new = case.documented_features(prior)
+        seen, new = case.stored_features(prior), case.documented_features(prior)[1]
         peer = Ridge(alpha=prior.penalty, fit_intercept=False)
         peer.fit(seen, np.eye(4)[case.labels] - 0.25, case.weights)
         np.testing.assert_allclose(scores, peer.predict(new), atol=2e-4)
@@ -114,7 +139,9 @@ def test_scores_equal_scikit_learns_ridge_on_the_documented_features(
 def test_moving_the_targets_converges_on_the_squared_hinge_loss(run, scratch, monkeypatch):
     monkeypatch.setattr(ridge, "RETARGETINGS", 150)
     case = Case(0, 6, scratch)
-    seen, new = (np.c_[x, np.ones(len(x))] for x in case.documented_features(PRIORS[0]))
+    scores = case.fitted(run, scratch, PrimalGram)[0]
+    features = case.stored_features(PRIORS[0]), case.documented_features(PRIORS[0])[1]
+    seen, new = (np.c_[x, np.ones(len(x))] for x in features)
     expected = []
     for targets in (np.eye(4)[case.labels] - 0.25).T:
 
@@ -125,6 +152,4 @@ def test_moving_the_targets_converges_on_the_squared_hinge_loss(run, scratch, mo
         expected.append(minimize(loss, np.zeros(seen.shape[1]), tol=1e-10).x)
     expected = np.array(expected)
     expected[:, -1] -= expected[:, -1].mean()
-    np.testing.assert_allclose(
-        case.fitted(run, scratch, PrimalGram)[0], new @ expected.T, atol=0.01
-    )
+    np.testing.assert_allclose(scores, new @ expected.T, atol=0.01)
