@@ -53,13 +53,13 @@ class Mapper:
     random: np.random.Generator
     _covers: dict[bytes, Any] = field(default_factory=dict)  # sampling density, by set of centres
 
+    def map(self, weighted: Weighted) -> NDArray[np.float32]:
+        """Give an image's map in the common frame, in grey levels."""
+        return np.asarray(self._map(_shares(weighted), weighted.centres))
+
     def marks(self, weighted: Weighted, source: Source) -> Marks:
         """Give an image's map and groups, in its own frame."""
-        # A patch is 60 pixels wide, so its weight alone would place a mark only roughly. It is
-        # shared among its fields by how far each is from the most similar patch on the other side.
-        misfit, weights = weighted.patches - weighted.nearest, weighted.weights
-        shares = np.einsum("pcf,pcf->pf", misfit, misfit)
-        shares *= (weights / (weights.max() or 1) / misfit.shape[1])[:, np.newaxis]
+        shares, weights = _shares(weighted), weighted.weights
         small_map = self._map(shares, weighted.centres)
         small_map = np.nan_to_num(warp(small_map, np.linalg.inv(source.affine).astype(float)))
         places = np.column_stack([weighted.centres[:, ::-1] + 0.5, np.ones(len(weights))])
@@ -103,6 +103,16 @@ class Mapper:
         # Zeros beyond the edge fade it out: patches there are half made of repeated pixels.
         total = gaussian_filter(total, _BLUR * self.scale, mode="constant")
         return np.sqrt(total / self._covers[key])
+
+
+def _shares(weighted: Weighted) -> NDArray[np.float32]:
+    """Give each `(patch, field)` its part of the squared difference."""
+    # A patch is 60 pixels wide, so its weight alone would place a mark only roughly. It is
+    # shared among its fields by how far each is from the most similar patch on the other side.
+    misfit, weights = weighted.patches - weighted.nearest, weighted.weights
+    shares = np.einsum("pcf,pcf->pf", misfit, misfit)
+    shares *= (weights / (weights.max() or 1) / misfit.shape[1])[:, np.newaxis]
+    return np.asarray(shares)
 
 
 def _too_fine(residual: sparse.csr_array | None, small_map: Any) -> sparse.csr_array | None:

@@ -70,13 +70,21 @@ class Differences:
     """The marks of each image: the first side's, then the second's."""
 
     images: list[Marks]
-    sigma: float | None  # None if there is no difference
+    different: bool  # beyond position, size, exposure, noise and what varies within a side
+    sigma: float | None  # of the SVM; None if every image has a copy on the other side
     colour: bool  # whether colour was compared
+    small_contrast: NDArray[np.float32] | None = None  # `contrast` at the working size
+    p_value: float | None = None  # that the sides are of one kind; None with too few images
 
-    @property
-    def different(self) -> bool:
-        """Whether anything differs beyond position, size, exposure and noise."""
-        return self.sigma is not None
+    @cached_property
+    def contrast(self) -> NDArray[np.float32] | None:
+        """One map for the two sides, in the first image's shape, or None with too few images.
+
+        It is in standard errors, and 0 where the sides do not differ significantly.
+        """
+        if self.small_contrast is None:
+            return None
+        return np.array(_resized(self.small_contrast, self.images[0].shape))
 
     @property
     def maps(self) -> list[NDArray[np.float32]]:

@@ -1,6 +1,6 @@
 """Bring one image into another's frame and exposure, so that their centres correspond."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -27,6 +27,8 @@ _MUCH_CLIPPED = 0.1
 _CLEAR_MATCH = 0.6
 #: Gauss-Newton takes at most so many steps, and stops at one of under so many pixels.
 _STEPS, _SETTLED = 8, 0.02
+#: A set is registered if that cuts the unexplained detail of so many of its images to this share.
+_PROBES, _WORTHWHILE = 3, 0.7
 
 
 class Aligned(NamedTuple):
@@ -59,6 +61,26 @@ def align(fixed: Planes, moving: Planes) -> Aligned:
             break
     moved = exposure.apply(fixed, moved)[1] + (fixed - seen[0])
     return Aligned(np.where(np.isnan(moved), fixed, moved), affine)
+
+
+def common_frame(images: Sequence[Planes]) -> Sequence[Planes]:
+    """Register images to the first, unless they are framed alike already.
+
+    Where only their details differ, as with photographs of faces, registration adds jitter. Places
+    that an image does not show are filled with the mean of those that do.
+    """
+    fixed = images[0].mean(axis=0)
+    still, misfits = _contrast(fixed, 1), []
+    for image in images[:0:-1][:: max(len(images) // _PROBES, 1)][:_PROBES]:
+        moving = _contrast(image.mean(axis=0), 1)
+        maps = np.eye(3), _refine_plane(still, moving, _best_shift(still, moving))
+        misfits.append([1 - _likeness(still, moving, affine) for affine in maps])
+    before, after = np.mean(misfits, axis=0)
+    if after >= _WORTHWHILE * before:
+        return images
+    others = (warp_cubic(image, register(fixed, image.mean(axis=0))) for image in images[1:])
+    moved = np.stack([images[0], *others])
+    return list(np.where(np.isnan(moved), np.nanmean(moved, axis=0), moved))
 
 
 def register(fixed: Plane, moving: Plane) -> Affine:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from distfrag.differences.retina import Planes
+from distfrag.differences.warping import smoothed
 
 #: Images are compared after averaging squares of these sizes. The first finds specks, and the
 #: last faint stains. For each: the least and the most grey levels that may be put down to noise.
@@ -87,7 +88,7 @@ def max_pooled(found: sparse.csr_array, shape: tuple[int, ...]) -> NDArray[Any]:
 def _beyond_tolerance(pair: Any, size: int, leniency: float, resampled: bool) -> Any:
     """Give the difference of `pair[image, channel, y, x]` where it is too large, and else 0."""
     raw, (least, most) = pair[0] - pair[1], _NOISE_BOUNDS[size]
-    smooth = _smoothed(_padded(raw, 1))
+    smooth = smoothed(raw)
     difference, tolerance = np.abs(smooth), np.full((len(raw), 1, 1), least, np.float32)
     sample = np.s_[:, :: (stride := 1 + min(raw.shape[1:]) // 48), ::stride]
     # Each allowance is worked out only if the cheaper ones do not suffice.
@@ -97,7 +98,7 @@ def _beyond_tolerance(pair: Any, size: int, leniency: float, resampled: bool) ->
         reach = (_DEVIATIONS + _CLIPPING_BIAS * size) * noise
         tolerance[:, 0, 0] = np.maximum(leniency * np.minimum(reach, most), least)
     if (difference > tolerance).any():
-        around = _smoothed(_padded(pair, 8))
+        around = smoothed(pair, 7)
         high, low = (_extreme(choose, around, (1, 2, 3)) for choose in (np.maximum, np.minimum))
         near = (high - low)[..., 4:-4, 4:-4]
         far = _extreme(np.maximum, high, (4, 4)) - _extreme(np.minimum, low, (4, 4))
@@ -114,18 +115,6 @@ def _percentile_90(values: Any) -> Any:
 
 
 # These filters work on slices, which is several times as fast as scipy.ndimage.
-
-
-def _padded(planes: Any, margin: int) -> Any:
-    return np.pad(planes, [(0, 0)] * (planes.ndim - 2) + [(margin, margin)] * 2, mode="reflect")
-
-
-def _smoothed(planes: Any) -> Any:
-    """Apply the 3 x 3 binomial filter, which takes a pixel off each edge."""
-    for _ in range(2):
-        planes = planes[..., 1:, :] + planes[..., :-1, :]
-        planes = planes[..., 1:] + planes[..., :-1]
-    return planes / 16
 
 
 def _extreme(choose: np.ufunc, planes: Any, steps: tuple[int, ...]) -> Any:

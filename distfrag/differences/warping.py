@@ -1,7 +1,10 @@
-"""Read an image where an affine map sends each pixel."""
+"""Resample images: resize, smooth, or read where an affine map sends each pixel."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from distfrag.differences.retina import Planes
 from distfrag.host.compiled import inlined, kernel
@@ -9,6 +12,23 @@ from distfrag.host.compiled import inlined, kernel
 Plane = NDArray[np.float32]
 #: Takes `(x, y, 1)` in the fixed image to the same place in the moving one. Pixel edges are whole.
 Affine = NDArray[np.float64]
+
+
+def resized(plane: Plane, shape: tuple[int, ...]) -> Plane:
+    """Stretch or reduce a plane to a height and width."""
+    return np.array(Image.fromarray(plane).resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
+
+
+def smoothed(planes: Any, margin: int = 0) -> NDArray[np.float32]:
+    """Apply the 3 x 3 binomial filter to `planes[..., y, x]`, which gain a mirrored `margin`.
+
+    It works on slices, which is several times as fast as scipy.ndimage.
+    """
+    planes = np.pad(planes, [(0, 0)] * (planes.ndim - 2) + [(margin + 1,) * 2] * 2, mode="reflect")
+    for _ in range(2):
+        planes = planes[..., 1:, :] + planes[..., :-1, :]
+        planes = planes[..., 1:] + planes[..., :-1]
+    return np.asarray(planes / 16)
 
 
 def warp(plane: Plane, affine: Affine) -> Plane:

@@ -1,10 +1,12 @@
-"""Find black dots on the 40 ORL people at the 2005 paper's size, beside peers, and time a pair.
+"""Find planted dots beside peers, time a pair, and test the contrast between two sets of photos.
 
-Usage: python -m jobs.benchmarks.differences FOLDER [SEED], where FOLDER has the ORL people.
+Usage: python -m jobs.benchmarks.differences DATA [PART...] [--seed N], where DATA has orl/ and
+lfw62.csv. The parts are speed, dots, verdicts and sets; by default all run.
 """
 
+import argparse
+import csv
 import io
-import sys
 from collections import defaultdict
 from pathlib import Path
 
@@ -31,6 +33,10 @@ FACE = np.array([[175, 100], [105, 65]])
 REPEATS = 2
 #: Each peer gets the best of these blurs of its map, picked on the trials themselves.
 BLURS = (1.5, 3)
+#: The face in an LFW photograph; the pairs among which a map seeks its repeat; and such rounds.
+LFW_FACE, PAIRS, ROUNDS = (78, 70, 172, 195), 16, 6
+#: Only the contrast is wanted of a set, so each image's own map is made cheaply.
+CONTRAST_ONLY = {"patches": 16, "top": 0}
 
 
 def photos_of(folder):
@@ -81,10 +87,10 @@ def peer_maps(marked, others):
             )
 
 
-def dots(folder, seed, report):
+def dots(data, seed, report):
     """Count hits in the three settings."""
     random, hits = np.random.default_rng(seed), defaultdict(list)
-    for person in sorted(folder.iterdir()):
+    for person in sorted((data / "orl").iterdir()):
         photos = photos_of(person)
         for radius in RADII * REPEATS if photos else ():
             chosen = random.integers(len(photos))
@@ -128,10 +134,10 @@ def resaved(photo, quality):
     return Image.open(file)
 
 
-def verdicts(folder, seed, report):
+def verdicts(data, seed, report):
     """Count how often copies are called the same, and copies with a speck different."""
     random, right = np.random.default_rng(seed), defaultdict(list)
-    for photos in filter(None, map(photos_of, sorted(folder.iterdir()))):
+    for photos in filter(None, map(photos_of, sorted((data / "orl").iterdir()))):
         photo = photos[random.integers(len(photos))]
         specked, (y, x) = photo.copy(), random.integers(20, np.subtract(SHAPE, 20))
         specked[y : y + 3, x : x + 3] ^= 128
@@ -172,10 +178,10 @@ def plain_pair(one, other, centres):
     )
 
 
-def speed(folder, report):
+def speed(data, seed, report):
     """Time a pair on one core, and check field values and decision values."""
-    random, retina = np.random.default_rng(0), Retina()
-    first, second = (photos_of(folder / person)[0] for person in ("s1", "s2"))
+    random, retina = np.random.default_rng(seed), Retina()
+    first, second = (photos_of(data / "orl" / person)[0] for person in ("s1", "s2"))
     centres = scattered_centres(SHAPE, 1000, random)
     patches = [
         retina.sample(photo[None].astype(np.float32) - 128, centres)[:, 0]
@@ -203,15 +209,81 @@ def speed(folder, report):
         report.ratio(name, f"{ours:.2f} s", f"{theirs:.2f} s", theirs / ours, 8)
 
 
-def main(folder, seed="0"):
-    """Run every comparison."""
-    report = Report()
+def people_of(data):
+    """Read lfw62's faces as `(person, photo, y, x, channel)`."""
+    people = defaultdict(list)
+    with (data / "lfw62.csv").open() as file:
+        for row in csv.DictReader(file):
+            people[row["label"]].append(np.asarray(Image.open(data / row["path"]).crop(LFW_FACE)))
+    return np.array(list(people.values()))
+
+
+def relit(photos, random):
+    """Light each photograph from its own side, by up to 40% either way."""
+    y, x = np.indices(photos.shape[1:3]) / photos.shape[1] - 0.5
+    gain, down, across = random.uniform(-0.4, 0.4, (3, len(photos), 1, 1))
+    light = 0.9 + gain / 2 + down * y + across * x
+    return (photos * light[..., np.newaxis]).clip(0, 255).astype(np.uint8)
+
+
+def sets(data, seed, report):
+    """Compare ten photographs a side: of two people, of one, and of one with a planted mark."""
+    random, people, outcomes = np.random.default_rng(seed), people_of(data), defaultdict(list)
+
+    def compared(a, b):
+        return find_differences(list(a), list(b), **CONTRAST_ONLY)
+
+    def halves(person):
+        return np.split(random.permutation(person), 2)
+
+    for _ in range(ROUNDS):
+        pairs = random.permutation(len(people))[: 2 * PAIRS].reshape(PAIRS, 2)
+        found = [list(map(compared, halves(people[a]), halves(people[b]))) for a, b in pairs]
+        maps = np.array([[one.contrast.ravel() for one in both] for both in found])
+        maps -= maps.mean(axis=2, keepdims=True)
+        likeness = maps[:, 0] @ maps[:, 1].T / (np.linalg.norm(maps[:, 1], axis=1) + 1e-9)
+        outcomes["repeat"] += list(likeness.argmax(axis=1) == np.arange(PAIRS))
+        outcomes["people"] += [one.p_value <= 0.05 for both in found for one in both]
+    for person in people:
+        outcomes["halves"] += [compared(*halves(person)).p_value <= 0.05 for _ in range(2)]
+        plain, marked = np.repeat(person[np.newaxis, :1], 10, axis=1).repeat(2, axis=0) * 1.0
+        y, x = random.integers(20, np.subtract(person.shape[1:3], 28))
+        marked[:, y : y + 8, x : x + 8] -= 20
+        noised = (random.normal(photos, 3) for photos in (marked, plain))
+        contrast = compared(*(relit(photos, random) for photos in noised)).contrast
+        peak = np.unravel_index(contrast.argmax(), contrast.shape)
+        outcomes["mark"].append(np.abs(np.subtract(peak, (y + 3.5, x + 3.5))).max() <= 7)
+
+    report.table("Ten photographs a side", "Trials", "Share", "Target")
+    for name, key, least, most in (
+        (f"A pair's map picks out its own repeat among {PAIRS}", "repeat", 0.9, 1),
+        ("Two people are significant at 0.05", "people", 0.95, 1),
+        ("One person's halves are", "halves", 0, 0.08),
+        ("A mark of 20 levels is the peak, under light that varies more", "mark", 0.95, 1),
+    ):
+        share = np.mean(outcomes[key])
+        target = f"{least:.0%}" if least else f"at most {most:.0%}"
+        report.row(name, str(len(outcomes[key])), f"{share:.1%}", target)
+        report.expect(name, least <= share <= most)
+
+
+PARTS = {part.__name__: part for part in (speed, dots, verdicts, sets)}
+
+
+def main():
+    """Run the parts that are named, or all."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="*", metavar="part", help=", ".join(PARTS))
+    parser.add_argument("--seed", type=int, default=0)
+    given, report = parser.parse_args(), Report()
+    if unknown := set(given.parts) - set(PARTS):
+        parser.error(f"There is no part {min(unknown)}.")
     print(describe_machine())
-    speed(Path(folder), report)
-    dots(Path(folder), int(seed), report)
-    verdicts(Path(folder), int(seed), report)
+    for name in given.parts or PARTS:
+        PARTS[name](given.data, given.seed, report)
     report.close()
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
