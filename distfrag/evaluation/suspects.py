@@ -1,8 +1,8 @@
 """Training images whose labels are probably wrong, told by models that never saw them.
 
 A misjudged image is not thereby mislabelled: it may only be hard. So each class is taken for a
-mixture of its own images and a share of other classes'. That share and the softmax's temperature
-are fitted together, and Bayes' rule then says how probably each image belongs elsewhere.
+mixture of its own images and a share of other classes'. Bayes' rule then says how probably each
+image belongs elsewhere, averaged over the posterior of that share and of the softmax's temperature.
 """
 
 from dataclasses import dataclass, replace
@@ -80,15 +80,16 @@ def wrong_label_probability(
     >>> np.flatnonzero(wrong_label_probability(margins, 3, 8.0) > 0.5)
     array([49])
     """
-    best, probability = -np.inf, np.zeros(len(margins))
+    evidence, probability = -np.inf, np.zeros(len(margins))
     for factor in _FACTORS.tolist():
         logits = (factor * inverse_temperature * margins.lead).clip(-60, 60)
         own = 1 / (1 + np.exp(logits).sum(axis=1, dtype=np.float64))
         for share in _SHARES:
             wrong = share * (1 - own) / (classes - 1)
             likelihood = (1 - share) * own + wrong
-            if (fit := np.log(likelihood).sum() - (share / _PRIOR_SCALE) ** 2 / 2) > best:
-                best, probability = fit, wrong / likelihood
+            fit = np.log(likelihood).sum() - (share / _PRIOR_SCALE) ** 2 / 2
+            evidence = np.logaddexp(evidence, fit)  # each fit weighs in a running mean
+            probability += np.exp(fit - evidence) * (wrong / likelihood - probability)
     return probability
 
 

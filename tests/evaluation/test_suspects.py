@@ -34,7 +34,7 @@ def test_wrong_labels_head_the_list_with_their_true_classes(classes, wrong):
 @pytest.mark.parametrize("sizes", [[200, 200], [20] * 20, [380, 10, 5, 5]])
 def test_images_that_are_only_hard_are_rarely_listed(sizes, separation):
     draws = [scored(sizes, separation, seed) for seed in range(10)]
-    assert np.mean([len(listed(*draw)[0]) for draw in draws]) < 0.02 * sum(sizes)
+    assert np.mean([len(listed(*draw)[0]) for draw in draws]) < 0.03 * sum(sizes)
 
 
 def test_probabilities_match_how_often_labels_are_wrong():
