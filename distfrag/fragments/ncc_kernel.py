@@ -6,7 +6,7 @@ the compiler keeps a row in registers. Lengths are in blocks, as in `templates`.
 
 There are two routes to a placement's cross term. `_direct` multiplies it out. `_shared` sums
 the product of a source and a target into an integral image, from which any candidate of that
-source needs four look-ups. Both hand the same exact integer to `_normalise`.
+source needs four look-ups. Both hand the same exact integer to `normalise`.
 """
 
 from typing import Any, NamedTuple
@@ -99,11 +99,11 @@ def correlate(
     for lane in range(0, len(images), LANES):
         first = min(lane, len(images) - LANES)  # the last lanes overlap rather than overrun
         for channel in range(images.shape[1]):
-            _fill_lanes(work, images[first:, channel])
+            fill_lanes(work, images[first:, channel])
             if len(templates.runs):
                 for shape in range(len(templates.shapes)):
                     height, width = templates.shapes[shape, 0], templates.shapes[shape, 1]
-                    _measure_placements(work, shape, height, width, top, bottom)
+                    measure_placements(work, shape, height, width, top, bottom)
             for run in templates.runs:
                 if run.channel == channel:
                     source = templates.sources[run.source, channel]
@@ -121,7 +121,7 @@ def correlate(
 
 
 @step
-def _fill_lanes(work: Workspace, images: NDArray[np.int32]) -> None:
+def fill_lanes(work: Workspace, images: NDArray[np.int32]) -> None:
     """Put images in the lanes, and integrate their centred pixels and the squares of those."""
     grid = work.grid
     down = 2 * (grid.columns + 1)
@@ -152,7 +152,7 @@ def _box(integral: Vectors, corner: int, down: int, across: int, like: Shifts) -
 
 
 @step
-def _measure_placements(
+def measure_placements(
     work: Workspace, slot: int, height: int, width: int, top: int, bottom: int
 ) -> None:
     """Find the sum and norm of every placement of a shape in reach of rows `top` to `bottom`."""
@@ -173,7 +173,7 @@ def _measure_placements(
 
 
 @inlined
-def _normalise(cross: Row, template: Any, dy: int, shifts: Shifts, work: Workspace) -> Row:
+def normalise(cross: Row, template: Any, dy: int, shifts: Shifts, work: Workspace) -> Row:
     """Turn a row's cross terms into Eq. 1, short of the factor `template.scale`.
 
     On bright, flat images the covariance is a tiny difference of two huge terms. Both are
@@ -210,7 +210,7 @@ def _direct(
         template, own = templates.each[index], windows[min(index, len(windows) - 1)]
         if not len(templates.runs) and (height != template.height or width != template.width):
             height, width = template.height, template.width
-            _measure_placements(work, 0, height, width, template.y, work.grid.rows)
+            measure_placements(work, 0, height, width, template.y, work.grid.rows)
         top, bottom = reach, -reach
         for window in range(len(own)):
             top, bottom = min(top, own[window, 0]), max(bottom, own[window, 2])
@@ -222,7 +222,7 @@ def _direct(
                 for x in range(template.x, template.x + template.width):
                     block, at = templates.direct_blocks[np.uintp(at)], at + 1
                     cross = dot_row(cross, work.blocks, (y + dy) * stride(work.grid) + x, block)
-            scores = _normalise(cross, template, dy, shifts, work)
+            scores = normalise(cross, template, dy, shifts, work)
             tallest = maximum(tallest, scores)
             if len(own) > 1:
                 store(work.placements, (dy + reach) * span, scores)
@@ -299,10 +299,10 @@ def _widen(
         scores = to_float(zeros(shifts))
         if template.y >= away:
             cross = _box(work.raised, template.corner, template.down, template.across, shifts)
-            scores = _normalise(cross, template, -away, shifts, work)
+            scores = normalise(cross, template, -away, shifts, work)
         if 0 < away <= template.rows_below:
             cross = _box(work.lowered, template.corner, template.down, template.across, shifts)
-            scores = maximum(scores, _normalise(cross, template, away, shifts, work))
+            scores = maximum(scores, normalise(cross, template, away, shifts, work))
         in_rows = pick(scores, reach)
         for radius in range(1, reach + 1):
             in_rows = maximum(

@@ -66,6 +66,7 @@ class Design:
     scaler: Scaler
     labels: NDArray[np.int32]
     root_weights: NDArray[np.float32]  # (image,)
+    centred: bool  # as in `Examples`
 
     @property
     def bands(self) -> list[slice]:
@@ -126,24 +127,28 @@ class _Set:
     channels: Sequence[str]
     labels: NDArray[np.int32]
     weights: NDArray[np.float32]
+    centred: bool
     out: QuantisedTiles
 
     @classmethod
     def of(cls, examples: Examples, scratch: Scratch) -> Self:
         ncc, weights = examples.features.ncc, _image_weights(examples)
         out = QuantisedTiles.like(ncc, scratch)
-        return cls(ncc, examples.channels, examples.labels, weights, out)
+        return cls(ncc, examples.channels, examples.labels, weights, examples.centred, out)
 
     def standardise(self, band: int, fragments: Fragments) -> Scaler:
         scaler = fit_scaler(self.ncc, band, fragments, self.channels, self.labels, self.weights)
         for block, images in enumerate(spans(self.ncc, 2)):
             ncc, weights = self.ncc.read(band, 0, block), self.weights[:, images]
-            self.out.write(scaler.transform(ncc, images.start, weights), band, block)
+            tile = scaler.transform(ncc, images.start, weights, centred=self.centred)
+            self.out.write(tile, band, block)
         return scaler
 
     def design(self, scalers: Sequence[Scaler]) -> Design:
         scaler = Scaler.concatenate(scalers)
-        return Design(self.ncc, self.out, scaler, self.labels, np.sqrt(self.weights[0]))
+        return Design(
+            self.ncc, self.out, scaler, self.labels, np.sqrt(self.weights[0]), self.centred
+        )
 
 
 def _image_weights(examples: Examples) -> NDArray[np.float32]:

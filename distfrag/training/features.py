@@ -71,6 +71,9 @@ class Examples:
     features: Features
     labels: NDArray[np.int32]  # (image,): ascending, from 0
     channels: tuple[str, ...] = CHANNELS
+    #: Whether to take off each image's mean over the fragments. If they all show one class, that
+    #: mean is the evidence.
+    centred: bool = True
 
     @classmethod
     def of(cls, data: Data, fold: Fold, fragments: Fragments, features: Features) -> "Examples":

@@ -122,7 +122,7 @@ def _add_product(
     left: _Words, right: _Words, lower: bool, work: _Workspace, total: NDArray[np.float32]
 ) -> None:
     for row, words in enumerate(left.words):
-        levels = 0
+        levels = np.int64(0)
         for word in range(len(words)):
             for byte in range(4):
                 levels += np.int8(words[word] >> 8 * byte)

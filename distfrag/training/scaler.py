@@ -51,7 +51,7 @@ class Scaler(Columns):
         return np.argsort(self.in_colour, kind="stable"), int(np.sum(~self.in_colour))
 
     def transform(
-        self, ncc: NDArray[np.uint16], first: int, weights: NDArray[np.float32]
+        self, ncc: NDArray[np.uint16], first: int, weights: NDArray[np.float32], *, centred: bool
     ) -> NDArray[np.float32]:
         """Standardise a tile of scores.
 
@@ -61,6 +61,8 @@ class Scaler(Columns):
             The scores in consecutive images, from number `first` on.
         weights : (2, image)
             Those images' weights, for other fragments and for those in colour.
+        centred
+            Whether to take off what the views' means have in common in each image.
 
         Returns
         -------
@@ -72,7 +74,8 @@ class Scaler(Columns):
         scores, moments = _read_only(ncc), (self.mean, self.deviation, self.leave_one_out)
         sources = self.source - first
         for rows, roots in zip([(0, split), (split, len(order))], np.sqrt(weights), strict=True):
-            _fill(scores, _LOG_SCORES, order, rows, sources, moments, roots, common, tile)
+            share = np.float32(centred / max(rows[1] - rows[0], 1))
+            _fill(scores, _LOG_SCORES, order, rows, sources, moments, roots, common, share, tile)
         return tile.reshape(-1, images)
 
 
@@ -161,6 +164,7 @@ def _fill(
     moments: tuple[NDArray[np.float32], ...],
     roots: NDArray[np.float32],
     common: NDArray[np.float32],
+    share: np.float32,  # of the sum over these rows that is taken off
     tile: NDArray[np.float32],
 ) -> None:
     """Fill some rows of a tile, and take off what their means have in common in each image.
@@ -183,7 +187,6 @@ def _fill(
             a, b, scale = first[image] - plain, second[image] - mirror, half * roots[image]
             first[image], second[image] = (a + b) * scale, (a - b) * scale
             common[image] += (a + b) * scale
-    share = np.float32(1 / max(rows[1] - rows[0], 1))
     for row in range(*rows):
         for image in range(len(roots)):
             tile[0, row, image] -= common[image] * share
