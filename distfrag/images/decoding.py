@@ -77,8 +77,10 @@ class Decoded:
 
     framing: Framing
     detail_shape: tuple[int, int]
+    colour_shape: tuple[int, int, int]
     pixels: Bands  # (image, channel, y, x)
     detail: Bands  # (image, y, x)
+    colour: Bands  # (image, y, x, 3): small copies for pictures; black if there is no colour
     sketch: Bands  # (image, byte): for the search for near-copies
 
 
@@ -89,6 +91,13 @@ def detail_shape(training: Sequence[Entry], framing: Framing) -> tuple[int, int]
     pixels = min(typical, _DETAIL_PIXELS, _DETAIL_BYTES >> (len(training) - 1).bit_length())
     scale = max(1, math.sqrt(pixels / (framing.height * framing.width)))
     return round(framing.height * scale), round(framing.width * scale)
+
+
+def colour_shape(entries: Sequence[Entry], framing: Framing) -> tuple[int, int, int]:
+    """Size the colour copies: half a working image each way, or a pixel if all files are grey."""
+    if not any(entry.coloured for entry in entries):
+        return 1, 1, 3
+    return math.ceil(framing.height / 2), math.ceil(framing.width / 2), 3
 
 
 def decode_all(
@@ -115,9 +124,10 @@ def decode_all(
         For each entry, its facts or the reason why it cannot be read.
     """
     size = _band_size(entries, math.prod(framing.shape) + math.prod(detail))
-    shapes = framing.shape, detail, (SKETCH,)
+    colour = colour_shape(entries, framing)
+    shapes = framing.shape, detail, colour, (SKETCH,)
     arrays = (space.allocate((len(entries), *shape), size) for shape in shapes)
-    decoded = Decoded(framing, detail, *arrays)
+    decoded = Decoded(framing, detail, colour, *arrays)
     outcomes = space.map_files("decode", partial(_decode, decoded), _batches(entries, size))
     return decoded, list(chain.from_iterable(outcomes))
 
@@ -149,7 +159,7 @@ class _Read(NamedTuple):
     small: Shrunk
     detail: NDArray[np.uint8] | None  # None if that is the grey channel
     box: Box
-    coloured: bool
+    rgb: NDArray[np.uint8] | None  # the colour copy, if the picture has colour
     either_way: bytes
 
 
@@ -159,19 +169,22 @@ def _decode(decoded: Decoded, batch: Batch) -> list[Facts | InputError]:
     good = {row: read for row, read in enumerate(outcomes) if isinstance(read, _Read)}
     pixels = np.zeros((count, *framing.shape), np.uint8)
     detail = np.zeros((count, *decoded.detail_shape), np.uint8)
+    colour = np.zeros((count, *decoded.colour_shape), np.uint8)
     if good:
         pixels[list(good)] = framing.working([read.small for read in good.values()])
     greys = len(framing.channels) - (COLOUR in framing.channels)
     for row, read in good.items():
         detail[row] = pixels[row, 0] if read.detail is None else read.detail
+        if coloured := read.rgb is not None:
+            colour[row] = read.rgb
         digest = hashlib.sha256(pixels[row, :greys].data)
         grey_digest = digest.digest()
         digest.update(pixels[row, greys:].data)
-        tinted = read.coloured and COLOUR in framing.channels and has_colour(pixels[row, greys])
+        tinted = coloured and COLOUR in framing.channels and has_colour(pixels[row, greys])
         outcomes[row] = Facts(
             read.box,
             read.small.size,
-            read.coloured,
+            coloured,
             tinted,
             digest.digest(),
             grey_digest,
@@ -179,6 +192,7 @@ def _decode(decoded: Decoded, batch: Batch) -> list[Facts | InputError]:
         )
     decoded.pixels.write(pixels, batch.band)
     decoded.detail.write(detail, batch.band)
+    decoded.colour.write(colour, batch.band)
     decoded.sketch.write(sketches(detail), batch.band)
     return outcomes
 
@@ -196,7 +210,10 @@ def _read(decoded: Decoded, entry: Entry) -> _Read:
     small = decoded.framing.shrink(cut._replace(picture=picture))
     same = decoded.detail_shape == small.grey.shape and not decoded.framing.blur
     detail = None if same else resized(grey, *decoded.detail_shape)
-    return _Read(small, detail, box, picture is not grey, either_way)
+    rgb = small.rgb
+    if rgb is None and picture is not grey:  # the working image leaves colour out
+        rgb = resized(picture, *decoded.colour_shape[:2])
+    return _Read(small, detail, box, rgb, either_way)
 
 
 def _warp(framing: Framing, warped: Bands, batch: Batch) -> None:

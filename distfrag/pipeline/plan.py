@@ -180,7 +180,8 @@ class Plan:
     @property
     def _image_bytes(self) -> int:
         job = self.shape
-        return job.images * (job.image_bytes + max(math.prod(job.working), job.detail_pixels))
+        copies = max(math.prod(job.working), job.detail_pixels) + job.colour_bytes
+        return job.images * (job.image_bytes + copies)
 
     @property
     def _model_bytes(self) -> int:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from distfrag.fragments.candidates import count_boxes
 from distfrag.fragments.families import Quota
 from distfrag.images.channels import CHANNELS
-from distfrag.images.decoding import detail_shape
+from distfrag.images.decoding import colour_shape, detail_shape
 from distfrag.images.sources.survey import Survey, framing_for
 from distfrag.images.working import COPIES
 from distfrag.model.search import poses
@@ -47,6 +47,7 @@ class Shape:
     channels: int
     source_pixels: int  # of a typical image
     detail_pixels: int
+    colour_bytes: int  # of an image's colour copy
     held_pixels: int  # while the largest image is decoded
 
     @classmethod
@@ -62,6 +63,7 @@ class Shape:
             channels=max(1, len(framing.channels) - (not found.coloured)),
             source_pixels=round(statistics.mean(entry.area for entry in found.entries)),
             detail_pixels=math.prod(detail_shape(found.training, framing)),
+            colour_bytes=math.prod(colour_shape(found.entries, framing)),
             held_pixels=max(entry.held for entry in found.entries),
         )
 
