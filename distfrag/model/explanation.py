@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag.fragments.candidates import STEP, Columns
+from distfrag.fragments.candidates import Columns
 from distfrag.fragments.correlation import Matcher, Windows
 from distfrag.fragments.templates import PERFECT_SCORE
 from distfrag.fragments.thresholds import FAMILIES
@@ -14,6 +14,7 @@ from distfrag.images import geometry
 from distfrag.images.views import Pixels, mirrored, turned, whole_blocks
 from distfrag.images.working import Cut
 from distfrag.model.extraction import Fragments
+from distfrag.model.placements import allowed_shifts, single_shifts, turned_back
 from distfrag.model.recogniser import Recogniser, Recognition
 from distfrag.model.search import Pose, Searcher, averaged
 from distfrag.model.votes import Votes
@@ -148,33 +149,23 @@ def _best_matches(
         best = np.argmax(by_pose, axis=0)
 
     match, turn = np.empty((len(fragments), 4), np.int64), np.empty(len(fragments), np.int64)
-    size = np.array(whole_blocks(image.shape)[::-1])
     for index in np.unique(best):
         pose, rows = searcher.poses[index], best == index
         seen = turned(image, framing.channels, pose.degrees)
         views = np.concatenate([seen, mirrored(seen, framing.channels)])
         boxes = _best_placements(sources, fragments[rows], windows[rows], views, pose, signed)
-        boxes = boxes[np.arange(len(boxes)), view[rows]].reshape(-1, 2, 2)
-        centres = boxes.mean(axis=1)
-        shown = np.where(np.outer(view[rows], [1, 0]), size - centres, centres)
-        shifts = np.rint(geometry.turn(size / 2, pose.degrees)(shown) - centres)
-        match[rows], turn[rows] = (boxes + shifts[:, np.newaxis]).reshape(-1, 4), pose.degrees
-    return match, turn
+        match[rows], turn[rows] = boxes[np.arange(len(boxes)), view[rows]], pose.degrees
+    match[view == 1, ::2] = whole_blocks(image.shape)[1] - match[view == 1, 2::-2]
+    return turned_back(match, turn, image.shape), turn
 
 
 def _best_placements(
     sources: Pixels, fragments: Fragments, windows: Windows, views: Pixels, pose: Pose, signed: bool
 ) -> NDArray[np.int64]:
     """Give each fragment's best box within its one window, as `(fragment, view, 4)`."""
-    reach = int(np.abs(windows).max())
-    steps = range(-reach, reach + 1, STEP)
-    # Nearest first, so that a fragment that matches nowhere stays where it was sought.
-    shifts = np.array(
-        sorted(((y, x, y, x) for y in steps for x in steps), key=np.linalg.norm), np.int8
-    )
+    shifts = single_shifts(int(np.abs(windows).max()))
     ncc = Matcher(sources, fragments, shifts, signed=signed)(views, around=pose.place)
-    allowed = (windows[..., :2] <= shifts[:, :2]) & (shifts[:, :2] <= windows[..., 2:])
-    best = (ncc * allowed.all(axis=2, keepdims=True)).argmax(axis=1)
+    best = (ncc * allowed_shifts(windows[:, 0], shifts)[..., np.newaxis]).argmax(axis=1)
     if pose.place:
         height, width = whole_blocks(views.shape)
         top = np.minimum(pose.place[0], height - fragments.height)

@@ -1,0 +1,186 @@
+"""One class's parts: a linear discriminant in each of its best boxes, and how well that holds.
+
+A fold chooses boxes, fragments, weights and thresholds anew. Checking only the weights would
+flatter, since the best of hundreds of boxes looks good even where nothing tells the class.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import permutations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distfrag.fragments.candidates import Candidates
+from distfrag.fragments.places import Place, best_places
+from distfrag.model.parts import PARTS_PER_CLASS, Part
+from distfrag.model.votes import LEAST_DEVIATION
+
+#: A part has at most so many fragments from its own class, and so many from others.
+_OWN_FRAGMENTS, _OTHER_FRAGMENTS = 32, 96
+#: Boxes are compared against about so many images of other classes.
+_OTHERS_FOR_PLACES = 64
+#: Added to the diagonal of the fragments' correlation matrix.
+_SHRINKAGE = 1.0
+#: A part is found from this share of its class's mean score, but never below so many deviations.
+#: The share is under a half, since new images score less than those that chose the part.
+_THRESHOLD_SHARE, _LEAST_THRESHOLD = 0.4, 1.0
+#: Of the t-test against chance. It is strict because a class has several parts, and because folds
+#: share most of their images, so that held-out scores are not independent.
+_LEVEL = 0.002
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Log scores of candidates in some images of one class, and in some of others."""
+
+    candidates: Candidates
+    own: slice  # the class's candidates
+    #: `(candidate, column)`: NaN where a score says nothing, as in the candidate's own source.
+    scores: NDArray[np.float32]
+    columns: NDArray[np.intp]  # (image,): those of `scores` that this class uses
+    inside: NDArray[np.bool_]  # (image,): whether it is of the class
+    #: `(fold, image)`: whether the fold learns from it. The first fold learns from all.
+    seen: NDArray[np.bool_]
+    usable: NDArray[np.bool_]  # (fold, own candidate): whether the fold sees its source
+
+
+def fit_parts(sample: Sample, shape: tuple[int, ...], *, aligned: bool) -> list[Part]:
+    """Choose a class's parts, and rank them by the scores of images that did not choose them.
+
+    Parameters
+    ----------
+    sample
+        The parts' `rows` index its candidates.
+    shape, aligned
+        As for `best_places`.
+    """
+    merits = _merits(sample)
+    final, *folds = best_places(
+        sample.candidates[sample.own], merits, shape, PARTS_PER_CLASS, aligned=aligned
+    )
+    parts = [_discriminant(sample, place, merits[0], sample.seen[0])[0] for place in final]
+    if not (folds and final):
+        return parts
+
+    # An image is judged by the part that stands for each final one in the fold that held it out.
+    scores = np.zeros((len(final), len(sample.inside)), np.float32)
+    found = np.zeros(scores.shape, np.bool_)
+    for places, merit, seen in zip(folds, merits[1:], sample.seen[1:], strict=True):
+        for index, place in _counterparts(final, places):
+            part, all_scores = _discriminant(sample, place, merit, seen)
+            scores[index, ~seen] = all_scores[~seen]
+            found[index, ~seen] = all_scores[~seen] >= part.threshold
+    judged = ~sample.seen.all(axis=0)
+    inside, outside = judged & sample.inside, judged & ~sample.inside
+    strength, significant = _t_test(scores[:, inside], scores[:, outside])
+    hits, alarms = _hit_rates(found[:, inside]), found[:, outside].mean(axis=1)
+    beats_chance = significant & (np.rint(hits * inside.sum()) > alarms * inside.sum())
+    return [
+        replace(
+            parts[index],
+            held_out=int(inside.sum()),
+            hit_rate=hits[index],
+            false_alarm_rate=alarms[index],
+            shown=beats_chance[index],
+        )
+        for index in np.lexsort((-strength, -hits, ~beats_chance))
+    ]
+
+
+def _merits(sample: Sample) -> NDArray[np.float32]:
+    """Give each fold's mean z-score of the class's images, as `(fold, own candidate)`."""
+    others = np.flatnonzero(~sample.inside)
+    others = others[np.argsort(sample.seen[:, others].argmin(axis=0), kind="stable")]  # by fold
+    (mean, deviation), (typical, _) = (
+        _moments(sample.scores[sample.own].take(sample.columns[some], 1), sample.seen[:, some])
+        for some in (others[:: max(1, len(others) // _OTHERS_FOR_PLACES)], sample.inside)
+    )
+    return np.asarray(np.nan_to_num((typical - mean) / deviation) * sample.usable)
+
+
+def _moments(
+    scores: NDArray[np.float32], seen: NDArray[np.bool_]
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Give the mean and deviation of `scores[row, image]` in each fold. Without any, give NaN."""
+    known, weights = ~np.isnan(scores), seen.astype(np.float32)
+    values = np.where(known, scores, np.float32(0)).T
+    counts = weights @ known.T.astype(np.float32)
+    counts[counts == 0] = np.nan
+    mean = weights @ values / counts
+    return mean, np.sqrt((weights @ np.square(values) / counts - mean**2).clip(0)) + LEAST_DEVIATION
+
+
+def _discriminant(
+    sample: Sample, place: Place, merits: NDArray[np.float32], seen: NDArray[np.bool_]
+) -> tuple[Part, NDArray[np.float32]]:
+    """Weigh the fragments in a box by Fisher's discriminant, and score all the sample's images.
+
+    Other classes' fragments take part, mostly with negative weights. They cancel what raises all
+    scores in a box alike, such as pose and sharpness.
+    """
+    candidates, contained = sample.candidates, place.contains(sample.candidates)
+    own = np.flatnonzero(contained[sample.own] & (merits != 0))
+    own = sample.own.start + own[np.argsort(-merits[own], kind="stable")[:_OWN_FRAGMENTS]]
+    contained[sample.own] = False
+    others = np.flatnonzero(contained)
+    areas = candidates.height[others] * candidates.width[others]
+    rows = np.append(own, others[np.argsort(-areas, kind="stable")[:_OTHER_FRAGMENTS]])
+
+    scores = sample.scores[rows].take(sample.columns, axis=1)
+    inside, outside = seen & sample.inside, seen & ~sample.inside
+    (mean, typical), (deviation, _) = _moments(scores, np.stack([outside, inside]))
+    z = (scores - mean[:, np.newaxis]) / deviation[:, np.newaxis]
+    z[np.isnan(z)] = 0
+    gap, background = np.nan_to_num((typical - mean) / deviation), z[:, outside]
+    covariance = background @ background.T / np.float32(outside.sum())
+    covariance.flat[:: len(rows) + 1] += _SHRINKAGE
+    weights = np.linalg.solve(covariance, gap)
+    separation = np.sqrt(weights @ gap)
+    weights /= separation  # so that other classes' scores deviate by 1 at most
+
+    sources = candidates.source[own]
+    source = np.bincount(sources, np.abs(weights * gap)[: len(own)]).argmax()
+    threshold = max(_THRESHOLD_SHARE * separation, _LEAST_THRESHOLD)
+    terms = np.nan_to_num([weights / deviation, mean])
+    return Part(place.box, int(source), rows, terms[0], terms[1], threshold), weights @ z
+
+
+def _counterparts(final: list[Place], places: list[Place]) -> list[tuple[int, Place]]:
+    """Pair a fold's boxes one to one with the final ones, so that they overlap most.
+
+    Each is used, however badly it fits: keeping only those that the held-out images have helped
+    to confirm would flatter.
+    """
+    count = min(len(final), len(places))
+    pairings = (
+        list(zip(order, places, strict=False)) for order in permutations(range(len(final)), count)
+    )
+    return max(pairings, key=lambda pairs: sum(final[at].shared(place) for at, place in pairs))
+
+
+def _hit_rates(found: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Estimate hit rates from `found[part, image]`, shrunk towards their mean as James-Stein's are.
+
+    The best of several counts is partly luck, and would not repeat on new images.
+    """
+    images = found.shape[1]
+    rates = found.mean(axis=1)
+    leads = rates - rates.mean()
+    if not leads.any():
+        return np.asarray(rates)
+    residuals = found - found.mean(axis=0) - leads[:, np.newaxis]
+    noise = np.square(residuals).sum() / (images * (images - 1))
+    return np.asarray(rates - leads * min(1, noise / np.square(leads).sum()))
+
+
+def _t_test(
+    inside: NDArray[np.float32], outside: NDArray[np.float32]
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """Give Student's t for each row of two samples, and whether the first is the higher."""
+    from scipy.special import stdtrit
+
+    sizes = np.array([inside.shape[1], outside.shape[1]])
+    freedom = sizes.sum() - 2
+    variance = sizes @ [inside.var(axis=1), outside.var(axis=1)] / freedom
+    t = (inside.mean(axis=1) - outside.mean(axis=1)) / np.sqrt(variance * np.sum(1 / sizes) + 1e-12)
+    return t, t > stdtrit(freedom, 1 - _LEVEL)

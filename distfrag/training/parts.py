@@ -1,0 +1,148 @@
+"""Find every class's parts, in tasks that each read a sample of a few classes' matrix rows."""
+
+import math
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distfrag.fragments.candidates import Candidates
+from distfrag.fragments.correlation import centred_windows
+from distfrag.fragments.places import part_shape
+from distfrag.images.channels import COLOUR, SIZE
+from distfrag.model.extraction import coloured
+from distfrag.model.parts import Parts, tabulate
+from distfrag.model.votes import log_scores
+from distfrag.settings import NEAR
+from distfrag.training.data import evenly
+from distfrag.training.discriminant import Sample, fit_parts
+from distfrag.training.folds import FOLDS
+from distfrag.training.types import Data, Map
+
+#: A class takes part with at most so many images, and so many candidates from so many sources.
+_IMAGES, _CANDIDATES, _SOURCES = 40, 3000, 20
+#: It is set against about so many images of other classes.
+_OTHER_IMAGES = 192
+#: A task's classes lend each other fragments. It has about so many, and candidates, or more.
+_TASK_CLASSES, _TASK_CANDIDATES = 8, 8000
+#: Scores that are read from the matrix at a time.
+_CELLS = 2**24
+#: A fold must leave a class two groups: one to cut a fragment from, and one to judge it in.
+_FEWEST_GROUPS = 3
+
+
+def find_parts(run: Map, data: Data, *, grey_is_colour: bool) -> Parts:
+    """Choose, rank and check each class's parts on the training images.
+
+    Parameters
+    ----------
+    run, data
+        The run's scheduler and inputs.
+    grey_is_colour
+        If not, fragments in colour give no evidence in an image without any.
+
+    Returns
+    -------
+    Parts
+        Their sources are columns of the matrix.
+    """
+    classes = len(data.training.classes)
+    candidates = min(data.matrix_shape[0], classes * _CANDIDATES)
+    count = max(1, round(min(classes / _TASK_CLASSES, candidates / _TASK_CANDIDATES)))
+    tasks = np.array_split(np.arange(classes), count)
+    return Parts.concatenate(run("parts", partial(_find, data, grey_is_colour), tasks))
+
+
+def _find(data: Data, grey_is_colour: bool, labels: NDArray[np.int64]) -> Parts:
+    training, framing = data.training, data.training.framing
+    column_labels, groups = training.labels[data.columns], training.group[data.columns]
+    rows, candidates = _candidates(data, labels)
+    sizes = np.bincount(column_labels)
+    inside = evenly(column_labels, sizes.clip(max=_IMAGES))
+    inside = inside[np.isin(column_labels[inside], labels)]
+    others = evenly(column_labels, sizes.clip(max=math.ceil(_OTHER_IMAGES / (len(sizes) - 1))))
+    others = _at_most(others, _OTHER_IMAGES * len(sizes) // (len(sizes) - 1))
+    columns = np.union1d(inside, others)
+
+    scores = _log_scores(data, rows, columns)
+    # A fragment matches its source's whole group too well, unless its class has no other group.
+    label_of = np.unique(np.stack([column_labels, groups]), axis=1)[0]
+    kin = np.where(np.bincount(label_of)[column_labels] > 1, groups, -1 - np.arange(len(groups)))
+    scores[kin[candidates.source, np.newaxis] == kin[columns]] = np.nan
+    if not grey_is_colour:
+        grey = ~coloured(data.pixels(data.columns[columns]), framing.channels)
+        scores[np.ix_(candidates.cut_from([COLOUR], framing.channels), grey)] = np.nan
+
+    owners, tables = column_labels[candidates.source], []
+    windows = centred_windows([data.reach]).repeat(len(rows), axis=0)
+    for label in labels:
+        own, member = slice(*np.searchsorted(owners, [label, label + 1])), column_labels == label
+        used = np.union1d(inside[member[inside]], others[~member[others]])
+        fold, count = _folds(groups, member, used)
+        unseen = np.arange(-1, count)[:, np.newaxis]
+        sample = Sample(
+            candidates,
+            own,
+            scores,
+            np.searchsorted(columns, used),
+            member[used],
+            fold[used] != unseen,
+            fold[candidates.source[own]] != unseen,
+        )
+        aligned = framing.search == NEAR
+        parts = fit_parts(sample, framing.shape, aligned=aligned) if own.start < own.stop else []
+        tables.append(tabulate(training.classes[label], parts, candidates, windows, framing))
+    return Parts.concatenate(tables)
+
+
+def _candidates(data: Data, labels: NDArray[np.int64]) -> tuple[NDArray[np.intp], Candidates]:
+    """Sample some classes' candidates among those that fit in a part. Size is in no one place."""
+    every, framing = data.candidates(slice(None)), data.training.framing
+    owners = data.training.labels[data.columns]
+    edges = np.searchsorted(every.source, np.searchsorted(owners, [*labels, labels[-1] + 1]))
+    height, width = part_shape(framing.shape, int(np.maximum(every.height, every.width).min()))
+    sampled = []
+    for start, stop in pairwise(edges):
+        own = every[start:stop]
+        fits = (own.height <= height) & (own.width <= width)
+        fits &= ~own.cut_from([SIZE], framing.channels)
+        fits &= np.isin(own.source, _at_most(np.unique(own.source), _SOURCES))
+        sampled.append(start + _at_most(np.flatnonzero(fits), _CANDIDATES))
+    rows = np.concatenate(sampled)
+    return rows, every[rows]
+
+
+def _at_most(values: NDArray[Any], count: int) -> NDArray[Any]:
+    """Take evenly spaced values."""
+    count = min(count, len(values))
+    return values[np.arange(count) * len(values) // max(count, 1)]
+
+
+def _log_scores(
+    data: Data, rows: NDArray[np.intp], columns: NDArray[np.integer]
+) -> NDArray[np.float32]:
+    """Read part of the matrix, for its widest window."""
+    scores = np.empty((len(rows), len(columns)), np.float32)
+    step = max(1, _CELLS // math.prod(data.matrix_shape[1:]))
+    for start in range(0, len(rows), step):
+        ncc = data.matrix(rows[start : start + step])[:, -1]
+        scores[start : start + step] = log_scores(ncc.take(columns, axis=1))
+    return scores
+
+
+def _folds(
+    groups: NDArray[np.int32], member: NDArray[np.bool_], sampled: NDArray[np.integer]
+) -> tuple[NDArray[np.int64], int]:
+    """Deal the groups of the sampled columns out to folds, a class's own first.
+
+    Give each column's fold, and the number of folds. Those of any higher one are never held out.
+    """
+    own = np.unique(groups[sampled][member[sampled]])
+    order = np.append(own, np.setdiff1d(groups[sampled], own))
+    fold = np.full(groups.max() + 1, FOLDS)
+    fold[order] = np.arange(len(order)) % min(len(own), FOLDS)
+    rest = np.unique(groups[sampled][~member[sampled]])
+    enough = min(len(own), len(rest)) >= _FEWEST_GROUPS
+    return fold[groups], min(len(own), FOLDS) * enough
