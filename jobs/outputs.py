@@ -16,7 +16,7 @@ def stamps(folder):
 
 
 def assert_same_result(one, other, *, but=()):
-    """Compare two runs' arrays, outside the groups `but`, and their models and predictions."""
+    """Compare two runs' arrays, outside the groups `but`, and their models and tables."""
     a, b = (
         {
             path: node
@@ -28,5 +28,5 @@ def assert_same_result(one, other, *, but=()):
     assert a.keys() == b.keys()
     for path in a:
         np.testing.assert_array_equal(a[path][...], b[path][...], err_msg=path)
-    for name in ("model.distfrag", "predictions.csv"):
+    for name in ("model.distfrag", "predictions.csv", "suspects.csv"):
         assert (one / name).read_bytes() == (other / name).read_bytes(), name

@@ -84,6 +84,8 @@ def print_result(metrics: Mapping[str, Any], job: Job) -> None:
         )
     if borders := metrics["borders"]:
         rows["Borders"] = f"alone give {borders['accuracy']:.1%}, guessing {borders['chance']:.1%}"
+    if (suspects := metrics["suspects"]) and suspects["judged"]:
+        rows["Labels"] = _suspects(suspects, job)
     rows["Seconds"] = ", ".join(
         f"{stage} {seconds:.2f}" for stage, seconds in metrics["seconds"].items()
     )
@@ -93,6 +95,14 @@ def print_result(metrics: Mapping[str, Any], job: Job) -> None:
     _print_rows(rows)
     if borders and borders["predicts_class"]:
         print(f"\nWARNING: {border_warning(borders)}")
+
+
+def _suspects(suspects: Mapping[str, Any], job: Job) -> str:
+    judged = f"of {suspects['judged']:,} training labels"
+    if not suspects["images"]:
+        return f"none {judged} seems wrong"
+    where = f": see {inside(job.out, 'suspects.csv')}" if job.out else ""
+    return f"{len(suspects['images']):,} {judged} may be wrong{where}"
 
 
 def print_predictions(batches: Iterable["Batch"]) -> int:

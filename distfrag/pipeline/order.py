@@ -18,7 +18,7 @@ from distfrag.stages import (
     validate,
 )
 from distfrag.stages.context import Context
-from distfrag.store.schema import MODEL, PREDICTIONS, REPORT
+from distfrag.store.schema import MODEL, PREDICTIONS, REPORT, SUSPECTS
 
 #: What a stage may need besides other stages: all that the source holds, or its training images
 #: alone, as the ingest stage stores them.
@@ -49,7 +49,13 @@ _LATER_STAGES = (
     Stage("validate", validate.run, ("select",), group="validation"),
     Stage("fit", fit.run, ("features", "validate"), files=(MODEL,)),
     Stage("differences", differences.run, ("fit",), ("pairs",), "differences"),
-    Stage("evaluate", evaluate.run, ("ingest", "fit"), group="evaluation", files=(PREDICTIONS,)),
+    Stage(
+        "evaluate",
+        evaluate.run,
+        ("ingest", "fit"),
+        group="evaluation",
+        files=(PREDICTIONS, SUSPECTS),
+    ),
     Stage("report", report.run, ("differences", "evaluate"), files=(REPORT,)),
 )
 #: Every other setting says which images are read, and how.

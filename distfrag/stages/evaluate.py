@@ -17,7 +17,7 @@ from distfrag.stages.context import Context
 from distfrag.stages.suspects import find_suspects
 from distfrag.store.reader import read_labels, read_training, saved_model
 from distfrag.store.run_store import RunStore
-from distfrag.store.schema import PREDICTIONS
+from distfrag.store.schema import PREDICTIONS, SUSPECTS
 from distfrag.store.tables import csv_file
 
 #: A task describes the borders of so many images.
@@ -25,7 +25,7 @@ _BORDERS = 512
 
 
 def run(context: Context) -> None:
-    """Write the `evaluation` group, with the measures as its attributes, and the predictions."""
+    """Write the `evaluation` group, with the measures as its attributes, and the two tables."""
     store, model = context.store, saved_model(context.store)
     all_labels = read_labels(store, model.classes)
     index = np.flatnonzero(store.read("images/split") == TEST)
@@ -68,6 +68,7 @@ def run(context: Context) -> None:
         "probability": probabilities.max(axis=1).round(4),
     }
     store.save(PREDICTIONS, csv_file(table))
+    store.save(SUSPECTS, csv_file(suspects.table(store)))
 
 
 def _borders(context: Context, labels: NDArray[np.int64], test: NDArray[np.int64]) -> BorderCheck:

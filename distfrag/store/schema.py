@@ -11,7 +11,7 @@ RUN_FORMAT = 3
 
 #: What a run's folder holds.
 ARRAYS, MODEL, REPORT = "run.zarr", "model.distfrag", "report.html"
-PREDICTIONS, METRICS = "predictions.csv", "metrics.json"
+PREDICTIONS, SUSPECTS, METRICS = "predictions.csv", "suspects.csv", "metrics.json"
 
 
 @dataclass(frozen=True)

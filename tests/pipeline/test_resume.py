@@ -255,7 +255,7 @@ def test_the_record_and_outputs_are_synced_and_chunks_are_not(manifest, tmp_path
     monkeypatch.setattr(os, "fsync", lambda file: synced.append(os.fstat(file).st_ino))
     distfrag.run(manifest, tmp_path, **QUICK, tile=(10, 20))
     lasting = [tmp_path, *tmp_path.glob("[!.]*"), tmp_path / "run.zarr/zarr.json"]
-    assert len(lasting) == 7
+    assert len(lasting) == 8
     assert {path.stat().st_ino for path in lasting} <= set(synced)
     assert len(synced) < len(stamps(tmp_path / "run.zarr/scores"))
 

@@ -1,10 +1,11 @@
+import csv
 import json
 
 import pytest
 
 import distfrag
 from distfrag.training import folds
-from tests.sample import QUICK, QUICK_DEFAULT, write_classes
+from tests.sample import QUICK, QUICK_DEFAULT, command, flags, write_classes
 
 
 def mislabelled(root, moves, each):
@@ -24,6 +25,7 @@ def likelier(metrics):
 def test_right_labels_raise_no_suspicion(graded):
     suspects = json.loads((graded / "metrics.json").read_text())["suspects"]
     assert suspects == {"judged": 20, "images": []}
+    assert (graded / "suspects.csv").read_text() == "path,label,likelier_label,probability_wrong\n"
 
 
 @pytest.mark.parametrize("settings", [QUICK, QUICK_DEFAULT])
@@ -31,6 +33,18 @@ def test_a_misfiled_image_is_named_with_its_true_class(tmp_path, settings):
     source = mislabelled(tmp_path / "images", {"class2/3.png": "class0/stray.png"}, each=12)
     metrics = distfrag.run(source, tmp_path / "run", **settings, until="evaluate")
     assert likelier(metrics) == {"class0/stray.png": "class2"}
+
+
+@pytest.mark.slow
+def test_a_run_ends_by_naming_a_table_that_is_safe_in_spreadsheets(tmp_path):
+    source = mislabelled(tmp_path / "images", {"class2/3.png": "class0/stray.png"}, each=12)
+    source.write_text(source.read_text().replace(",class2,", ",=2,"))
+    table = tmp_path / "run" / "suspects.csv"
+    done = command("run", source, "--out", table.parent, *flags(QUICK_DEFAULT))
+    assert f"1 of 48 training labels may be wrong: see {table}\n" in done.stdout
+    _, (*row, probability) = csv.reader(table.read_text().splitlines())
+    assert row == ["class0/stray.png", "class0", "'=2"]
+    assert float(probability) > 0.5
 
 
 @pytest.mark.slow
