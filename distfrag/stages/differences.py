@@ -17,15 +17,13 @@ from distfrag.stages.context import Context
 from distfrag.store.reader import read_columns, read_fragments, read_training, saved_model
 from distfrag.store.run_store import RunStore
 
-#: Each class is shown by at most so many of its training images, with so many patches of each.
-IMAGES_A_CLASS, _PATCHES = 3, 400
 #: By default there is a pair for so many training images, which keeps this stage a small part of
 #: a run: the other stages' work grows with the images too.
 _IMAGES_A_PAIR, _MOST_PAIRS = 40, 100
 #: A class's map is compared with this many of its distinctive fragments.
 _FRAGMENTS = 10
 
-_RESULTS = ("map", "agreement", "chance")
+_RESULTS = ("map", "contrast", "p_value", "agreement", "chance")
 
 
 def pair_count(settings: Settings, classes: int, images: int) -> int:
@@ -52,8 +50,8 @@ def run(context: Context) -> None:
     pairs = _choose_pairs(store, context.settings)
     if not store.has("differences"):
         store.create("differences")
-        for name in _RESULTS:
-            rest = (2, *store.tiles("images/detail").shape[1:]) if name == "map" else (2,)
+        frame = store.tiles("images/detail").shape[1:]
+        for name, rest in zip(_RESULTS, [(2, *frame), frame, (), (2,), (2,)], strict=True):
             store.allocate(f"differences/{name}", (len(pairs), *rest), (1, *rest))
     store.write("differences", {"label": training.classes[pairs]})
     missing = store.missing_bands(f"differences/{name}" for name in _RESULTS)
@@ -79,26 +77,19 @@ def _choose_pairs(store: RunStore, settings: Settings) -> NDArray[np.int64]:
 
 
 def _compare(store: RunStore, settings: Settings, task: tuple[int, list[int]]) -> None:
-    from distfrag.differences.compare import compare  # scikit-learn is slow to import
+    # SciPy's filters and transforms are slow to import, and a run may map no pairs.
+    from distfrag.differences.contrast import evenly_spaced, score_sets
 
     (index, pair), training = task, read_training(store)
-    members = [training.index[training.original & (training.labels == label)] for label in pair]
     members = [
-        own[np.unique(np.linspace(0, len(own) - 1, IMAGES_A_CLASS).astype(int))] for own in members
+        evenly_spaced(training.index[training.original & (training.labels == label)])
+        for label in pair
     ]
     detail = store.tiles("images/detail").take(np.concatenate(members))
-    sides = np.repeat([0, 1], list(map(len, members)))
-    options = resolve_diff(
-        {"preset": settings.preset, "patches": _PATCHES, "seed": settings.seed, "top": 0}
-    )
-    found = compare(
-        list(detail[:, np.newaxis].astype(np.float32)),
-        sides.tolist(),
-        [detail.shape[1:]] * len(detail),
-        options,
-    )
-    energy = np.square(found.maps)
-    maps = [np.sqrt(energy[sides == side].mean(axis=0)) for side in (0, 1)]
+    sides = np.repeat([0, 1], list(map(len, members))).tolist()
+    options = resolve_diff({"preset": settings.preset, "seed": settings.seed})
+    found = score_sets(list(detail[:, np.newaxis].astype(np.float32)), sides, options)
+    shown = found.maps if found.contrast is None else [found.contrast] * 2
 
     fragments = read_fragments(store)
     scale = np.tile(np.divide(detail.shape[:0:-1], training.framing.shape[:0:-1]), 2)
@@ -108,6 +99,11 @@ def _compare(store: RunStore, settings: Settings, task: tuple[int, list[int]]) -
         for label in pair
     ]
     boxes = [np.rint(fragments[rows][:_FRAGMENTS].boxes() * scale).astype(int) for rows in own]
-    results: list[Any] = [maps, *zip(*map(agreement, maps, boxes), strict=True)]
+    results: list[Any] = [
+        found.maps,
+        np.zeros(detail.shape[1:]) if found.contrast is None else found.contrast,
+        np.nan if found.p_value is None else found.p_value,
+        *zip(*map(agreement, shown, boxes), strict=True),
+    ]
     for name, values in zip(_RESULTS, results, strict=True):
         store.tiles(f"differences/{name}").write([values], index)

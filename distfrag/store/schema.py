@@ -123,6 +123,10 @@ GROUPS: Mapping[str, Mapping[str, Variable]] = {
     "differences": {
         "label": Variable("pair side", str, "the two classes"),
         "map": Variable("pair side detail_y detail_x", "float32", "difference map, in grey levels"),
+        "contrast": Variable(
+            "pair detail_y detail_x", "float32", "significant differences, as |t|", since=3
+        ),
+        "p_value": Variable("pair", "float64", "NaN with too few images to test", since=3),
         "agreement": Variable(
             "pair side", "float64", "share of the map in the top distinctive fragments"
         ),
