@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from distfrag.errors import InputError, about
-from distfrag.fragments.candidates import Columns
+from distfrag.fragments.candidates import Candidates, Columns
 from distfrag.fragments.thresholds import COMPACT
 from distfrag.images.channels import Shrunk
 from distfrag.images.files.arrays import pixels_of
@@ -20,8 +20,10 @@ from distfrag.images.files.depth import Pixels
 from distfrag.images.working import Framing, ImageLike, is_one_image
 from distfrag.model.calibration import Calibration
 from distfrag.model.extraction import Extractor, Fragments, Scores, coloured
+from distfrag.model.parts import Parts, PartScorer
 from distfrag.model.sources import Sources
 from distfrag.model.stream import Result, stream
+from distfrag.model.unchecked_parts import unchecked_parts
 from distfrag.model.votes import Votes
 
 #: The label of an image that is rejected.
@@ -63,6 +65,8 @@ class Recogniser:
     #: A colour model's head for images without colour. It gives colour no weight, and its scores
     #: are scaled to the same inverse temperature.
     grey: Head | None = None
+    #: None for the paper preset, and for a model of an earlier release.
+    stored_parts: Parts | None = None
 
     def predict(
         self, images: Iterable[ImageLike], *, workers: int | None = None
@@ -109,6 +113,34 @@ class Recogniser:
         self.check_reject(reject)
         return Recognition.concatenate(
             self.map(partial(self.judge, reject=reject), images, workers)
+        )
+
+    def part_scores(
+        self, images: Iterable[ImageLike], *, workers: int | None = None
+    ) -> NDArray[np.float32]:
+        """Say how strongly each image shows each of `parts`.
+
+        Parameters
+        ----------
+        images, workers
+            As for `recognise`.
+
+        Returns
+        -------
+        ndarray of shape (image, part)
+            A part counts as found from its `parts.threshold` up.
+        """
+        return np.concatenate(self.map(self.part_scorer(), images, workers))
+
+    def part_scorer(self, rows: NDArray[np.integer] | None = None) -> PartScorer:
+        """Prepare to score all parts, or some in ascending order, in working images."""
+        terms = self.parts.fragments
+        return PartScorer(
+            self.sources.pixels,
+            terms if rows is None else terms[np.isin(terms.part, rows)],
+            self.framing,
+            signed=self.votes.matching.signed,
+            grey_is_colour=self.grey is None,
         )
 
     def map(
@@ -203,6 +235,19 @@ class Recogniser:
         """Each fragment's rank from 0: among its class's distinctive ones, or all compact ones."""
         ranking = np.where(self.fragments.family == COMPACT, len(self.classes), self.owners)
         return np.arange(len(ranking)) - np.searchsorted(ranking, ranking)
+
+    @property
+    def pieces(self) -> Candidates:
+        """The boxes of its sources whose pixels it keeps."""
+        more = [] if self.stored_parts is None else [self.stored_parts.pieces()]
+        return Candidates.concatenate([self.fragments, *more])
+
+    @cached_property
+    def parts(self) -> Parts:
+        """The few small boxes that tell each class from the rest, and how well they hold."""
+        if self.stored_parts is not None:
+            return self.stored_parts
+        return unchecked_parts(self.classes, self.fragments, self.owners, self.votes, self.framing)
 
     @cached_property
     def extract(self) -> Extractor:

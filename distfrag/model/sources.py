@@ -1,12 +1,11 @@
 """The pieces of its training images that a model keeps."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag.fragments.candidates import Columns
-from distfrag.model.extraction import Fragments
+from distfrag.fragments.candidates import Candidates, Columns
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,7 @@ class Sources(Columns):
     box: NDArray[np.int32]  # (source, 4): what was cut from the file
 
 
-def covered(fragments: Fragments, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+def covered(fragments: Candidates, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     """Mark each fragment's box in its own channel, and in grey so that it can be shown."""
     mask = np.zeros(shape, np.bool_)
     table = np.column_stack([fragments.source, fragments.channel, fragments.boxes()])
@@ -27,8 +26,3 @@ def covered(fragments: Fragments, shape: tuple[int, ...]) -> NDArray[np.bool_]:
         mask[source, channel, top:bottom, left:right] = True
         mask[source, 0, top:bottom, left:right] = True
     return mask
-
-
-def cut_out(sources: Sources, fragments: Fragments) -> Sources:
-    """Keep only the pixels that the fragments cover."""
-    return replace(sources, pixels=sources.pixels * covered(fragments, sources.pixels.shape))

@@ -8,7 +8,7 @@ import numpy as np
 
 from distfrag.model.calibration import Calibration
 from distfrag.model.recogniser import Head, Recogniser
-from distfrag.model.sources import Sources, cut_out
+from distfrag.model.sources import Sources
 from distfrag.model.votes import LogScoreVotes, Votes
 from distfrag.settings import TURNED
 from distfrag.stages.context import Context
@@ -23,6 +23,7 @@ from distfrag.training.calibration import rarity
 from distfrag.training.data import TrainingSet
 from distfrag.training.features import Examples
 from distfrag.training.folds import Fold
+from distfrag.training.parts import find_parts
 from distfrag.training.recipes import recipe_for
 from distfrag.training.types import Data
 from distfrag.training.validation import HeadChoice
@@ -49,7 +50,14 @@ def run(context: Context) -> None:
             for each, choice in zip(fitted, choices, strict=True)
         )
 
-    used, source = np.unique(fragments.source, return_inverse=True)
+    parts = None
+    if not recipe.own_fragments_only:  # the paper's parts are its fragments, in their own order
+        readable = data if context.matrix.exists() else replace(data, stored_matrix=None)
+        parts = find_parts(context.scheduler.map, readable, grey_is_colour=not grey)
+
+    used = np.union1d(
+        fragments.source, fragments.source if parts is None else parts.pieces().source
+    )
     images = column_index(store)[used]
     sources = Sources(
         store.tiles("images/pixels").take(images),
@@ -57,10 +65,16 @@ def run(context: Context) -> None:
         training.labels[data.columns[used]].astype(np.int64),
         store.read("images/box")[images],
     )
-    fragments = replace(fragments, source=source.astype(np.int32))
-    pieces = cut_out(sources, fragments), fragments
+    fragments = replace(fragments, source=np.searchsorted(used, fragments.source).astype(np.int32))
     model = Recogniser(
-        training.classes, training.framing, *pieces, own.votes, own.calibration, *grey
+        training.classes,
+        training.framing,
+        sources,
+        fragments,
+        own.votes,
+        own.calibration,
+        grey=grey[0] if grey else None,
+        stored_parts=None if parts is None else parts.among(used),
     )
     if training.framing.search != TURNED:
         model = _wary_of_turns(model, context.data)

@@ -15,6 +15,7 @@ from distfrag.images.working import Framing
 from distfrag.job import inside, place
 from distfrag.model.calibration import Calibration
 from distfrag.model.extraction import Fragments
+from distfrag.model.parts import PartFragments, Parts
 from distfrag.model.recogniser import Head, Recogniser
 from distfrag.model.sources import Sources, covered
 from distfrag.model.votes import DetectionVotes, LogScoreVotes
@@ -35,9 +36,11 @@ def encode(model: Recogniser) -> bytes:
         "graded": isinstance(model.votes, LogScoreVotes),
         "framing": asdict(model.framing),
     }
-    pieces = model.sources.pixels[covered(model.fragments, model.sources.pixels.shape)]
+    pieces = model.sources.pixels[covered(model.pieces, model.sources.pixels.shape)]
     parts = replace(model.sources, pixels=pieces), model.fragments, model.votes, model.calibration
     arrays = _members(*parts)
+    if model.stored_parts is not None:
+        arrays |= _members(model.stored_parts, model.stored_parts.fragments)
     if model.grey:
         grey = _members(model.grey.votes, model.grey.calibration)
         arrays |= {_GREY + name: values for name, values in grey.items()}
@@ -90,8 +93,8 @@ def _rebuild(header: Mapping[str, Any], arrays: dict[str, Any]) -> Recogniser:
         arrays["votes/turn_weights"] = np.zeros(len(arrays["fragments/source"]), np.float32)
         arrays["votes/turn_threshold"] = np.array(1.0)
 
-    def part(kind: Any, prefix: str = "") -> Any:
-        return kind(**check_members(MEMBERS[kind], arrays, prefix, sizes))
+    def part(kind: Any, prefix: str = "", **more: Any) -> Any:
+        return kind(**check_members(MEMBERS[kind], arrays, prefix, sizes), **more)
 
     sources, fragments = part(Sources), part(Fragments)
     grey = (
@@ -100,9 +103,11 @@ def _rebuild(header: Mapping[str, Any], arrays: dict[str, Any]) -> Recogniser:
         else None
     )
     model = Recogniser(classes, framing, sources, fragments, part(votes), part(Calibration), grey)
+    if any(name.startswith("parts/") for name in arrays):
+        model = replace(model, stored_parts=part(Parts, fragments=part(PartFragments)))
     check_model(model)
     pixels = np.zeros((len(sources.path), *framing.shape), np.uint8)
-    mask = covered(fragments, pixels.shape)
+    mask = covered(model.pieces, pixels.shape)
     if np.count_nonzero(mask) != len(sources.pixels):
         raise InputError("its pixels do not fill its fragments")
     pixels[mask] = sources.pixels

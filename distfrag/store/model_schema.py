@@ -12,6 +12,7 @@ from distfrag.fragments.thresholds import FAMILIES
 from distfrag.images.channels import CHANNELS, QUALITIES
 from distfrag.model.calibration import Calibration
 from distfrag.model.extraction import Fragments
+from distfrag.model.parts import PartFragments, Parts
 from distfrag.model.recogniser import Recogniser
 from distfrag.model.sources import Sources
 from distfrag.model.votes import DetectionVotes, LogScoreVotes
@@ -36,6 +37,20 @@ _LINEAR = {
     "intercept": Member("votes/intercept", "class", np.float32),
 }
 
+
+def _sought(group: str, row: str) -> dict[str, Member]:
+    """Declare where some fragments are cut, and their windows."""
+    return {
+        "source": Member(f"{group}/source", row, np.int32, 0),
+        "channel": Member(f"{group}/channel", row, np.int16, 0),
+        "top": Member(f"{group}/top", row, np.int16, 0),
+        "left": Member(f"{group}/left", row, np.int16, 0),
+        "height": Member(f"{group}/height", row, np.int16, STEP),
+        "width": Member(f"{group}/width", row, np.int16, STEP),
+        "window": Member(f"{group}/window", f"{row} side", np.int8, -LARGEST_FRAGMENT),
+    }
+
+
 #: By the class and the field that hold each one in memory.
 MEMBERS: Mapping[type, Mapping[str, Member]] = {
     Sources: {
@@ -45,15 +60,27 @@ MEMBERS: Mapping[type, Mapping[str, Member]] = {
         "box": Member("sources/box", "source side", np.int32),
     },
     Fragments: {
-        "source": Member("fragments/source", "fragment", np.int32, 0),
-        "channel": Member("fragments/channel", "fragment", np.int16, 0),
-        "top": Member("fragments/top", "fragment", np.int16, 0),
-        "left": Member("fragments/left", "fragment", np.int16, 0),
-        "height": Member("fragments/height", "fragment", np.int16, STEP),
-        "width": Member("fragments/width", "fragment", np.int16, STEP),
+        **_sought("fragments", "fragment"),
         "family": Member("fragments/family", "fragment", np.uint8),
-        "window": Member("fragments/window", "fragment side", np.int8, -LARGEST_FRAGMENT),
         "threshold": Member("fragments/threshold", "fragment", np.uint16),
+    },
+    Parts: {
+        "label": Member("parts/label", "part", np.str_),
+        "rank": Member("parts/rank", "part", np.int32, 1),
+        "area": Member("parts/area", "part", np.float64, 0),
+        "box": Member("parts/box", "part side", np.int32, 0),
+        "source": Member("parts/source", "part", np.int32, 0),
+        "threshold": Member("parts/threshold", "part", np.float32),
+        "held_out": Member("parts/held_out", "part", np.int32, 0),
+        "hit_rate": Member("parts/hit_rate", "part", np.float64, 0),
+        "false_alarm_rate": Member("parts/false_alarm_rate", "part", np.float64, 0),
+        "shown": Member("parts/shown", "part", np.bool_),
+    },
+    PartFragments: {
+        **_sought("terms", "term"),
+        "part": Member("terms/part", "term", np.int32, 0),
+        "weight": Member("terms/weight", "term", np.float32),
+        "mean": Member("terms/mean", "term", np.float32),
     },
     DetectionVotes: {
         **_LINEAR,
@@ -98,7 +125,10 @@ def check_members(
 def check_model(model: Recogniser) -> None:
     """Refuse arrays that do not refer rightly to one another. The kernel checks no bounds."""
     framing, fragments, classes = model.framing, model.fragments, model.classes
-    boxes, window = fragments.boxes(), fragments.window
+    parts, pieces = model.stored_parts, model.pieces
+    sought: list[Fragments | PartFragments] = [fragments, *([parts.fragments] if parts else [])]
+    boxes = np.concatenate([each.boxes() for each in sought])
+    window = np.concatenate([each.window for each in sought])
     qualities = [name for name in QUALITIES if name in framing.channels]
     for fault, sound in {
         "its classes are not two or more names in order": classes.dtype.kind == "U"
@@ -110,13 +140,20 @@ def check_model(model: Recogniser) -> None:
         "its search is unknown": framing.search in SEARCHES,
         "a source is of no class": np.all(model.sources.label < len(classes)),
         "a fragment lies outside its source": len(fragments)
-        and fragments.source.max() < len(model.sources.path)
-        and fragments.channel.max() < len(framing.channels)
-        and np.all(boxes[:, 2:] <= (framing.width, framing.height)),
+        and pieces.source.max() < len(model.sources.path)
+        and pieces.channel.max() < len(framing.channels)
+        and np.all(pieces.boxes()[:, 2:] <= (framing.width, framing.height)),
         "a fragment is of an impossible kind": np.all(fragments.family < len(FAMILIES))
         and np.all(boxes[:, 2:] - boxes[:, :2] <= LARGEST_FRAGMENT)
         and np.all((window[:, :2] <= window[:, 2:]) & (window[:, 2:] <= LARGEST_FRAGMENT))
         and not (np.any(boxes % STEP) or np.any(window % STEP)),
+        "a part is impossible": parts is None
+        or (
+            np.isin(parts.label, classes).all()
+            and np.all((parts.box[:, :2] < parts.box[:, 2:]) & (parts.box[:, 2:] <= LARGEST_SIDE))
+            and np.all(np.diff(parts.fragments.part) >= 0)
+            and np.array_equal(np.unique(parts.fragments.part), np.arange(len(parts)))
+        ),
     }.items():
         if not sound:
             raise InputError(fault)

@@ -1,0 +1,93 @@
+"""Parts in a run's own training images, for the plate and the report to show."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distfrag.fragments.candidates import Columns
+from distfrag.images.sources.entries import TRAIN
+from distfrag.model.part_matches import locate_parts
+from distfrag.model.recogniser import Recogniser
+from distfrag.store.reader import read_labels
+from distfrag.store.run_store import RunStore
+
+#: A class's parts are sought in about so many images, which the kernel takes at once.
+_SOUGHT = 13
+
+
+@dataclass(frozen=True)
+class Examples(Columns):
+    """One part in some of a run's images."""
+
+    image: NDArray[np.int64]  # index into the run's images
+    box: NDArray[np.int64]  # (image, 4): left, top, right, bottom in that working image
+    turn: NDArray[np.int64]  # degrees by which that box is turned clockwise about its centre
+    found: NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class PartExamples:
+    """Finds a model's parts in the training images of its run."""
+
+    store: RunStore
+    model: Recogniser
+
+    def own(self, label: str) -> dict[int, Examples]:
+        """Show each of a class's parts in its source, then in other images from the best match.
+
+        Parameters
+        ----------
+        label
+            A class.
+
+        Returns
+        -------
+        dict
+            By row of `model.parts`, in order of rank. It is empty if no part beats chance.
+        """
+        parts = self.model.parts
+        rows = parts.of(label)
+        sources = self.source_images[parts.source[rows]]
+        images = np.union1d(self.images_of(label), sources)
+        examples = {}
+        for row, source, each in zip(rows, sources, self._find(rows, images), strict=True):
+            at = each.image == source
+            each.box[at], each.turn[at], each.found[at] = parts.box[row], 0, True
+            examples[int(row)] = each[np.argsort(~at, kind="stable")]
+        return examples
+
+    def in_rival(self, label: str, rival: str) -> dict[int, Examples]:
+        """Show where a class's parts match best in another class's images, from the best match."""
+        rows = self.model.parts.of(label)
+        return dict(zip(rows.tolist(), self._find(rows, self.images_of(rival)), strict=True))
+
+    def images_of(self, label: str) -> NDArray[np.int64]:
+        """Give a few evenly spaced training images of a class, without warped copies."""
+        images = np.flatnonzero(self._labels == np.searchsorted(self.model.classes, label))
+        return images[:: -(-len(images) // _SOUGHT)]
+
+    @cached_property
+    def source_images(self) -> NDArray[np.int64]:
+        """The index among the run's images of each of the model's sources."""
+        images, sources = np.flatnonzero(self._labels >= 0), self.model.sources
+        paths, boxes = (self.store.read(f"images/{name}")[images] for name in ("path", "box"))
+        index = dict(zip(zip(paths, map(bytes, boxes), strict=True), images, strict=True))
+        return np.array(
+            [index[key] for key in zip(sources.path, map(bytes, sources.box), strict=True)]
+        )
+
+    @cached_property
+    def _labels(self) -> NDArray[np.int64]:
+        """Each image's class, or -1 unless it is an original training image."""
+        origin = self.store.read("images/origin")
+        used = (self.store.read("images/split") == TRAIN) & (origin == np.arange(len(origin)))
+        return np.where(used, read_labels(self.store, self.model.classes), -1)
+
+    def _find(self, rows: NDArray[np.intp], images: NDArray[np.int64]) -> list[Examples]:
+        matches = locate_parts(self.model, rows, self.store.tiles("images/pixels").take(images))
+        return [
+            Examples(images, box, turn, found)[np.argsort(-score, kind="stable")]
+            for score, found, box, turn in zip(*matches.columns().values(), strict=True)
+        ]
