@@ -40,6 +40,7 @@ class Images:
 
     pixels: NDArray[np.uint8]  # (image, channel, y, x)
     detail: NDArray[np.uint8]  # (image, y, x): larger, in grey
+    colour: NDArray[np.uint8]  # (image, y, x, 3): smaller; black if there is no colour
     label: NDArray[np.str_]
     split: NDArray[np.str_]  # "train", "test" or "duplicate"
     path: NDArray[np.str_]
@@ -55,7 +56,7 @@ class Images:
 class Loaded:
     """A run's images, whose pixels still lie in a workspace."""
 
-    columns: dict[str, NDArray[Any]]  # the arrays of `Images`, but for `pixels` and `detail`
+    columns: dict[str, NDArray[Any]]  # the arrays of `Images`, but for those of pixels
     framing: Framing
     skipped: list[str]
     near_copies: list[list[int]]  # each test image that has one in training, and the nearest

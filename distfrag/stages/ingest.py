@@ -49,7 +49,8 @@ def write_images(store: RunStore, images: Loaded, scheduler: Scheduler) -> None:
             images.framing.shape,
             partial(_pixels, decoded.pixels, images.warped, channels),
         ),
-        ("images/detail", decoded.detail_shape, partial(_detail, decoded.detail)),
+        ("images/detail", decoded.detail_shape, partial(_copies, decoded.detail)),
+        ("images/colour", decoded.colour_shape, partial(_copies, decoded.colour)),
     ):
         size = math.ceil(len(rows) / math.ceil(len(rows) * math.prod(shape) / CHUNK_BYTES))
         store.allocate(path, (len(rows), *shape), (size, *shape))
@@ -77,7 +78,7 @@ def _pixels(
     return pixels
 
 
-def _detail(decoded: Bands, rows: _Rows) -> NDArray[np.uint8]:
+def _copies(decoded: Bands, rows: _Rows) -> NDArray[np.uint8]:
     return decoded.take(rows.decoded)
 
 

@@ -56,6 +56,9 @@ GROUPS: Mapping[str, Mapping[str, Variable]] = {
     "images": {
         "pixels": Variable("image channel y x", "uint8", "working images; channel 0 is grey"),
         "detail": Variable("image detail_y detail_x", "uint8", "larger grey copies"),
+        "colour": Variable(
+            "image colour_y colour_x rgb", "uint8", "small colour copies; black if grey", since=3
+        ),
         "label": Variable("image", str, "class"),
         "split": Variable("image", str, "train, test, or duplicate (of a training image; unused)"),
         "path": Variable("image", str, "file, relative to the source"),
