@@ -13,6 +13,7 @@ import warnings
 from distfrag.cli import using
 from distfrag.cli.commands import app
 from distfrag.errors import InputError, RunError
+from distfrag.host import memory
 
 #: Seconds for tasks to end after SIGTERM, even if their storage has stalled. SLURM allows 30.
 _TO_STOP = 20
@@ -28,6 +29,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=encoding, errors="surrogateescape")
     signal.signal(signal.SIGTERM, _stop)
+    memory.tune()
     atexit.register(gc.freeze)  # to sweep the libraries' objects takes a tenth of a short command
     try:
         app(prog_name="distfrag")
