@@ -147,6 +147,26 @@ def test_predict_takes_a_coco_file_and_clips_its_boxes(tmp_path, reference):
     assert batch.recognition.label.tolist() == [label for _, label, _ in rows]
 
 
+def test_boxes_for_another_size_of_photo_are_noticed(tmp_path, caplog):
+    content = coco(write_photos(tmp_path))
+    content["images"][0] |= {"width": 90, "height": 36}
+    content["annotations"][0]["bbox"] = [0, 0, 60, 80]
+    load_images(write_json(tmp_path / "c.json", content))
+    assert "Was it drawn on another size of them?\n  0.png" in caplog.text
+    content["images"][0] |= {"width": 36, "height": 90}
+    with pytest.raises(InputError, match="drawn on 36 x 90 pixels, but upright it has 90 x 36"):
+        load_images(write_json(tmp_path / "c.json", content))
+
+
+def test_numbers_are_read_as_spreadsheets_write_them_unless_they_are_ambiguous(tmp_path):
+    text = "path;label;left;top;right;bottom\na;x;\N{MINUS SIGN}2;1,75;30,2;40\nb;y;NA;NA;NA;NA"
+    (tmp_path / "m.csv").write_text(text, "utf-8")
+    assert listed(tmp_path / "m.csv") == [("a", "x", (-2, 2, 30, 40)), ("b", "y", ())]
+    (tmp_path / "m.csv").write_text(text.replace("40", "1,200"), "utf-8")
+    with pytest.raises(InputError, match=r"line 2: .*'1,200'"):
+        listed(tmp_path / "m.csv")
+
+
 def test_crowds_and_bare_photos_are_named_and_an_annotation_needs_no_box(tmp_path, caplog):
     rows = write_photos(tmp_path)
     content = coco(rows)

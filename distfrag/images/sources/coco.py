@@ -12,6 +12,9 @@ from distfrag.job import read_text
 
 log = logging.getLogger(__name__)
 
+#: The cell with the size of image that a box is for. No CSV column keeps capitals in its name.
+DRAWN_ON = "SIZE"
+
 
 class _Record(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
@@ -20,6 +23,8 @@ class _Record(BaseModel):
 class _Image(_Record):
     id: str
     file_name: str
+    width: FiniteFloat | None = None
+    height: FiniteFloat | None = None
 
 
 class _Category(_Record):
@@ -65,6 +70,9 @@ def coco_rows(file: Path) -> Iterator[Row]:
     dataset = _parse(file)
     paths = _by_id(file, "images", [(image.id, image.file_name) for image in dataset.images])
     labels = _by_id(file, "categories", [(each.id, each.name) for each in dataset.categories])
+    sizes = {
+        i.id: f"{i.width:.0f} x {i.height:.0f}" for i in dataset.images if i.width and i.height
+    }
     crowds = []
     for index, annotation in enumerate(dataset.annotations):
         place, image, category = (
@@ -80,6 +88,7 @@ def coco_rows(file: Path) -> Iterator[Row]:
         if annotation.bbox:
             left, top, width, height = annotation.bbox
             cells |= zip(SIDES, map(str, (left, top, left + width, top + height)), strict=True)
+            cells[DRAWN_ON] = sizes.get(image, "")
         if annotation.iscrowd:
             crowds.append(f"{place}, in {paths[image]}")
         else:

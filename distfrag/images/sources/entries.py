@@ -47,6 +47,7 @@ class Entry:
         default=b"", compare=False
     )  # of the file, if it was hashed with its header
     boxed: bool = field(default=False, compare=False)  # whether `box` came from the source
+    drawn_on: str = field(default="", compare=False)  # "640 x 480", if the source says so of `box`
 
     @property
     def area(self) -> int:

@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from distfrag.errors import InputError
+from distfrag.errors import InputError, listed
 from distfrag.images.batches import Map, attempt
 from distfrag.images.files.crop import box_in
 from distfrag.images.files.decode import Header, header, plain_png_header
@@ -107,6 +107,11 @@ def framed(
             return seen
         assert seen.header
         size, coloured, deep, _, held = seen.header
+        if entry.drawn_on not in ("", actual := f"{size[0]} x {size[1]}"):
+            return InputError(
+                f"its box was drawn on {entry.drawn_on} pixels, but upright it has {actual}. "
+                "Give the photos that were labelled, or correct the boxes and the size"
+            )
         try:
             box = box_in(size, entry.box or crop)
         except InputError as error:
@@ -123,7 +128,15 @@ def framed(
             boxed=bool(entry.box),
         )
 
-    return list(map(complete, entries, outcomes))
+    done = list(map(complete, entries, outcomes))
+    if outside := [
+        given.path
+        for given, kept in zip(entries, done, strict=True)
+        if given.box and isinstance(kept, Entry) and 2 * kept.area < given.area
+    ]:
+        heading = "Most of a box lies outside these photos. Was it drawn on another size of them?"
+        log.warning(listed(heading, outside, 5))
+    return done
 
 
 def _crop_size(

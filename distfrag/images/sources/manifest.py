@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from itertools import product, starmap
 from pathlib import Path, PurePosixPath
 
 from distfrag.errors import InputError, listed
-from distfrag.images.sources.coco import coco_rows
+from distfrag.images.sources.coco import DRAWN_ON, coco_rows
 from distfrag.images.sources.entries import TRAIN, Box, Entry, canonical, split_named
 from distfrag.images.sources.lookup import look_up
 from distfrag.images.sources.rows import COLUMNS, SIDES, Row, csv_rows
@@ -29,6 +30,10 @@ _OTHER_BOXES = (
     {"bbox_x", "bbox_y", "bbox_width", "bbox_height"},
     {"bbox"},
 )
+#: How spreadsheets, R and pandas write the sides of a row that has no box.
+_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+#: A comma before exactly three digits may mark thousands instead, and is not guessed at.
+_DECIMAL_COMMA = re.compile(r",(?!\d{3}\Z)")
 #: A box whose numbers are all below this is in fractions of its image, which it may overhang.
 _FRACTIONS = 1.5
 
@@ -122,7 +127,7 @@ def _spaced_alike(entries: list[Entry]) -> list[Entry]:
 
 def _check_unread(manifest: Path, rows: Sequence[dict[str, str]]) -> None:
     """Name the columns that are not read. To pass over a split would train on its test images."""
-    unread = [name for name in rows[0] if name and name not in COLUMNS]
+    unread = [name for name in rows[0] if name not in ("", DRAWN_ON, *COLUMNS)]
     for name in unread if "split" not in rows[0] else ():
         if {TRAIN} < {split_named(row[name]) for row in rows} - {None}:
             raise InputError(f"If the column {name!r} of {manifest} is the split, call it 'split'.")
@@ -150,7 +155,8 @@ def _entry(cells: dict[str, str], root: Path, required: Sequence[str]) -> Entry:
         raise ValueError(f"the split is {cells['split']!r}, not 'train', 'val' or 'test'")
     path = cells["path"].replace("\\", "/")
     label, group = (canonical(cells.get(column, "")) for column in ("label", "group"))
-    return Entry(label, canonical(path), _box(cells), split, group, locate_file(root, path))
+    file, size = locate_file(root, path), cells.get(DRAWN_ON, "")
+    return Entry(label, canonical(path), _box(cells), split, group, file, drawn_on=size)
 
 
 def locate_file(root: Path, path: str) -> Path:
@@ -167,10 +173,12 @@ def locate_file(root: Path, path: str) -> Path:
 
 def _box(cells: dict[str, str]) -> Box:
     sides = [cells.get(side, "") for side in SIDES]
-    if not any(sides):
+    if all(side.casefold() in _MISSING for side in sides):
         return ()
     try:
-        edges = [float(side) for side in sides]
+        edges = [
+            float(_DECIMAL_COMMA.sub(".", side).replace("\N{MINUS SIGN}", "-")) for side in sides
+        ]
         left, top, right, bottom = (math.floor(edge + 0.5) for edge in edges)
     except (ValueError, OverflowError):
         raise ValueError(

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
+from typing import Literal
 
 import numpy as np
 
@@ -16,6 +17,8 @@ log = logging.getLogger(__name__)
 
 #: Sets of entries, as their indices.
 Groups = Sequence[Sequence[int]]
+#: Training images a class; None for half of them, or for all that a given split has.
+PerClass = int | Literal["all"] | None
 
 
 def excluded(entry: Entry, pattern: str) -> bool:
@@ -60,7 +63,7 @@ def subset(entries: Sequence[Entry], fewest: int, most: int | None, seed: int) -
 def assign(
     entries: Sequence[Entry],
     contents: Sequence[Hashable],
-    train_per_class: int | None,
+    train_per_class: PerClass,
     seed: int,
     near_copies: Groups = (),
 ) -> tuple[list[str], list[int]]:
@@ -74,7 +77,8 @@ def assign(
     contents
         Values that are equal for identical images.
     train_per_class
-        How many images each class trains on, as nearly as whole groups allow. By default, half.
+        How many images each class trains on, as nearly as whole groups allow. By default, half;
+        with "all", every image.
     seed
         Of the draw.
     near_copies
@@ -89,6 +93,8 @@ def assign(
     """
     if entries[0].split:
         splits = [entry.split for entry in entries]
+    elif train_per_class == "all":
+        splits = [TRAIN] * len(entries)
     else:
         sizes = Counter(entry.label for entry in entries)
         parts = [group for group in near_copies if len(group) < sizes[entries[group[0]].label]]

@@ -148,7 +148,7 @@ def _subset(entries: list[Entry], settings: Settings) -> list[Entry]:
     fewest, most, seed = settings.min_per_class, settings.max_per_class, settings.split_seed
     if fewest > 1 or most:
         entries = split.subset(entries, fewest, most, seed)
-    if settings.train_per_class:
+    if isinstance(settings.train_per_class, int):
         entries = split.thin(entries, settings.train_per_class, seed)
     return sorted(entries)
 
