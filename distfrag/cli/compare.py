@@ -1,0 +1,84 @@
+"""The command that sets runs side by side."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from distfrag.commands.compare import Pair, Run
+
+app = typer.Typer()
+
+
+@app.command()
+def compare(
+    runs: Annotated[
+        list[str], typer.Argument(metavar="RUN RUN...", help="The runs' folders or URLs.")
+    ],
+) -> None:
+    """Show how runs' settings differ, and test whether their accuracies do."""
+    from distfrag.commands.compare import compare
+
+    found = compare(runs)
+    columns = [_figures(run) for run in found.runs]
+    _print_table(
+        [
+            ["", *runs],
+            *([name, *map(_typed, values)] for name, values in found.settings.items()),
+            *([name, *(column[name] for column in columns)] for name in columns[0]),
+        ]
+    )
+    if not found.settings:
+        print("The settings are the same.")
+    for pair in found.pairs:
+        _print_pair(pair, [runs[position] for position in pair.runs], len(found.pairs))
+
+
+def _figures(run: "Run") -> dict[str, str]:
+    from distfrag.evaluation.accuracy import confidence_interval
+
+    figures = dict.fromkeys(("Training images", "Test images", "Accuracy", "95% interval"), "-")
+    if run.training_images is not None:
+        figures["Training images"] = f"{run.training_images:,}"
+    figures["Test images"] = "unfinished" if run.outcomes is None else f"{len(run.outcomes):,}"
+    if run.outcomes:
+        right, images = sum(outcome.right for outcome in run.outcomes), len(run.outcomes)
+        figures["Accuracy"] = f"{right / images:.1%}"
+        figures["95% interval"] = "{:.1%} to {:.1%}".format(*confidence_interval(right, images))
+    return figures
+
+
+def _print_pair(pair: "Pair", names: Sequence[str], pairs: int) -> None:
+    both = " and ".join(names)
+    if not pair.shared:
+        print(f"\n{both} share no test images, so there is no paired test.")
+        return
+    print(f"\n{both} share {pair.shared:,} test images:")
+    _print_table(
+        [
+            [f"  {name}", f"{right / pair.shared:.1%}", f"{alone:,} right that the other misses"]
+            for name, right, alone in zip(names, pair.right, pair.alone, strict=True)
+        ]
+    )
+    better = names[pair.right[1] > pair.right[0]]
+    verdict = f"{better} is better" if pair.significant else "chance could explain the difference"
+    if pair.right[0] == pair.right[1]:
+        verdict = "they are equally accurate here"
+    allowing = f" (allowing for {pairs} comparisons)" if pairs > 1 else ""
+    print(f"  Exact paired test: p = {pair.p_value:.3g}; {verdict}{allowing}.")
+
+
+def _typed(value: Any) -> str:
+    """Show a setting as it is typed."""
+    if isinstance(value, list) and value:
+        return ",".join(":".join(each) if isinstance(each, list) else str(each) for each in value)
+    if value is None or value == []:
+        return "none"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())

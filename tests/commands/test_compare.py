@@ -1,0 +1,83 @@
+import csv
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+from scipy.stats import binomtest
+from typer.testing import CliRunner
+
+import distfrag
+from distfrag import InputError
+from distfrag.cli.compare import app
+from distfrag.commands.compare import compare
+from tests.sample import QUICK, files
+
+#: A corner in which the classes do not differ.
+BLIND = {"crop": "0,26,30,36", "sizes": 6}
+
+
+def right(run):
+    rows = csv.DictReader((run / "predictions.csv").read_text().splitlines())
+    return {row["path"]: row["label"] == row["predicted"] for row in rows}
+
+
+@pytest.fixture(scope="module")
+def blind(manifest, tmp_path_factory):
+    out = tmp_path_factory.mktemp("blind")
+    distfrag.run(manifest, out, **QUICK, **BLIND)
+    return out
+
+
+def test_runs_are_paired_on_their_test_images_whatever_their_crops(reference, blind):
+    before = files(blind)
+    found = compare([blind, reference])
+    assert found.settings.keys() == BLIND.keys()
+    wrong = list(right(blind).values()).count(False)
+    (pair,) = found.pairs
+    assert (pair.shared, pair.right, pair.alone) == (12, (12 - wrong, 12), (0, wrong))
+    assert pair.p_value == pytest.approx(binomtest(0, wrong).pvalue)
+    assert files(blind) == before
+
+    printed = CliRunner().invoke(app, [str(blind), str(reference)]).stdout
+    assert ["crop", "0,26,30,36", "none"] in map(str.split, printed.splitlines())
+    assert f"p = {pair.p_value:.3g}; {reference} is better." in printed
+
+
+def test_another_split_from_another_folder_shares_some_images(manifest, reference, tmp_path):
+    photos = shutil.copytree(manifest.parent, tmp_path / "photos")
+    lines = manifest.read_text().splitlines()
+    (tmp_path / "m.csv").write_text("\nphotos/".join(lines))
+    distfrag.run(photos, tmp_path / "a", **QUICK)
+    distfrag.run(tmp_path / "m.csv", tmp_path / "b", **QUICK)
+    shared = len(right(tmp_path / "a").keys() & right(reference).keys())
+    assert 0 < shared < 12
+    pairs = compare([tmp_path / "a", tmp_path / "b", reference]).pairs
+    assert [pair.shared for pair in pairs[:2]] == [shared, shared]
+
+
+def test_a_groups_images_count_as_one(manifest, blind, tmp_path):
+    distfrag.run(manifest, tmp_path, **QUICK, group_by=r"\.png")
+    (pair,) = compare([tmp_path, blind]).pairs
+    assert pair.alone[0] > 5
+    assert (pair.p_value, pair.significant) == (1, False)
+
+
+def test_an_unfinished_run_shows_its_settings_and_one_run_is_too_few(manifest, reference, tmp_path):
+    distfrag.run(manifest, tmp_path, **QUICK, seed=3, until="ingest")
+    printed = CliRunner().invoke(app, [str(tmp_path), str(reference)]).stdout
+    assert all(text in printed for text in ("seed", "unfinished", "share no test images"))
+    with pytest.raises(InputError, match="two runs"):
+        compare([reference])
+
+
+def test_released_runs_are_compared(tmp_path):
+    for archive in (Path(__file__).parents[1] / "store/released").iterdir():
+        with tarfile.open(archive) as opened:
+            opened.extractall(tmp_path / archive.name, filter="data")
+    runs = sorted(tmp_path.glob("*/paper"))
+    for pair in compare(runs).pairs:
+        one, other = (right(runs[position]) for position in pair.runs)
+        both = one.keys() & other.keys()
+        assert pair.shared == len(both) > 0
+        assert pair.right == tuple(sum(run[path] for path in both) for run in (one, other))
