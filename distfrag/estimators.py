@@ -35,6 +35,7 @@ _FOR_FILES = (
     "out",
     "reuse",
     "exclude",
+    "label_by",
     "group_by",
     "min_per_class",
     "max_per_class",

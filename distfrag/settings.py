@@ -170,8 +170,9 @@ class Settings(BaseModel):
     skip_bad: bool = False
     min_per_class: Count = 1
     max_per_class: Count | None = None
+    label_by: Annotated[str, AfterValidator(_regular)] | None = None
     group_by: Annotated[str, AfterValidator(_regular)] | None = None
-    train_per_class: Count | None = None
+    train_per_class: Annotated[Count | Literal["all"], AnyCase] | None = None
     split_seed: Whole = 0
     channel: Channel = ()
     crop: Annotated[Literal["auto"], AnyCase] | Box | None = None

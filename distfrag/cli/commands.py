@@ -17,7 +17,7 @@ Source = Annotated[
     str,
     typer.Argument(
         metavar="SOURCE",
-        help="A folder with a sub-folder per class, a CSV manifest or a TOML job file.",
+        help="A folder with a sub-folder per class, a CSV or COCO manifest, or a TOML job file.",
     ),
 ]
 

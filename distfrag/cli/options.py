@@ -47,8 +47,13 @@ _OPTIONS = [
     _option("channel", str, "N|R,G,B", _IMAGES, "Of TIFFs with several channels or pages, from 1."),
     _option("width", str, "N", _IMAGES, "Width of the working images."),
     _option(
-        "train_per_class", str, "N", _IMAGES, "Training images a class. Default: half, or as given."
+        "train_per_class",
+        str,
+        "N|all",
+        _IMAGES,
+        "Training images a class. Default: half, or as given.",
     ),
+    _option("label_by", str, "REGEX", _IMAGES, "Take labels from what this finds in file names."),
     _option(
         "group_by",
         str,

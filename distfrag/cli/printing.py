@@ -93,6 +93,11 @@ def print_result(metrics: Mapping[str, Any], job: Job) -> None:
     if job.out and "report" in metrics["seconds"]:
         rows["Report"] = str(inside(job.out, "report.html"))
     _print_rows(rows)
+    if metrics["split_drawn"] and metrics["accuracy"] is not None:
+        print(
+            f"\nThe model has not learnt from the {metrics['test_images']:,} test images. For one "
+            "that learns from every image, run again with --train-per-class all and another --out."
+        )
     if borders and borders["predicts_class"]:
         print(f"\nWARNING: {border_warning(borders)}")
 

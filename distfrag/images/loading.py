@@ -60,6 +60,7 @@ class Loaded:
     framing: Framing
     skipped: list[str]
     near_copies: list[list[int]]  # each test image that has one in training, and the nearest
+    split_drawn: bool  # rather than given by the source
     training_digest: str  # of all that is stored of the training images, and of nothing else
     decoded: Decoded
     decoded_row: NDArray[np.int64]  # (image,): of it, or of its original
@@ -208,6 +209,7 @@ def _in_order(read: Readable, framing: Framing, sides: _Sides, space: Workspace)
         framing=framing,
         skipped=read.skipped,
         near_copies=first_row[leaks].tolist(),
+        split_drawn=not entries[0].split,
         training_digest=digest.hexdigest(),
         decoded=read.decoded,
         decoded_row=read.rows[order],

@@ -38,7 +38,11 @@ def run(context: Context) -> None:
 
 def write_images(store: RunStore, images: Loaded, scheduler: Scheduler) -> None:
     """Move loaded images from their workspace into a run."""
-    notes = {"skipped": images.skipped, "near_copies": images.near_copies}
+    notes = {
+        "skipped": images.skipped,
+        "near_copies": images.near_copies,
+        "split_drawn": images.split_drawn,
+    }
     store.create("images", {"framing": asdict(images.framing), **notes})
     store.write("images", images.columns)
     decoded, rows = images.decoded, _Rows(images.decoded_row, images.warped_row, images.sizes)

@@ -41,6 +41,7 @@ def summarise(store: RunStore, record: Record) -> dict[str, Any]:
         "classes": len(set(label.tolist())),
         "training_images": int(np.sum((split == TRAIN) & (origin == np.arange(len(origin))))),
         "test_images": int(np.sum(split == TEST)),
+        "split_drawn": ingested.get("split_drawn"),
         "cells": cells,
         "fragments": fragments,
         "seconds": {

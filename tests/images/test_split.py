@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from distfrag import InputError
+from distfrag import InputError, run
+from distfrag.cli.printing import print_result
 from distfrag.images.sources.entries import Entry
 from distfrag.images.sources.split import assign
-from tests.sample import load_images, pictures, save, write_classes, write_manifest
+from distfrag.job import resolve
+from tests.sample import QUICK, load_images, pictures, save, write_classes, write_manifest
 
 
 def training(images):
@@ -25,6 +27,24 @@ def test_the_split_is_seeded_and_stratified(tmp_path):
     assert training(half) == training(again) != training(other)
     assert set(Counter(half.label[half.split == "train"]).values()) == {4}
     assert set(Counter(two.label[two.split == "train"]).values()) == {2}
+
+
+def test_all_holds_nothing_out_but_a_given_splits_test_images(manifest):
+    assert Counter(load_images(manifest.parent, train_per_class="All").split) == {"train": 32}
+    assert Counter(load_images(manifest, train_per_class="all").split) == {"train": 20, "test": 12}
+
+
+def test_only_a_drawn_split_ends_with_the_way_to_use_every_image(manifest, tmp_path, capsys):
+    for index, (source, per_class, hinted) in enumerate(
+        [(manifest.parent, None, True), (manifest.parent, "all", False), (manifest, None, False)]
+    ):
+        job = resolve(source, QUICK | {"train_per_class": per_class})
+        print_result(run(source, tmp_path / str(index), **QUICK, train_per_class=per_class), job)
+        assert ("--train-per-class all" in capsys.readouterr().out) == hinted
+
+
+def test_labels_may_come_from_file_names(manifest):
+    assert set(load_images(manifest.parent, label_by=r"(\d)\.png").label) == set("01234567")
 
 
 def test_train_per_class_thins_a_given_split_and_keeps_its_test_images(manifest):

@@ -96,7 +96,7 @@ def survey(source: Path, settings: Settings, threads: int = 1, run: Map | None =
     InputError
         If files cannot be read, or their classes cannot be learnt.
     """
-    listing = _without_excluded(read_source(source), settings.exclude)
+    listing = _without_excluded(read_source(source, settings.label_by), settings.exclude)
     listing = split.without_validation(listing)
     while True:
         entries = _subset(listing, settings)
