@@ -1,6 +1,5 @@
 """What the report shows, as plain values. Pictures are named by their index among the images."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,18 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.evaluation.accuracy import accuracy, confidence_interval
-from distfrag.evaluation.confusion import confused_pairs
 from distfrag.evaluation.roc import FALSE_ALARM_RATES, Curves, class_curves
 from distfrag.fragments.thresholds import COMPACT, DISTINCTIVE
-from distfrag.model.explanation import Contributions, contributions
 from distfrag.model.recogniser import Recogniser
-from distfrag.model.stream import BATCH
 
-#: Fragments shown for each class, compact ones shown, and those for and against each mistake.
-_TOP, _TOP_COMPACT, _EVIDENCE = 5, 24, (3, 2)
-_PAIRS = 12
-#: Mistakes listed, the most confident first.
-MOST_MISTAKES = 2000
+#: Fragments shown for each class, and compact ones shown.
+_TOP, _TOP_COMPACT = 3, 24
 #: Curves are drawn finely where they bend, at low false-alarm rates.
 _CURVE_POINTS = np.r_[0:20, 20 : len(FALSE_ALARM_RATES) : 10]
 
@@ -57,6 +50,7 @@ def headline(found: Findings) -> dict[str, Any] | None:
         "images": images,
         "accuracy": counts.overall,
         "balanced": counts.balanced,
+        "untested": int(np.sum(counts.images == 0)),
         "interval": confidence_interval(right, images),
     }
 
@@ -98,14 +92,16 @@ def classes(found: Findings) -> list[dict[str, Any]]:
             "name": name,
             "images": int(counts.images[label]),
             "right": int(counts.correct[label]),
-            "area": None if np.isnan(area := found.curves.area[label]) else round(area, 4),
+            "area": None if np.isnan(area := found.curves.area[label]) else area,
             "roc": None if np.isnan(area) else _points(found.curves.hit_rate[label]),
-            "fragments": [],
+            "parts": [],
         }
         for label, name in enumerate(found.model.classes.tolist())
     ]
     for owner, fragment in zip(owners[top], _fragments(found, top), strict=True):
-        described[owner]["fragments"].append(fragment)
+        says = f"In {fragment['hits']:.0%} of its images and {fragment['alarms']:.0%} of others."
+        part = {"says": says, "channels": [fragment["channel"]], "matches": []}
+        described[owner]["parts"].append(fragment | part)
     return described
 
 
@@ -153,62 +149,3 @@ def mean_roc(found: Findings) -> dict[str, Any] | None:
 
 def _points(curve: NDArray[np.float64]) -> Any:
     return curve[_CURVE_POINTS].round(3).tolist()
-
-
-def confusions(found: Findings) -> list[dict[str, Any]]:
-    """List the pairs with most mistakes between them, then those that came closest."""
-    if not len(found.judged):
-        return []
-    labels = found.labels[found.judged]
-    taken = Counter(zip(labels.tolist(), found.scores.argmax(axis=1).tolist(), strict=True))
-    pairs = {
-        frozenset(pair): pair
-        for pair in map(tuple, confused_pairs(found.scores, labels, _PAIRS).tolist())
-    }
-    pairs |= {frozenset(pair): pair for pair in taken if pair[0] != pair[1]}
-    worst = sorted(pairs.values(), key=lambda pair: -taken[pair] - taken[pair[1], pair[0]])[:_PAIRS]
-    return [{"classes": [a, b], "mistakes": taken[a, b] + taken[b, a]} for a, b in worst]
-
-
-def mistakes(found: Findings) -> list[dict[str, Any]]:
-    """List wrong answers, with the fragments that weighed most for and against each."""
-    model, said = found.model, found.scores.argmax(axis=1)
-    confidence = model.calibration.probabilities(found.scores).max(axis=1)
-    wrong = np.flatnonzero(said != found.labels[found.judged])
-    wrong = wrong[np.argsort(-confidence[wrong], kind="stable")][:MOST_MISTAKES]
-    listed: list[dict[str, Any]] = [
-        {
-            "image": int(found.judged[row]),
-            "said": int(said[row]),
-            "probability": round(confidence[row], 3),
-            "evidence": [],
-        }
-        for row in wrong
-    ]
-    # The final model has trained on the images that folds held out, so has no evidence on them.
-    if found.pixels is None:
-        return listed
-    for start in range(0, len(wrong), BATCH):
-        pixels = found.pixels(found.judged[wrong[start : start + BATCH]])
-        for head, rows, ncc in model.by_head(pixels):
-            for row, own in zip(rows, np.moveaxis(ncc, 2, 0), strict=True):
-                mistake = listed[start + row]
-                rivals = mistake["said"], found.labels[mistake["image"]]
-                weighed = contributions(model, head.votes, pixels[row], own, rivals, _EVIDENCE)
-                mistake["evidence"] = _evidence(found, weighed)
-    return listed
-
-
-def _evidence(found: Findings, weighed: Contributions) -> list[dict[str, Any]]:
-    boxes = found.model.fragments[weighed.fragment].boxes().tolist()
-    return [
-        {
-            "match": weighed.match[row].tolist(),
-            "turn": int(weighed.turn[row]),
-            "image": int(found.sources[fragment]),
-            "box": boxes[row],
-            "misled": bool(weighed.shares[row, 0] > weighed.shares[row, 1]),
-            "found": bool(weighed.found[row]),
-        }
-        for row, fragment in enumerate(weighed.fragment)
-    ]

@@ -3,8 +3,9 @@
 import base64
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,45 +13,79 @@ from PIL import Image
 
 from distfrag.training.types import Map
 
-#: All of a report's pictures together, which keeps it well under 25 MB.
-_BUDGET = 15_000_000
+#: Bytes for all of a report's pictures together, so that it can still be sent by email.
+BUDGET = 10_000_000
 #: A picture's most pixels, and the most pictures that the budget holds legibly.
-_MOST_PIXELS, MOST_PICTURES = 160 * 160, 12_000
-_SAMPLE, _PER_TASK = 64, 256
+_MOST_PIXELS, MOST_PICTURES = 250 * 250, 12_000
+_SAMPLE, _PER_TASK = 32, 256
+#: WebP takes longer than JPEG, so it is used only where its smaller files are needed.
+_FORMATS: dict[str, dict[str, Any]] = {
+    "jpeg": {"quality": 80, "optimize": True},
+    "webp": {"quality": 70, "method": 1},
+}
 #: From faint to strong: amber to red, as (share, red, green, blue, opacity).
 _HEAT = np.array(
     [(0, 255, 200, 0, 0), (0.35, 255, 190, 0, 0.1), (0.7, 255, 120, 0, 0.6), (1, 230, 20, 20, 0.85)]
 )
 
+Items = TypeVar("Items", bound=Sequence[Any] | NDArray[Any])
 
-def data_urls(pictures: Sequence[NDArray[np.uint8]], run: Map) -> list[str]:
-    """Encode pictures of one shape, as large as the budget allows."""
-    scale = min(1, math.sqrt(_MOST_PIXELS / math.prod(pictures[0].shape[:2])))
-    sample = pictures[:: math.ceil(len(pictures) / _SAMPLE)]
+
+class _Encoding(NamedTuple):
+    format: str
+    pixels: float  # of a picture, at most
+
+
+def data_urls(
+    read: Callable[[Items], Sequence[Image.Image]], items: Items, budget: float, run: Map
+) -> list[str]:
+    """Encode pictures, as large as a budget allows.
+
+    Parameters
+    ----------
+    read
+        Gives the pictures of a slice of the items. Tasks call it.
+    items
+        Stand for the pictures, such as by their indices.
+    budget
+        Bytes for all the URLs together.
+    run
+        Maps a function over tasks.
+    """
+    if not len(items):
+        return []
+    sliced: Any = items
+    sample = read(sliced[:: math.ceil(len(items) / _SAMPLE)])
+    pixels: float = min(_MOST_PIXELS, max(math.prod(picture.size) for picture in sample))
+    encoding = _Encoding("jpeg", pixels)
     while (
-        scale > 0.02
-        and np.mean([len(_encode(picture, scale)) for picture in sample]) * len(pictures) > _BUDGET
+        encoding.pixels > 16
+        and np.mean([len(_encode(encoding, picture)) for picture in sample]) * len(items) > budget
     ):
-        scale *= 0.85
-    batches = [pictures[at : at + _PER_TASK] for at in range(0, len(pictures), _PER_TASK)]
-    return [url for urls in run("report", partial(_encode_all, scale), batches) for url in urls]
+        encoding, pixels = _Encoding("webp", pixels), 0.75 * pixels
+    batches = [sliced[at : at + _PER_TASK] for at in range(0, len(items), _PER_TASK)]
+    encoded = run("report", partial(_encode_all, read, encoding), batches)
+    return [url for urls in encoded for url in urls]
 
 
-def tinted(grey: NDArray[np.uint8], field: NDArray[np.floating]) -> NDArray[np.uint8]:
+def tinted(grey: NDArray[Any], field: NDArray[np.floating]) -> Image.Image:
     """Lay a map, scaled to its own peak, over a picture."""
     scaled = Image.fromarray((field / (field.max() or 1)).astype(np.float32))
     share = np.asarray(scaled.resize(grey.shape[::-1], Image.Resampling.BILINEAR))
     *colour, opacity = (np.interp(share, _HEAT[:, 0], column) for column in _HEAT.T[1:])
     blended = [grey * (1 - opacity) + part * opacity for part in colour]
-    return np.stack(blended, axis=-1).astype(np.uint8)
+    return Image.fromarray(np.stack(blended, axis=-1).astype(np.uint8))
 
 
-def _encode_all(scale: float, pictures: Sequence[NDArray[np.uint8]]) -> list[str]:
-    return [_encode(picture, scale) for picture in pictures]
+def _encode_all(
+    read: Callable[[Items], Sequence[Image.Image]], encoding: _Encoding, items: Items
+) -> list[str]:
+    return [_encode(encoding, picture) for picture in read(items)]
 
 
-def _encode(pixels: NDArray[np.uint8], scale: float) -> str:
-    picture, file = Image.fromarray(pixels), io.BytesIO()
+def _encode(encoding: _Encoding, picture: Image.Image) -> str:
+    scale, file = min(1, math.sqrt(encoding.pixels / math.prod(picture.size))), io.BytesIO()
     size = math.ceil(picture.width * scale), math.ceil(picture.height * scale)
-    picture.resize(size, Image.Resampling.LANCZOS).save(file, "JPEG", quality=80, optimize=True)
-    return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
+    small = picture.resize(size, Image.Resampling.LANCZOS)
+    small.save(file, encoding.format, **_FORMATS[encoding.format])
+    return f"data:image/{encoding.format};base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -5,12 +5,16 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from distfrag.evaluation.confusion import confusion_matrix
 from distfrag.images.sources.entries import DUPLICATE
+from distfrag.report.album import Album
 from distfrag.report.content import Findings, Rates
-from distfrag.report.page import Album, render
+from distfrag.report.page import render
+from distfrag.report.pairs import Pairs
 from distfrag.stages.context import Context
 from distfrag.stages.metrics import summarise
-from distfrag.store.reader import read_detections, read_labels, read_training, saved_model
+from distfrag.store.pictures import read_pictures
+from distfrag.store.reader import read_detections, read_labels, saved_model
 from distfrag.store.record import Record, read_record
 from distfrag.store.run_store import RunStore
 from distfrag.store.schema import REPORT
@@ -36,11 +40,9 @@ def run(context: Context) -> None:
 
     split, origin = store.read("images/split"), store.read("images/origin")
     original = (origin == np.arange(len(origin))) | (split == DUPLICATE)
-    album = Album(
-        store.tiles("images/detail").take, store.read("images/path"), split, original, _maps(store)
-    )
+    album = Album(partial(read_pictures, store), labels, store.read("images/path"), split, original)
     metrics = summarise(store, read_record(store.arrays) or Record())
-    store.save(REPORT, render(found, album, metrics, context.scheduler.map))
+    store.save(REPORT, render(found, _pairs(store, found), album, metrics, context.scheduler.map))
 
 
 def _rates(store: RunStore, labels: NDArray[np.int64], rows: NDArray[np.int64]) -> Rates:
@@ -51,14 +53,18 @@ def _rates(store: RunStore, labels: NDArray[np.int64], rows: NDArray[np.int64]) 
     return fired.mean(axis=1, where=inside), fired.mean(axis=1, where=~inside)
 
 
-def _maps(store: RunStore) -> dict[int, tuple[int, NDArray[np.float32]]]:
-    """Give each class's map against the first rival that it was compared with."""
-    pairs = np.searchsorted(
-        read_training(store).classes, store.read("differences/label").ravel().tolist()
+def _pairs(store: RunStore, found: Findings) -> Pairs:
+    """Count the mistakes between the classes of each mapped pair."""
+    names = np.array(store.read("differences/label").tolist(), str).reshape(-1, 2)
+    classes = np.searchsorted(found.model.classes, names)
+
+    def between(images: NDArray[np.int32], scores: NDArray[np.floating]) -> NDArray[np.int32]:
+        taken = confusion_matrix(scores, found.labels[images])
+        return np.asarray((taken + taken.T)[*classes.T])
+
+    return Pairs(
+        classes,
+        between(store.read("validation/image"), store.read("validation/score")),
+        between(store.read("evaluation/image"), store.read("evaluation/score")[0]),
+        store.tiles("differences/map").take,
     )
-    labels, firsts = np.unique(pairs, return_index=True)
-    maps = store.tiles("differences/map")
-    return {
-        int(label): (int(pairs[at ^ 1]), maps.band(at // 2)[0, at % 2])
-        for label, at in zip(labels, firsts.tolist(), strict=True)
-    }

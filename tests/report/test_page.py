@@ -1,120 +1,155 @@
-"""The report, in a real browser."""
+"""What the report says and shows, in a real browser."""
 
 import json
-import shutil
+import re
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import distfrag
-from distfrag.report.pictures import data_urls
-from tests.sample import QUICK, QUICK_DEFAULT, pictures, save, write_manifest
+from distfrag.store.folder import existing
+from tests.report.sample import LABELS, drawn_box
+from tests.sample import QUICK, QUICK_DEFAULT, write_manifest
 
-LABELS = ["</script><b>x</b>", "=1+1", "Zoë 李", "{{ 7 }} & <!--"]
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
-
-
-@pytest.fixture
-def visit(browser):
-    """Open a run's report. It must raise no error and ask for no other file."""
-    problems, pages = [], []
-
-    def open_report(run, width=1280, **options):
-        page = browser.new_page(viewport={"width": width, "height": 800}, offline=True, **options)
-        page.on("pageerror", problems.append)
-        page.on("console", lambda message: problems.append(message.text))
-        page.on(
-            "request",
-            lambda request: request.url.endswith("report.html") or problems.append(request.url),
-        )
-        page.goto((run / "report.html").as_uri())
-        pages.append(page)
-        return page
-
-    yield open_report
-    for page in pages:
-        page.close()
-    assert problems == []
-
-
-@pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    """Odd labels, one mislabelled test image, one duplicate and one damaged file."""
-    root = tmp_path_factory.mktemp("report")
-    manifest = write_manifest(root, train=4, each=8)
-    shutil.copy(root / "class0/0.png", root / "<i>copy.png")
-    (root / "class1/7.png").write_text("not a picture")
-    text = (
-        manifest.read_text().replace("class3/7.png,class3", "class3/7.png,class2")
-        + "<i>copy.png,class0,test"
-    )
-    for index, label in enumerate(LABELS):
-        text = text.replace(f",class{index},", f",{label},")
-    manifest.write_text(text, "utf-8")
-    distfrag.run(manifest, root / "run", **QUICK_DEFAULT, skip_bad=True, pairs="all")
-    return root / "run"
+MEAN_COLOUR = """(image) => {
+  const context = new OffscreenCanvas(8, 8).getContext("2d");
+  context.drawImage(image, 0, 0, 8, 8);
+  return [...context.getImageData(4, 4, 1, 1).data];
+}"""
 
 
 def test_the_first_screen_says_how_well_and_by_what(visit, run):
     page = visit(run)
     expect(page.locator("#accuracy")).to_contain_text("14 of 15 test images")
     expect(page.locator("#accuracy")).to_contain_text("70.2% to 98.8%")
+    expect(page.locator("#accuracy")).to_contain_text("2 of the 6 classes were not tested")
+    expect(page.locator("#borders")).to_contain_text("a thin strip round the edge of each image")
     for selector in (".figure", ".where img", "#classes .box"):
         expect(page.locator(selector).first).to_be_in_viewport()
     assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
 
 
+def test_it_names_its_data_and_date(visit, run):
+    page = visit(run)
+    expect(page.locator("main > header")).to_contain_text("images.csv · 36 training images")
+    assert page.title().startswith("images.csv")
+    written = datetime.fromisoformat(page.locator("main time").get_attribute("datetime"))
+    saved = datetime.fromtimestamp((run / "report.html").stat().st_mtime, UTC)
+    assert abs(saved - written).total_seconds() < 60
+    expect(page.locator("main time")).to_contain_text(f"{written:%B %Y}")
+
+
 def test_labels_and_file_names_stay_text(visit, run):
     page = visit(run)
-    assert sorted(page.locator("#classes .tile b").all_text_contents()) == sorted(LABELS)
+    assert set(page.locator("#classes .tile b").all_text_contents()) > set(LABELS[:4])
     expect(page.locator("#run")).to_contain_text("<i>copy.png repeats class0/0.png")
-    expect(page.locator("#run")).to_contain_text("class1/7.png: it is damaged")
-    assert page.locator("i, b b").count() == 0
+    expect(page.locator("#run")).to_contain_text("class1/9.png: it is damaged")
+    page.locator("#classes .tile", has_text=LABELS[0]).click()
+    page.click("dialog .duplicate")
+    expect(page.locator("dialog h2")).to_have_text("<i>copy.png")
+    assert page.locator("i, b b, a b b").count() == 0
 
 
-def test_a_class_is_found_by_search_and_shows_its_fragments_where_they_were_cut(visit, run):
-    page = visit(run)
-    page.fill("#classes input", "zoe\u0308")
-    page.click("#classes .tile")
-    expect(page.locator("dialog h2")).to_have_text("Zoë 李")
-    expect(page.locator("dialog img[alt='Difference map']")).to_be_visible()
-    expect(page.locator("dialog svg")).to_be_visible()
-
-    model, picture = distfrag.load_model(run), page.locator("dialog .picture").first
-    first = np.argmax(model.classes[model.sources.label[model.fragments.source]] == "Zoë 李")
-    assert model.sources.path[model.fragments.source[first]] in picture.get_attribute("title")
-    outer, inner = picture.bounding_box(), picture.locator(".box").bounding_box()
-    drawn = (
-        np.array([inner["x"] - outer["x"], inner["y"] - outer["y"], inner["width"]])
-        * model.framing.width
-        / outer["width"]
+def test_long_names_are_shortened_so_that_they_still_differ(visit, run):
+    names = visit(run).locator("#classes .tile b", has_text="a very long")
+    assert [name.split()[-1] for name in names.all_inner_texts()] == ["female", "male"]
+    assert names.evaluate_all(
+        "(all) => all.every((b) => b.scrollHeight <= b.clientHeight && b.innerText.length < 50)"
     )
-    f = model.fragments
-    np.testing.assert_allclose(drawn, [f.left[first], f.top[first], f.width[first]], atol=0.6)
 
 
-def test_a_mistake_shows_its_evidence_and_heads_the_confusions(visit, run):
+def test_search_ignores_accents_case_and_separators_and_says_when_it_finds_nothing(visit, run):
     page = visit(run)
-    assert set(page.locator(".pair").first.locator("b").all_text_contents()) == set(LABELS[2:])
-    page.click("#mistakes .tile")
+    for query in ("zoe\u0308", "Zoe 李", "entree", "ENTRÉE zoe"):
+        page.fill("#classes input", query)
+        expect(page.locator("#classes .tile b")).to_have_text([LABELS[2]])
+    page.fill("#images input", "entree 3.png")
+    expect(page.locator("#images .tile")).to_have_count(1)
+    for section, noun in (("#classes", "class"), ("#images", "image")):
+        page.fill(f"{section} input", "<b>zebra")
+        status = page.locator(f"{section} [role=status]")
+        expect(status).to_have_text(f"No {noun} matches “<b>zebra”.")
+
+
+def test_pictures_are_in_colour(visit, run):
+    page = visit(run)
+    for section in ("#classes", "#mistakes", "#images"):
+        red, green, blue, _ = page.locator(f"{section} img").first.evaluate(MEAN_COLOUR)
+        np.testing.assert_allclose([green / red, blue / red], [0.6, 0.5], atol=0.1)
+
+
+def test_the_sheet_is_grouped_by_class(visit, run):
+    groups = visit(run).locator("#images .group")
+    expect(groups).to_have_count(len(LABELS))
+    own = groups.filter(has_text=LABELS[1]).locator("img")
+    names = own.evaluate_all("(all) => all.map((image) => image.alt)")
+    assert names == [f"class1/{index}.png ({LABELS[1]})" for index in range(9)]
+
+
+def test_the_listed_pairs_are_the_mapped_ones_and_open_on_both_classes(visit, run):
+    page, mapped = visit(run), existing(run)[0].read("differences/label").tolist()
+    listed = page.evaluate(
+        "JSON.parse(document.getElementById('data').text).pairs.map((pair) => pair.classes)"
+    )
+    assert sorted(distfrag.load_model(run).classes[listed].tolist()) == sorted(mapped)
+    page.locator("#confusions .tile", has_text="1 mistake in testing").click()
+    assert set(page.locator("dialog h4").all_text_contents()) == set(LABELS[2:4])
+    expect(page.locator("dialog .four img")).to_have_count(8)
+    expect(page.locator("dialog img[alt='What differs']").first).to_be_visible()
+    page.locator("dialog .tile", has_text="taken for").click()
     expect(page.locator("dialog h2")).to_have_text(f"{LABELS[2]}, taken for {LABELS[3]}")
-    expect(page.locator("dialog .evidence")).to_have_count(5)
+
+
+def test_a_mistake_shows_both_classes_their_own_evidence_and_totals_that_add_up(visit, run):
+    page, model = visit(run), distfrag.load_model(run)
+    page.click("#mistakes .tile")
+    expect(page.locator("dialog h4")).to_have_text(LABELS[2:4])
+    expect(page.locator("dialog .four img")).to_have_count(8)
+    expect(page.locator("dialog")).to_contain_text("cut from a third class counts too")
+
+    cells = [
+        text.split(" for ") for text in page.locator(".totals td:last-child").all_inner_texts()
+    ]
+    *terms, total = (float(size) * (1 if name == LABELS[3] else -1) for size, name in cells)
+    said = model.recognise(run.parent / "class3/9.png")
+    scores = dict(zip(model.classes, said.scores[0], strict=True))
+    assert total == pytest.approx(scores[LABELS[3]] - scores[LABELS[2]], abs=1e-3)
+    assert sum(terms) == pytest.approx(total, abs=3e-3)
+
+    sources = page.locator(".evidence a:first-of-type .picture").all()
+    assert len(sources) >= 3
+    for picture in sources:
+        path = picture.locator("img").get_attribute("alt").split(" (")[0]
+        assert path.startswith(("class2/", "class3/"))
+        own = model.fragments[model.sources.path[model.fragments.source] == path]
+        assert np.abs(own.boxes() - drawn_box(picture, model.framing.width)).max(1).min() < 0.6
+
+
+def test_each_channel_has_one_name(visit, run):
+    page, channels = visit(run), set(distfrag.load_model(run).framing.channels)
+    summary = page.locator("#channels summary").inner_text()
+    assert set(re.findall(r"(?:compare|,) (.+?) \(\d+%\)", summary)) == channels
+    assert set(page.locator("#channels th").all_text_contents()) == channels
+    assert {t.split(",")[0] for t in page.locator("#shared small").all_inner_texts()} <= channels
+
+
+@pytest.mark.parametrize(("area", "words"), [(0.99996, "above 0.9999. It"), (0.99989, "0.9998.")])
+def test_an_area_is_not_rounded_up_to_one_above_mistakes(visit, run, tmp_path, area, words):
+    text = (run / "report.html").read_text("utf-8")
+    measured = json.loads((run / "metrics.json").read_text("utf-8"))["mean_roc_area"]
+    text = text.replace(f'"area":{measured}}}', f'"area":{area}}}')
+    (tmp_path / "report.html").write_text(text, "utf-8")
+    expect(visit(tmp_path).locator("#roc")).to_contain_text(f"The mean area under it is {words}")
 
 
 def test_it_fits_a_phone_and_follows_the_colour_scheme(visit, run):
     shades = []
-    for scheme in ("light", "dark"):
+    for scheme, section in (("light", "#classes"), ("dark", "#mistakes"), ("dark", "#pairs")):
         page = visit(run, width=340, color_scheme=scheme)
-        page.click("#classes .tile")
+        page.click(f"{section} .tile")
+        expect(page.locator("dialog")).to_be_visible()
         assert page.evaluate(
             "[document.documentElement, document.querySelector('dialog')]"
             ".every((e) => e.scrollWidth <= e.clientWidth)"
@@ -126,34 +161,21 @@ def test_it_fits_a_phone_and_follows_the_colour_scheme(visit, run):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("each", "words"), [(5, "cross-validated estimate"), (1, "too few images")]
-)
-def test_without_test_images_it_says_so(visit, tmp_path, each, words):
-    distfrag.run(write_manifest(tmp_path / "in", train=each, each=each), tmp_path / "run", **QUICK)
-    expect(visit(tmp_path / "run").locator("#accuracy")).to_contain_text("There are no test images")
-    assert words in (tmp_path / "run/report.html").read_text("utf-8")
-
-
-def test_many_classes_are_drawn_on_demand(visit, tmp_path):
-    for label, index, pixels in pictures(classes=150, each=3):
-        save(tmp_path / f"in/{label}/{index}.png", pixels)
-    distfrag.run(
-        tmp_path / "in",
-        tmp_path / "run",
-        **QUICK_DEFAULT | {"distinctive": 2, "compact": 2},
-        pairs=0,
-    )
+def test_without_test_images_a_mistake_still_has_its_pictures(visit, tmp_path):
+    manifest = write_manifest(tmp_path / "in", train=8, each=8)
+    manifest.write_text(manifest.read_text().replace("class3/7.png,class3", "class3/7.png,class2"))
+    distfrag.run(manifest, tmp_path / "run", **QUICK_DEFAULT)
     page = visit(tmp_path / "run")
-    expect(page.locator("#classes .tile")).to_have_count(30)
-    page.click("#classes .more")
-    expect(page.locator("#classes .tile")).to_have_count(120)
-    page.fill("#classes input", "class149")
-    expect(page.locator("#classes .tile")).to_have_count(1)
+    expect(page.locator("#accuracy")).to_contain_text("There are no test images")
+    expect(page.locator("#accuracy")).to_contain_text("cross-validated estimate")
+    expect(page.locator("#confusions .tile")).to_contain_text("in cross-validation")
+    page.click("#mistakes .tile")
+    expect(page.locator("dialog .subject img")).to_have_attribute("alt", "class3/7.png (class2)")
+    expect(page.locator("dialog h4")).to_have_text(["class2", "class3"])
+    expect(page.locator("dialog .four img")).to_have_count(8)
 
 
-def test_pictures_shrink_to_their_budget():
-    noise = np.random.default_rng(0).integers(0, 256, (150, 150), np.uint8)
-    assert (
-        8e6 < len(json.dumps(data_urls([noise] * 3000, lambda _, f, tasks: map(f, tasks)))) < 15.1e6
-    )
+@pytest.mark.slow
+def test_with_too_few_images_to_hold_out_it_says_so(visit, tmp_path):
+    distfrag.run(write_manifest(tmp_path / "in", train=1, each=1), tmp_path / "run", **QUICK)
+    expect(visit(tmp_path / "run").locator("#accuracy")).to_contain_text("too few images")

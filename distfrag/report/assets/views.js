@@ -1,0 +1,143 @@
+// The tile that lists a class, a pair or a mistake, and the view that it opens.
+const judged = data.tested ? "test image" : "held-out image";
+const record = (c) => (c.images ? `${c.right.toLocaleString("en")} of ${c.images.toLocaleString("en")} right` : "not tested");
+const truthOf = (mistake) => data.images[mistake.image].label;
+const numbered = (parts) => parts.map((part, i) => ({ ...part, tag: `${i + 1}` }));
+const grid = (...tiles) => div("grid", tiles);
+const sheet = (some) => paged("sheet", some, (image) => photo(image.index), 36);
+
+function classTile(c) {
+  const parts = numbered(c.parts).slice(0, 3);
+  const figure = [picture(c.image, parts), make("span", { className: "strip" }, parts.map(closeUp))];
+  return tile(c.address, figure, breakable(c.short), record(c), !parts.length && "no part holds");
+}
+
+function partRow(part) {
+  return div("part",
+    closeUp(part),
+    div("", make("b", {}, `Part ${part.tag}`), make("p", {}, part.says), quiet(`Compares ${part.channels.join(", ")}.`)),
+    div("context", [part, ...part.matches].map((mark) => photo(mark.image, { ...mark, tag: "" }))));
+}
+
+function classView(c) {
+  const label = data.classes.indexOf(c);
+  const pairs = data.pairs.filter((pair) => pair.classes.includes(label));
+  const missed = data.mistakes.filter((mistake) => truthOf(mistake) === label);
+  const taken = data.mistakes.filter((mistake) => mistake.said === label);
+  const mistakes = (title, some) => some.length && section(title, paged("grid", some, mistakeTile, 12));
+  return {
+    title: c.name,
+    body: [
+      quiet(c.images ? `Recognised in ${c.right.toLocaleString("en")} of its ${count(c.images, judged)}.` : "This class was not tested."),
+      section("What tells it apart", c.parts.length ? numbered(c.parts).map(partRow) : make("p", {}, "No part of it beats chance on new photos.")),
+      pairs.length && section("Compared with", paged("pairs", pairs, pairTile, 12)),
+      mistakes("Taken for another class", missed),
+      mistakes("Others taken for it", taken),
+      section("Its images", sheet(c.own)),
+      c.roc && section("Its ROC curve", chart(c.roc), quiet(`The area under it is ${areaText(c.area, c.right < c.images || taken.length)}.`)),
+    ],
+  };
+}
+
+function tally(pair) {
+  const counts = [[pair.validated, "in cross-validation"], [pair.tested, "in testing"]].filter(([mistakes]) => mistakes);
+  return counts.map(([mistakes, where]) => `${count(mistakes, "mistake")} ${where}`).join(", ") || "never confused";
+}
+
+function pairTile(pair) {
+  const figures = [picture(data.classes[pair.classes[0]].image), framed(pair.maps[0], "What differs"), picture(data.classes[pair.classes[1]].image)];
+  return tile(pair.address, make("span", { className: "strip" }, figures), [shortName(pair.classes[0]), " and ", shortName(pair.classes[1])], tally(pair));
+}
+
+// A few training photos of each of two classes, side by side.
+function bothClasses(labels, kinds = []) {
+  return div("sides", labels.map((label, side) => {
+    const c = data.classes[label], trained = c.own.filter((image) => image.split === "train").map((image) => image.index);
+    const shown = [...new Set([c.image, ...trained])].slice(0, 4);
+    return div(kinds[side] ?? "", make("h4", {}, classLink(label)), div("four", shown.map((index) => photo(index))));
+  }));
+}
+
+function pairView(pair) {
+  const between = data.mistakes.filter((mistake) => [mistake.said, truthOf(mistake)].every((label) => pair.classes.includes(label)));
+  return {
+    title: pair.classes.map(nameOf).join(" and "),
+    body: [
+      quiet(`Between these two classes: ${tally(pair)}.`),
+      section("What differs", div("sides maps", pair.maps.map((map, side) => tile("", framed(map, "What differs"), shortName(pair.classes[side])))), quiet("Red is where they differ most.")),
+      section("Their training images", bothClasses(pair.classes)),
+      between.length && section(data.tested ? "The test images that were mistaken" : "The images that were mistaken", paged("grid", between, mistakeTile, 12)),
+    ],
+  };
+}
+
+const mistakeTile = (mistake) =>
+  tile(mistake.address, picture(mistake.image), shortName(truthOf(mistake)), ["taken for ", shortName(mistake.said)]);
+
+// Rows of signed leads, as bars that go right for the wrong class and left for the right one.
+function totals(mistake) {
+  const { said, truth, others } = mistake.leads;
+  const rows = [
+    [["Fragments cut from ", shortName(mistake.said)], said],
+    [["Fragments cut from ", shortName(truthOf(mistake))], truth],
+    ...(data.classes.length > 2 ? [["Fragments cut from other classes", others]] : []),
+    ["All fragments", said + truth + others],
+  ];
+  const longest = Math.max(...rows.map(([, lead]) => Math.abs(lead))) || 1;
+  return make("table", { className: "totals" }, rows.map(([title, lead]) => make("tr", { className: lead < 0 ? "right" : "misled" },
+    make("th", {}, title),
+    make("td", {}, make("span", { className: "bar", style: `width:${share(Math.abs(lead), 2 * longest)}` })),
+    make("td", {}, leadText(mistake, lead)))));
+}
+
+const leadText = (mistake, lead) => [`${Math.abs(lead).toFixed(Math.abs(lead) < 0.001 ? 4 : 3)} for `, shortName(lead < 0 ? truthOf(mistake) : mistake.said)];
+
+function evidenceTile(mistake, { source, match, found, mirrored, channel, lead }) {
+  const kind = lead > 0 ? "misled" : "right";
+  return div(`evidence ${kind}`,
+    make("b", {}, leadText(mistake, lead)),
+    photo(source.image, { ...source, kind }, "", ["Cut from ", shortName(data.images[source.image].label), ` (${channel})`]),
+    photo(mistake.image, { ...match, kind: found ? kind : `${kind} missing` }, "", found ? `Found here${mirrored ? ", mirrored" : ""}` : "Missing here"));
+}
+
+const mapped = (a, b) => data.pairs.find((pair) => pair.classes.includes(a) && pair.classes.includes(b));
+
+function mistakeView(mistake) {
+  const truth = truthOf(mistake), pair = mapped(truth, mistake.said);
+  const chance = (label, probability, kind) => make("p", { className: kind }, make("b", {}, shortName(label)), `: ${percent(probability)}`);
+  return {
+    title: `${nameOf(truth)}, taken for ${nameOf(mistake.said)}`,
+    body: [
+      div("subject", photo(mistake.image), div("",
+        make("p", {}, breakable(data.images[mistake.image].path)),
+        make("h3", {}, "Probabilities"),
+        chance(mistake.said, mistake.probabilities[0], "misled"),
+        chance(truth, mistake.probabilities[1], "right"),
+        pair ? make("p", {}, make("a", { href: pair.address }, "What differs between these two classes"))
+          : quiet("To map what differs between these two classes, name them in --pairs and run again with --overwrite. Training is kept."),
+        !mistake.leads && quiet("This is a training image, mistaken while it was held out. That fold's model is not kept, so its fragments cannot be shown."))),
+      section("The two classes", bothClasses([truth, mistake.said], ["right", "misled"])),
+      mistake.leads && section("How the scores add up", totals(mistake),
+        data.classes.length > 2 && quiet("A fragment cut from a third class counts too, if one of these two usually matches it better than the other does.")),
+      mistake.evidence?.length && section("The two classes' own fragments that weighed most", grid(mistake.evidence.map((e) => evidenceTile(mistake, e)))),
+    ],
+  };
+}
+
+const SPLITS = { train: "Training image", test: "Test image", duplicate: "Left out, as it repeats a training image" };
+
+function imageView(image, box) {
+  const numbers = box?.split(",").map(Number) ?? [];
+  const marks = numbers.length === 5 && numbers.every(Number.isFinite) ? [{ image: image.index, box: numbers.slice(0, 4), turn: numbers[4] }] : [];
+  const own = data.classes[image.label].own, at = own.indexOf(image);
+  const step = (other, text) => other && make("a", { href: other.address }, text);
+  return {
+    title: image.path,
+    body: [
+      make("p", {}, "Class: ", make("a", { href: data.classes[image.label].address }, breakable(nameOf(image.label))), `. ${SPLITS[image.split]}`,
+        image.mistake && [", ", make("a", { href: image.mistake.address }, "taken for ", shortName(image.mistake.said))], "."),
+      div("large", picture(image.index, marks)),
+      make("nav", { ariaLabel: "Other images of this class" }, step(own[at - 1], "Previous"), step(own[at + 1], "Next")),
+    ],
+  };
+}

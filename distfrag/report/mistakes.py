@@ -1,0 +1,103 @@
+"""The report's wrong answers, each with the evidence that misled the model."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distfrag.model.explanation import _best_matches
+from distfrag.model.extraction import Fragments
+from distfrag.model.stream import BATCH
+from distfrag.model.votes import Votes
+from distfrag.report.content import Findings
+
+#: Mistakes listed, the most confident first.
+MOST_MISTAKES = 1000
+#: Fragments shown for the wrong class, and as many for the right one.
+_FRAGMENTS = 3
+
+
+def mistakes(found: Findings) -> list[dict[str, Any]]:
+    """List wrong answers, with the probabilities of the class said and of the true one."""
+    model, truths = found.model, found.labels[found.judged]
+    wrong = np.flatnonzero(found.scores.argmax(axis=1) != truths)
+    probabilities = model.calibration.probabilities(found.scores[wrong])
+    order = np.argsort(-probabilities.max(axis=1), kind="stable")[:MOST_MISTAKES]
+    wrong, probabilities = wrong[order], probabilities[order]
+    rivals = np.column_stack([found.scores[wrong].argmax(axis=1), truths[wrong]])
+    listed: list[dict[str, Any]] = [
+        {"image": image, "said": int(both[0]), "probabilities": own[both].round(4).tolist()}
+        for image, both, own in zip(
+            found.judged[wrong].tolist(), rivals, probabilities, strict=True
+        )
+    ]
+    # The final model has trained on the images that folds held out, so has no evidence on them.
+    if found.pixels is None:
+        return listed
+    for start in range(0, len(wrong), BATCH):
+        pixels = found.pixels(found.judged[wrong[start : start + BATCH]])
+        for head, rows, ncc in model.by_head(pixels):
+            for row, own in zip(rows, np.moveaxis(ncc, 2, 0), strict=True):
+                mistake = listed[start + row]
+                mistake |= _evidence(found, mistake, head.votes, pixels[row], own)
+    return listed
+
+
+def _evidence(
+    found: Findings,
+    mistake: dict[str, Any],
+    votes: Votes,
+    pixels: NDArray[np.uint8],
+    ncc: NDArray[np.uint16],
+) -> dict[str, Any]:
+    """Split the wrong class's lead by where fragments were cut, and show the strongest."""
+    model, said, truth = found.model, mistake["said"], found.labels[mistake["image"]]
+    evidence = votes.evidence(ncc[..., np.newaxis])
+    leads = (votes.shares(evidence, said) - votes.shares(evidence, truth)).sum(axis=0)
+    is_found, owners = evidence.sum(axis=(0, 2)) > 0, model.owners
+    origins = {"said": owners == said, "truth": owners == truth}
+    origins["others"] = ~(origins["said"] | origins["truth"])
+    totals = {name: float(leads[own].sum()) for name, own in origins.items()}
+
+    # A class is spoken for by its own fragment's presence, or by the absence of the other's.
+    plain = ~origins["others"] & ((origins["said"] == is_found) == (leads > 0)) & (leads != 0)
+    rows, joint = _strongest(model.fragments, np.flatnonzero(plain), leads)
+    if not len(rows):
+        return {"leads": totals, "evidence": []}
+    fragments, views = model.fragments[rows], ncc[:, rows].argmax(axis=0)
+    boxes, (matches, turns) = (
+        fragments.boxes(),
+        _best_matches(model, fragments, pixels[None], views),
+    )
+    described = [
+        {
+            "source": {"image": int(found.sources[row]), "box": boxes[at].tolist()},
+            "match": {
+                "image": mistake["image"],
+                "box": matches[at].tolist(),
+                "turn": int(turns[at]),
+            },
+            "found": bool(is_found[row]),
+            "mirrored": bool(views[at]),
+            "channel": model.framing.channels[fragments.channel[at]],
+            "lead": round(joint[at], 5),
+        }
+        for at, row in enumerate(rows)
+    ]
+    return {"leads": totals, "evidence": described}
+
+
+def _strongest(
+    fragments: Fragments, rows: NDArray[np.intp], leads: NDArray[np.float64]
+) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """Give the rows with the largest leads each way, and those leads.
+
+    A fragment that was selected in both families is given once, with both its shares.
+    """
+    own = fragments[rows]
+    identity = np.column_stack([own.source, own.channel, own.boxes()])
+    _, firsts, same = np.unique(identity, axis=0, return_index=True, return_inverse=True)
+    joint = np.bincount(same.ravel(), leads[rows], len(firsts))
+    order = np.argsort(-np.abs(joint), kind="stable")
+    shown = np.concatenate([order[side * joint[order] > 0][:_FRAGMENTS] for side in (1, -1)])
+    return rows[firsts[shown]], np.asarray(joint[shown], np.float64)
