@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +15,6 @@ LARGEST_AREA = 0.06
 SAME_PLACE = 0.25
 #: Boxes are tried at up to so many positions along each side of the image.
 _POSITIONS = 40
-#: The correlation that is assumed between the scores of two fragments in one box.
-_CORRELATION = 0.2
 
 
 def part_shape(shape: tuple[int, ...], least: int = STEP) -> tuple[int, int]:
@@ -60,6 +59,17 @@ class Place:
         inside &= (fragments.top >= top) & (fragments.top + fragments.height <= bottom)
         return np.asarray(inside & (self.source is None or fragments.source == self.source))
 
+    def shares(self, fragments: Candidates) -> NDArray[np.float64]:
+        """Give the share of each fragment that lies in it."""
+        inside = overlap(fragments.boxes(), self.box)
+        return inside if self.source is None else inside * (fragments.source == self.source)
+
+    def best_source(self, fragments: Candidates, merits: NDArray[np.floating]) -> int:
+        """Give the source whose fragments add most to its worth."""
+        worth = self.shares(fragments) * np.square(merits.clip(0))
+        sources, index = np.unique(fragments.source, return_inverse=True)
+        return int(sources[np.bincount(index, worth).argmax()])
+
     def shared(self, other: "Place") -> float:
         """Give the share of its area that another place covers."""
         return float(overlap(self.box, other.box)) * (self.source == other.source)
@@ -73,12 +83,15 @@ def best_places(
     *,
     aligned: bool,
 ) -> list[list[Place]]:
-    """Find the boxes whose fragments, weighted by their merits, stand out most.
+    """Find the boxes that hold the largest sums of fragments' squared merits.
+
+    A fragment counts as far as it lies in the box, so a box on a mark beats one on its rim. Each
+    box also holds a whole fragment of positive merit.
 
     Parameters
     ----------
     fragments
-        Those of one class.
+        Those that tell where one class differs.
     merits : (case, fragment)
         Each fragment's mean z-score in the class's images. Cases are solved on their own.
     shape
@@ -91,51 +104,42 @@ def best_places(
     Returns
     -------
     list of list of Place
-        For each case, the best first. No two are at the same place, and none is without merit.
+        For each case, the best first. No two are at the same place.
     """
-    size = part_shape(shape, int(np.maximum(fragments.height, fragments.width).min()))
-    tops, lefts = (_starts(side, length) for side, length in zip(shape[-2:], size, strict=True))
+    height, width = part_shape(shape, int(np.maximum(fragments.height, fragments.width).min()))
+    tops, lefts = _starts(shape[-2], height), _starts(shape[-1], width)
+    down = _shares(tops, height, fragments.top, fragments.height)
+    across = _shares(lefts, width, fragments.left, fragments.width).T
+    squares = np.square(merits.clip(0), dtype=np.float32)[:, np.newaxis]
     sources, layer = np.unique(fragments.source * (not aligned), return_inverse=True)
+    sums = np.empty((len(merits), len(sources), len(tops), len(lefts)), np.float32)
+    for index in range(len(sources)):
+        own = layer == index
+        values, y, x = squares[..., own], down[:, own], across[own]
+        sums[:, index] = (values * y) @ x * ((values * np.floor(y)) @ np.floor(x) > 0)
 
-    # A fragment lies in a rectangle of the boxes. Mark its corners, and integrate.
-    y0, y1 = _span(tops, fragments.top, fragments.height, size[0])
-    x0, x1 = _span(lefts, fragments.left, fragments.width, size[1])
-    grid = len(sources), len(tops) + 1, len(lefts) + 1
-    corners = np.ravel_multi_index((layer, [y0, y1, y0, y1], [x0, x1, x1, x0]), grid).ravel()
-    signs = np.array([[1], [1], [-1], [-1]])
-
-    def totals(values: NDArray[np.floating]) -> NDArray[np.float64]:
-        marks = np.bincount(corners, (signs * values).ravel(), math.prod(grid)).reshape(grid)
-        return marks.cumsum(axis=1).cumsum(axis=2)[:, :-1, :-1].round(6)
-
-    found = []
-    for weights in merits.clip(0):
-        squares = totals(weights**2)
-        variance = (1 - _CORRELATION) * squares + _CORRELATION * totals(weights) ** 2
-        worth = squares / np.sqrt(variance.clip(1e-9))
-        places: list[Place] = []
+    found: list[list[Place]] = [[] for _ in merits]
+    for places, worth in zip(found, sums, strict=True):
         while len(places) < count and worth.max() > 0:
-            at, y, x = np.unravel_index(worth.argmax(), worth.shape)
-            # Sparse fragments fit in many boxes alike, of which the middle one shows them best.
-            tied = np.argwhere(worth[at] == worth[at, y, x])
-            y, x = tied[np.abs(tied - tied.mean(axis=0)).sum(axis=1).argmin()]
-            box = np.array([lefts[x], tops[y], lefts[x] + size[1], tops[y] + size[0]])
+            at, row, column = np.unravel_index(worth.argmax(), worth.shape)
+            top, left = tops[row], lefts[column]
+            box = np.array([left, top, left + width, top + height])
             places.append(Place(box, None if aligned else int(sources[at])))
-            down, across = 1 - np.abs(tops - tops[y]) / size[0], 1 - abs(lefts - lefts[x]) / size[1]
-            worth[at, np.outer(down.clip(0), across.clip(0)) > SAME_PLACE] = 0
-        found.append(places)
+            shared = np.outer(
+                _shares(tops, height, top, height), _shares(lefts, width, left, width)
+            )
+            worth[at, shared > SAME_PLACE] = 0
     return found
 
 
-def _starts(side: int, length: int) -> NDArray[np.int64]:
+def _starts(side: int, length: int) -> NDArray[np.int16]:
     """Give the even positions at which boxes start along one side, with both ends among them."""
     last = (side - length) // STEP
-    return STEP * np.linspace(0, last, min(last + 1, _POSITIONS)).round().astype(np.int64)
+    return STEP * np.linspace(0, last, min(last + 1, _POSITIONS)).round().astype(np.int16)
 
 
-def _span(
-    starts: NDArray[np.int64], first: NDArray[np.int16], length: NDArray[np.int16], size: int
-) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Give the range of the `starts` from which a box of `size` covers each interval."""
-    begin = np.searchsorted(starts, first + length - size)
-    return begin, np.maximum(begin, np.searchsorted(starts, first, side="right"))
+def _shares(starts: NDArray[np.int16], size: int, first: Any, length: Any) -> NDArray[np.float32]:
+    """Give the share of each interval that lies within `size` of each start, as `(start, ...)`."""
+    starts = starts[:, np.newaxis]
+    inner = np.minimum(starts + size, first + length) - np.maximum(starts, first)
+    return np.asarray(inner.clip(0) / np.float32(length), np.float32)

@@ -71,7 +71,7 @@ def _grouped(
     for place in places:
         used = np.flatnonzero(place.contains(own) & (merits > 0))
         shares = merits[used] / merits[used].sum()
-        source, halfway = own.source[used[shares.argmax()]], shares @ merits[used] / 2
+        source, halfway = place.best_source(own[used], merits[used]), shares @ merits[used] / 2
         weights = shares / deviation[used]
         parts.append(Part(place.box, source, rows[used], weights, mean[used], halfway))
     return parts

@@ -6,6 +6,7 @@ flatter, since the best of hundreds of boxes looks good even where nothing tells
 
 from dataclasses import dataclass, replace
 from itertools import permutations
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,8 @@ from distfrag.model.votes import LEAST_DEVIATION
 
 #: A part has at most so many fragments from its own class, and so many from others.
 _OWN_FRAGMENTS, _OTHER_FRAGMENTS = 32, 96
+#: A class with fewer candidates borrows the rest, to find where others' fragments fail to match.
+_FRAGMENTS_FOR_PLACES = 1200
 #: Boxes are compared against about so many images of other classes.
 _OTHERS_FOR_PLACES = 64
 #: Added to the diagonal of the fragments' correlation matrix.
@@ -54,25 +57,35 @@ def fit_parts(sample: Sample, shape: tuple[int, ...], *, aligned: bool) -> list[
     shape, aligned
         As for `best_places`.
     """
-    merits = _merits(sample)
-    final, *folds = best_places(
-        sample.candidates[sample.own], merits, shape, PARTS_PER_CLASS, aligned=aligned
-    )
-    parts = [_discriminant(sample, place, merits[0], sample.seen[0])[0] for place in final]
+    own, every = sample.candidates[sample.own], np.arange(len(sample.candidates))
+    spare = np.delete(every, sample.own)
+    spare = spaced(spare, max(0, _FRAGMENTS_FOR_PLACES - len(own)) * aligned)
+    rows = np.append(every[sample.own], spare)
+    guides, (merits, held_out_merits) = sample.candidates[rows], _merits(sample, rows)
+    final, *folds = best_places(guides, merits, shape, PARTS_PER_CLASS, aligned=aligned)
+    parts = [
+        replace(
+            _discriminant(sample, place, merits[0], sample.seen[0])[0],
+            source=place.best_source(own, merits[0, : len(own)]),
+        )
+        for place in final
+    ]
     if not (folds and final):
         return parts
 
     # An image is judged by the part that stands for each final one in the fold that held it out.
     scores = np.zeros((len(final), len(sample.inside)), np.float32)
-    found = np.zeros(scores.shape, np.bool_)
-    for places, merit, seen in zip(folds, merits[1:], sample.seen[1:], strict=True):
+    found, support = np.zeros(scores.shape, np.bool_), np.zeros(len(final))
+    for fold, places in enumerate(folds, 1):
+        merit, seen = merits[fold], sample.seen[fold]
         for index, place in _counterparts(final, places):
+            support[index] += place.shares(guides) @ (merit.clip(0) * held_out_merits[fold])
             part, all_scores = _discriminant(sample, place, merit, seen)
             scores[index, ~seen] = all_scores[~seen]
             found[index, ~seen] = all_scores[~seen] >= part.threshold
     judged = ~sample.seen.all(axis=0)
     inside, outside = judged & sample.inside, judged & ~sample.inside
-    strength, significant = _t_test(scores[:, inside], scores[:, outside])
+    significant = _t_test(scores[:, inside], scores[:, outside])
     hits, alarms = _hit_rates(found[:, inside]), found[:, outside].mean(axis=1)
     beats_chance = significant & (np.rint(hits * inside.sum()) > alarms * inside.sum())
     return [
@@ -83,19 +96,34 @@ def fit_parts(sample: Sample, shape: tuple[int, ...], *, aligned: bool) -> list[
             false_alarm_rate=alarms[index],
             shown=beats_chance[index],
         )
-        for index in np.lexsort((-strength, -hits, ~beats_chance))
+        for index in np.lexsort((-support, ~beats_chance))
     ]
 
 
-def _merits(sample: Sample) -> NDArray[np.float32]:
-    """Give each fold's mean z-score of the class's images, as `(fold, own candidate)`."""
+def spaced(values: NDArray[Any], most: int) -> NDArray[Any]:
+    """Take at most so many values, evenly spaced."""
+    count = min(most, len(values))
+    return values[np.arange(count) * len(values) // max(count, 1)]
+
+
+def _merits(sample: Sample, rows: NDArray[np.intp]) -> NDArray[np.float32]:
+    """Give the mean z-scores of the class's images, as `(seen or held out, fold, row)`.
+
+    The rows start with its own candidates. For any others, the merit is in matching badly.
+    """
     others = np.flatnonzero(~sample.inside)
     others = others[np.argsort(sample.seen[:, others].argmin(axis=0), kind="stable")]  # by fold
-    (mean, deviation), (typical, _) = (
-        _moments(sample.scores[sample.own].take(sample.columns[some], 1), sample.seen[:, some])
-        for some in (others[:: max(1, len(others) // _OTHERS_FOR_PLACES)], sample.inside)
+    others = spaced(others, _OTHERS_FOR_PLACES)
+    scores, seen = sample.scores[rows], sample.seen[:, sample.inside]
+    mean, deviation = _moments(scores.take(sample.columns[others], 1), sample.seen[:, others])
+    typical, _ = _moments(scores.take(sample.columns[sample.inside], 1), np.vstack([seen, ~seen]))
+    typical = typical.reshape(2, *mean.shape)
+    signs = np.pad(
+        sample.usable.astype(np.int8),
+        [(0, 0), (0, len(rows) - sample.usable.shape[1])],
+        constant_values=-1,
     )
-    return np.asarray(np.nan_to_num((typical - mean) / deviation) * sample.usable)
+    return np.asarray(np.nan_to_num((typical - mean) / deviation) * signs)
 
 
 def _moments(
@@ -113,19 +141,8 @@ def _moments(
 def _discriminant(
     sample: Sample, place: Place, merits: NDArray[np.float32], seen: NDArray[np.bool_]
 ) -> tuple[Part, NDArray[np.float32]]:
-    """Weigh the fragments in a box by Fisher's discriminant, and score all the sample's images.
-
-    Other classes' fragments take part, mostly with negative weights. They cancel what raises all
-    scores in a box alike, such as pose and sharpness.
-    """
-    candidates, contained = sample.candidates, place.contains(sample.candidates)
-    own = np.flatnonzero(contained[sample.own] & (merits != 0))
-    own = sample.own.start + own[np.argsort(-merits[own], kind="stable")[:_OWN_FRAGMENTS]]
-    contained[sample.own] = False
-    others = np.flatnonzero(contained)
-    areas = candidates.height[others] * candidates.width[others]
-    rows = np.append(own, others[np.argsort(-areas, kind="stable")[:_OTHER_FRAGMENTS]])
-
+    """Weigh the fragments in a box by Fisher's discriminant, and score all the sample's images."""
+    rows = _members(sample, place, merits)
     scores = sample.scores[rows].take(sample.columns, axis=1)
     inside, outside = seen & sample.inside, seen & ~sample.inside
     (mean, typical), (deviation, _) = _moments(scores, np.stack([outside, inside]))
@@ -135,14 +152,28 @@ def _discriminant(
     covariance = background @ background.T / np.float32(outside.sum())
     covariance.flat[:: len(rows) + 1] += _SHRINKAGE
     weights = np.linalg.solve(covariance, gap)
-    separation = np.sqrt(weights @ gap)
+    separation = np.sqrt(weights @ gap) or 1
     weights /= separation  # so that other classes' scores deviate by 1 at most
 
-    sources = candidates.source[own]
-    source = np.bincount(sources, np.abs(weights * gap)[: len(own)]).argmax()
     threshold = max(_THRESHOLD_SHARE * separation, _LEAST_THRESHOLD)
     terms = np.nan_to_num([weights / deviation, mean])
-    return Part(place.box, int(source), rows, terms[0], terms[1], threshold), weights @ z
+    return Part(place.box, -1, rows, terms[0], terms[1], threshold), weights @ z
+
+
+def _members(sample: Sample, place: Place, merits: NDArray[np.float32]) -> NDArray[np.intp]:
+    """Choose the fragments in a box: the class's own of most merit, and the largest of others'.
+
+    Other classes' fragments take part, mostly with negative weights. They cancel what raises all
+    scores in a box alike, such as pose and sharpness.
+    """
+    candidates, contained = sample.candidates, place.contains(sample.candidates)
+    merits = merits[: sample.own.stop - sample.own.start]
+    own = np.flatnonzero(contained[sample.own] & (merits != 0))
+    own = sample.own.start + own[np.argsort(-merits[own], kind="stable")[:_OWN_FRAGMENTS]]
+    contained[sample.own] = False
+    others = np.flatnonzero(contained)
+    areas = candidates.height[others] * candidates.width[others]
+    return np.append(own, others[np.argsort(-areas, kind="stable")[:_OTHER_FRAGMENTS]])
 
 
 def _counterparts(final: list[Place], places: list[Place]) -> list[tuple[int, Place]]:
@@ -173,14 +204,12 @@ def _hit_rates(found: NDArray[np.bool_]) -> NDArray[np.float64]:
     return np.asarray(rates - leads * min(1, noise / np.square(leads).sum()))
 
 
-def _t_test(
-    inside: NDArray[np.float32], outside: NDArray[np.float32]
-) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """Give Student's t for each row of two samples, and whether the first is the higher."""
+def _t_test(inside: NDArray[np.float32], outside: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """Say for each row of two samples whether the first is significantly the higher."""
     from scipy.special import stdtrit
 
     sizes = np.array([inside.shape[1], outside.shape[1]])
     freedom = sizes.sum() - 2
     variance = sizes @ [inside.var(axis=1), outside.var(axis=1)] / freedom
     t = (inside.mean(axis=1) - outside.mean(axis=1)) / np.sqrt(variance * np.sum(1 / sizes) + 1e-12)
-    return t, t > stdtrit(freedom, 1 - _LEVEL)
+    return np.asarray(t > stdtrit(freedom, 1 - _LEVEL))

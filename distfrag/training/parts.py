@@ -3,21 +3,19 @@
 import math
 from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import Candidates
 from distfrag.fragments.correlation import centred_windows
-from distfrag.fragments.places import part_shape
 from distfrag.images.channels import COLOUR, SIZE
 from distfrag.model.extraction import coloured
 from distfrag.model.parts import Parts, tabulate
 from distfrag.model.votes import log_scores
 from distfrag.settings import NEAR
 from distfrag.training.data import evenly
-from distfrag.training.discriminant import Sample, fit_parts
+from distfrag.training.discriminant import Sample, fit_parts, spaced
 from distfrag.training.folds import FOLDS
 from distfrag.training.types import Data, Map
 
@@ -63,7 +61,7 @@ def _find(data: Data, grey_is_colour: bool, labels: NDArray[np.int64]) -> Parts:
     inside = evenly(column_labels, sizes.clip(max=_IMAGES))
     inside = inside[np.isin(column_labels[inside], labels)]
     others = evenly(column_labels, sizes.clip(max=math.ceil(_OTHER_IMAGES / (len(sizes) - 1))))
-    others = _at_most(others, _OTHER_IMAGES * len(sizes) // (len(sizes) - 1))
+    others = spaced(others, _OTHER_IMAGES * len(sizes) // (len(sizes) - 1))
     columns = np.union1d(inside, others)
 
     scores = _log_scores(data, rows, columns)
@@ -98,26 +96,18 @@ def _find(data: Data, grey_is_colour: bool, labels: NDArray[np.int64]) -> Parts:
 
 
 def _candidates(data: Data, labels: NDArray[np.int64]) -> tuple[NDArray[np.intp], Candidates]:
-    """Sample some classes' candidates among those that fit in a part. Size is in no one place."""
+    """Sample some classes' candidates, but not those of size, which lies in no one place."""
     every, framing = data.candidates(slice(None)), data.training.framing
     owners = data.training.labels[data.columns]
     edges = np.searchsorted(every.source, np.searchsorted(owners, [*labels, labels[-1] + 1]))
-    height, width = part_shape(framing.shape, int(np.maximum(every.height, every.width).min()))
     sampled = []
     for start, stop in pairwise(edges):
         own = every[start:stop]
-        fits = (own.height <= height) & (own.width <= width)
-        fits &= ~own.cut_from([SIZE], framing.channels)
-        fits &= np.isin(own.source, _at_most(np.unique(own.source), _SOURCES))
-        sampled.append(start + _at_most(np.flatnonzero(fits), _CANDIDATES))
+        fits = ~own.cut_from([SIZE], framing.channels)
+        fits &= np.isin(own.source, spaced(np.unique(own.source), _SOURCES))
+        sampled.append(start + spaced(np.flatnonzero(fits), _CANDIDATES))
     rows = np.concatenate(sampled)
     return rows, every[rows]
-
-
-def _at_most(values: NDArray[Any], count: int) -> NDArray[Any]:
-    """Take evenly spaced values."""
-    count = min(count, len(values))
-    return values[np.arange(count) * len(values) // max(count, 1)]
 
 
 def _log_scores(
