@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from distfrag.errors import listed
 from distfrag.evaluation.accuracy import accuracy
 from distfrag.stages.context import Context
 from distfrag.store.run_store import RunStore
@@ -24,10 +25,16 @@ def run(context: Context) -> None:
         data = replace(data, stored_matrix=None)
     with scratch(store) as allocate:
         result = cross_validate(context.scheduler.map, allocate, data, context.settings)
-    if not len(result.held_out):
-        log.warning("Too few images or groups to hold any out, so probabilities are cautious.")
-
     labels, heads = training.labels[result.held_out], result.heads
+    if not len(labels):
+        log.warning("Too few images or groups to hold any out, so probabilities are cautious.")
+    elif (untested := training.untested(result.held_out)).any():
+        heading = (
+            "Validation's accuracy leaves out these classes, whose images are too few or too alike "
+            "to hold any out. Add other photographs of them:"
+        )
+        log.warning(listed(heading, list(map(repr, training.classes[untested].tolist()))))
+
     right = result.scores.argmax(axis=1) == labels
     summary = {
         "images": len(right),
@@ -56,9 +63,9 @@ def read_choices(store: RunStore) -> list[HeadChoice]:
     priors, factors, adjustments, impostors = (store.read(f"validation/{name}") for name in names)
     return [
         HeadChoice(
-            Hyperparameters(penalty, handedness, bool(colour)),
+            Hyperparameters(*prior),
             Scaling(float(factors[head]), float(adjustments[head])),
             impostors[head],
         )
-        for head, (penalty, handedness, colour) in enumerate(priors.tolist())
+        for head, prior in enumerate(priors.tolist())
     ]

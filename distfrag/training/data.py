@@ -31,6 +31,11 @@ class TrainingSet:
         """The images of each class, without warped copies."""
         return np.bincount(self.labels[self.original])
 
+    def untested(self, held_out: NDArray[np.integer]) -> NDArray[np.bool_]:
+        """Mark the classes that have several images, but none at the positions `held_out`."""
+        tested = np.isin(np.arange(len(self.classes)), self.labels[held_out])
+        return np.asarray(~tested & (self.class_sizes > 1))
+
     def position(self, images: NDArray[np.integer]) -> NDArray[np.int32]:
         """Turn indices among all of a run's images into positions in the training set."""
         return np.searchsorted(self.index, images).astype(np.int32)

@@ -29,7 +29,7 @@ class Hyperparameters(NamedTuple):
 
     penalty: float  # where a typical image's kernel with itself is 1
     handedness: float  # the variance of weights on the views' difference, where their mean has 1
-    colour: bool = True  # whether fragments in colour have weights
+    colour: float = 1  # the variance of weights on fragments in colour, where the others have 1
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Gram(ABC):
 
     def variances(self, prior: Hyperparameters) -> NDArray[np.float32]:
         """Give the prior variance of a weight, as `(in colour, mean or difference)`."""
-        used = max(int(np.sum(prior.colour | ~self.design.scaler.in_colour)), 1)
+        used = max(np.where(self.design.scaler.in_colour, prior.colour, 1).sum(), 1)
         return np.asarray(np.outer([1, prior.colour], [1, prior.handedness]) / used, np.float32)
 
     def band_variances(self, prior: Hyperparameters, band: int) -> NDArray[np.float32]:

@@ -1,5 +1,6 @@
 """Cross-validation within the training images: it chooses hyperparameters and calibrates scores."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from distfrag.evaluation.accuracy import accuracy
 from distfrag.fragments.families import Quota
 from distfrag.images.channels import COLOUR
 from distfrag.model.extraction import coloured
@@ -27,6 +29,10 @@ from distfrag.training.types import Data, Map, Scratch, call, spans
 _KNOWN_IMAGES = 500
 #: A class is hard to tell if its F-score on held-out images is under this.
 _LEAST_F_SCORE = 0.75
+#: The prior variance under which colour outweighs all patterns together.
+_DOMINANT_COLOUR = 32
+#: A task looks for colour in so many images.
+_IMAGES_PER_TASK = 1024
 
 
 @dataclass(frozen=True)
@@ -83,21 +89,25 @@ def cross_validate(run: Map, scratch: Scratch, data: Data, settings: Settings) -
     folds = [*image, *class_folds(training, data.columns, known)]
     extracted = _extract(run, scratch, data, settings, folds) if folds else []
     validator = _Validator(run, scratch, recipe, training)
-    of_images, of_classes = validator.prepare(extracted)
+    has_colour = COLOUR in training.framing.channels
+    if grey_is_colour := has_colour and _told_by_being_grey(validator, data, extracted):
+        extracted = [each.with_grey_as_colour() for each in extracted]
+    of_images, of_classes = validator.by_kind(validator.prepare(extracted))
     held_out = _held_out(of_images)
 
     choices = [own := validator.best(of_images, recipe.grid)]
-    if COLOUR in training.framing.channels:
-        grey = validator.best(of_images, [own.prior._replace(colour=False)])
-        if _told_by_being_grey(of_images, data, grey.scores):
-            of_images, of_classes = validator.prepare([e.with_grey_as_colour() for e in extracted])
-            choices = [own := validator.best(of_images, recipe.grid)]
-        else:
-            choices.append(grey)
-            in_colour = [each.held_out.has_colour() for each in of_images]
-            rows = ~np.concatenate([np.empty(0, np.bool_), *in_colour])
-            factor = grey.scaling.inverse_temperature / own.scaling.inverse_temperature
-            own.scores[rows] = factor * grey.scores[rows]
+    if grey_is_colour and training.untested(held_out).any() and len(held_out):
+        # A class of one outline would be learnt by that outline, and no fold can show the harm.
+        # So colour prevails, unless that costs the classes that can be tested.
+        by_colour = validator.best(of_images, [own.prior._replace(colour=_DOMINANT_COLOUR)])
+        labels = training.labels[held_out]
+        choices = [own := max(by_colour, own, key=lambda c: accuracy(c.scores, labels).balanced)]
+    elif has_colour and not grey_is_colour:
+        choices.append(grey := validator.best(of_images, [own.prior._replace(colour=0)]))
+        in_colour = [each.held_out.has_colour() for each in of_images]
+        rows = ~np.concatenate([np.empty(0, np.bool_), *in_colour])
+        factor = grey.scaling.inverse_temperature / own.scaling.inverse_temperature
+        own.scores[rows] = factor * grey.scores[rows]
 
     impostors = validator.impostor_scores(of_classes, of_images, choices, known)
     heads = [
@@ -109,26 +119,31 @@ def cross_validate(run: Map, scratch: Scratch, data: Data, settings: Settings) -
 
 
 def _told_by_being_grey(
-    folds: Sequence[_FoldFeatures], data: Data, scores: NDArray[np.float32]
+    validator: "_Validator", data: Data, folds: Sequence[_FoldFeatures]
 ) -> bool:
-    """Say whether some class is always grey, and hard to tell by the folds' `scores` in grey.
+    """Say whether some class is always grey, unlike others, and is not well told by its patterns.
 
     Such a class is a grey thing among coloured ones, rather than a thing photographed in grey.
     """
-    training = data.training
-    count = partial(np.bincount, minlength=len(training.classes))
-    if folds:
-        seen = np.concatenate([e.examples.labels[e.examples.features.has_colour()] for e in folds])
-    else:
-        seen = training.labels[
-            data.columns[coloured(data.column_pixels, training.framing.channels)]
-        ]
-    in_colour = count(seen)
-    labels, said = training.labels[_held_out(folds)], scores.argmax(axis=1)
-    hard = 2 * count(labels[said == labels]) < _LEAST_F_SCORE * (count(labels) + count(said))
+    training, (of_images, _) = data.training, validator.by_kind(folds)
+    count, held_out = partial(np.bincount, minlength=len(training.classes)), _held_out(of_images)
+    batches = np.array_split(data.columns, math.ceil(len(data.columns) / _IMAGES_PER_TASK))
+    in_colour = np.concatenate(validator.run("colour", partial(_coloured, data), batches))
+    grey = count(training.labels[data.columns[in_colour]]) == 0
+    if grey.all() or not grey.any():
+        return False
     # Shots so alike that they make one group cannot be held out, and may well be a plain thing's.
-    untested = (count(labels) == 0) & (training.class_sizes > 1)
-    return bool(in_colour.any() and (hard | untested)[in_colour == 0].any())
+    if training.untested(held_out)[grey].any():
+        return True
+    by_patterns = [validator.recipe.grid[0]._replace(colour=0)]
+    said = validator.best(validator.prepare(of_images), by_patterns).scores.argmax(axis=1)
+    labels = training.labels[held_out]
+    hard = 2 * count(labels[said == labels]) < _LEAST_F_SCORE * (count(labels) + count(said))
+    return bool(hard[grey].any())
+
+
+def _coloured(data: Data, images: NDArray[np.int32]) -> NDArray[np.bool_]:
+    return coloured(data.pixels(images), data.training.framing.channels)
 
 
 def _beyond_matrix(images: NDArray[np.int32], columns: NDArray[np.int32]) -> NDArray[np.int32]:
@@ -187,15 +202,18 @@ class _Validator:
     recipe: Recipe
     training: TrainingSet
 
-    def prepare(
+    def prepare(self, folds: Sequence[_FoldFeatures]) -> list[_FoldFeatures]:
+        """Prepare folds for fitting."""
+        prepared = self.recipe.prepare(self.run, self.scratch, [each.examples for each in folds])
+        return [replace(each, prepared=own) for each, own in zip(folds, prepared, strict=True)]
+
+    def by_kind(
         self, folds: Sequence[_FoldFeatures]
     ) -> tuple[list[_FoldFeatures], list[_FoldFeatures]]:
-        """Prepare folds for fitting. Give those of images, and those of classes."""
-        prepared = self.recipe.prepare(self.run, self.scratch, [each.examples for each in folds])
-        ready = [replace(each, prepared=own) for each, own in zip(folds, prepared, strict=True)]
+        """Give the folds of images, and those of classes."""
         classes = len(self.training.classes)
-        of_images = [each for each in ready if len(each.fold.classes) == classes]
-        return of_images, [each for each in ready if len(each.fold.classes) < classes]
+        of_images = [each for each in folds if len(each.fold.classes) == classes]
+        return of_images, [each for each in folds if len(each.fold.classes) < classes]
 
     def best(self, folds: Sequence[_FoldFeatures], grid: Sequence[Hyperparameters]) -> _Choice:
         """Choose what makes the held-out images' labels likeliest."""

@@ -14,7 +14,7 @@ from distfrag.training.features import Examples, Features
 from distfrag.training.gram import DualGram, Hyperparameters, PrimalGram
 from distfrag.training.types import spans
 
-PRIORS = [Hyperparameters(0.3, 0.25), Hyperparameters(0.1, 1, colour=False)]
+PRIORS = [Hyperparameters(0.3, 0.25), Hyperparameters(0.1, 1, 0), Hyperparameters(0.1, 1, 32)]
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -94,9 +94,9 @@ class Case:
         return self.weighed(*halves / self.weights**0.5, prior)
 
     def weighed(self, mean, difference, prior):
-        used = prior.colour | ~self.in_colour
-        both = np.vstack([mean[used], prior.handedness**0.5 * difference[used]])
-        return both.T / used.sum() ** 0.5
+        variances = np.where(self.in_colour, prior.colour, 1)[:, None]
+        both = np.vstack([mean, prior.handedness**0.5 * difference])
+        return (both * np.tile(variances / variances.sum(), (2, 1)) ** 0.5).T
 
     def fitted(self, run, scratch, kind):
         """Give the new images' scores under each prior."""
