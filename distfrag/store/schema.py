@@ -115,7 +115,7 @@ GROUPS: Mapping[str, Mapping[str, Variable]] = {
         "image": Variable("image", "int32", "index into images of each held-out training image"),
         "score": Variable("image label", "float32", "class scores from a fold that never saw it"),
         "hyperparameters": Variable(
-            "head hyperparameter", "float64", "penalty, handedness, and 1 with colour", since=3
+            "head hyperparameter", "float64", "penalty, handedness, colour's variance", since=3
         ),
         "inverse_temperature": Variable("head", "float64", "of the softmax", since=3),
         "adjustment": Variable("head", "float64", "added for each e-fold of rarity", since=3),
