@@ -12,6 +12,7 @@ from distfrag import InputError
 from distfrag.cli.compare import app
 from distfrag.commands.compare import compare
 from tests.sample import QUICK, files
+from tests.store.test_bucket import server, url  # noqa: F401
 
 #: A corner in which the classes do not differ.
 BLIND = {"crop": "0,26,30,36", "sizes": 6}
@@ -69,6 +70,12 @@ def test_an_unfinished_run_shows_its_settings_and_one_run_is_too_few(manifest, r
     assert all(text in printed for text in ("seed", "unfinished", "share no test images"))
     with pytest.raises(InputError, match="two runs"):
         compare([reference])
+
+
+@pytest.mark.slow
+def test_a_run_in_s3_is_compared(manifest, blind, reference, url):  # noqa: F811
+    distfrag.run(manifest, url, **QUICK)
+    assert compare([url, blind]).pairs == compare([reference, blind]).pairs
 
 
 def test_released_runs_are_compared(tmp_path):
