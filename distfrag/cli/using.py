@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from distfrag.cli.sorting import SortInto, sorting
 from distfrag.errors import InputError
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def predict(
     model: Model,
     images: Annotated[
         list[str],
-        typer.Argument(help="Image files, folders or CSV manifests; - reads names from stdin."),
+        typer.Argument(help="Image files, folders or manifests; - reads names from stdin."),
     ],
     reject: Annotated[
         float | None,
@@ -41,6 +42,7 @@ def predict(
         ),
     ] = None,
     crop: Crop = None,
+    sort_into: SortInto = None,
     workers: Annotated[
         int | None, typer.Option(min=1, help="Threads. Default: one a core.")
     ] = None,
@@ -48,17 +50,21 @@ def predict(
     """Recognise images, and print a CSV row for each."""
     from distfrag.cli.printing import print_predictions
     from distfrag.commands.predict import entries_in, predict
+    from distfrag.commands.sort import Sorter
 
     recogniser = _load(model, crop)
     lines = (line.rstrip("\r\n") for line in sys.stdin)
     entries = entries_in(
         chain.from_iterable(filter(None, lines) if name == "-" else [name] for name in images)
     )
+    if sorter := sort_into and Sorter(sort_into, recogniser.classes):
+        entries = sorter.without_copies(entries, images)
     if (first := next(entries, None)) is None:
         raise InputError(f"There are no images in {', '.join(images)}.")
     if not first.box:
         _warn_if_boxed(recogniser, crop)
-    if failures := print_predictions(predict(recogniser, chain([first], entries), reject, workers)):
+    batches = predict(recogniser, chain([first], entries), reject, workers)
+    if failures := print_predictions(sorting(batches, sorter) if sorter else batches):
         cropped = recogniser.framing.crop not in ((), "auto")
         advice = f" {_CROP_ADVICE}" if cropped and crop is None else ""
         raise InputError(f"{failures:,} of the images could not be used, and have no row.{advice}")

@@ -19,6 +19,7 @@ class Batch:
     """The outcome for some consecutive images."""
 
     paths: list[str]  # of those that could be read
+    files: list[Path]
     recognition: Recognition | None
     problems: list[str]
 
@@ -64,15 +65,15 @@ def predict(
     def shrunk(entry: Entry) -> Shrunk:
         return framing.shrink(framing.cut(entry.file, entry.box))
 
-    def recognise(outcomes: list[tuple[str, Shrunk | InputError]]) -> Batch:
-        paths, pictures, problems = [], [], []
-        for path, outcome in outcomes:
+    def recognise(outcomes: list[tuple[Entry, Shrunk | InputError]]) -> Batch:
+        read, pictures, problems = [], [], []
+        for entry, outcome in outcomes:
             if isinstance(outcome, InputError):
-                problems.append(f"{path}: {outcome}")
+                problems.append(f"{entry.path}: {outcome}")
             else:
-                paths.append(path)
+                read.append(entry)
                 pictures.append(outcome)
         said = model.judge(framing.working(pictures), reject) if pictures else None
-        return Batch(paths, said, problems)
+        return Batch([e.path for e in read], [e.file for e in read], said, problems)
 
-    return stream(entries, lambda entry: (entry.path, attempt(shrunk, entry)), recognise, workers)
+    return stream(entries, lambda entry: (entry, attempt(shrunk, entry)), recognise, workers)

@@ -30,6 +30,17 @@ def table(text):
     return list(csv.DictReader(io.StringIO(text)))
 
 
+@pytest.mark.slow
+def test_predict_sorts_copies_by_label_and_a_second_call_adds_none(manifest, graded, tmp_path):
+    photos = shutil.copytree(manifest.parent, tmp_path / "photos")
+    first, second = (command("predict", graded, photos, "--sort-into", photos / "by") for _ in "12")
+    assert first.stdout == second.stdout
+    assert "Already there: 32." in second.stderr
+    copies = [(file.parent.name, file.read_bytes()) for file in photos.glob("by/**/*.png")]
+    rows = [(row["label"], (photos / row["path"]).read_bytes()) for row in table(first.stdout)]
+    assert sorted(copies) == sorted(rows)
+
+
 def test_a_model_file_alone_repeats_the_runs_predictions(manifest, graded, tmp_path):
     shutil.copy(graded / "model.distfrag", tmp_path / "alone")
     expected = table((graded / "predictions.csv").read_text())
