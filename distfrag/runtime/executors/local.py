@@ -14,6 +14,7 @@ from typing import Any
 from dask.local import get_async
 
 from distfrag.errors import RunError
+from distfrag.host import memory
 from distfrag.host.blas import at_most, one_thread
 from distfrag.runtime.types import Call, Needs
 
@@ -82,6 +83,7 @@ def _pool(executor: Executor, workers: int) -> Iterator[Pool]:
 def _initialise(warm_up: Call, ready: Barrier) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the driver answers Ctrl-C for all
     threading.Thread(target=_follow_driver, daemon=True).start()
+    memory.tune()
     warm_up()
     one_thread()
     ready.wait()
