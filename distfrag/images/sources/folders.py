@@ -93,11 +93,12 @@ def _read_sides(root: Path, splits: dict[Path, str], *, tabled: bool) -> list[En
     """List the sides of a split, each by its class folders or else by its table."""
     inside = {side: {canonical(f.name) for f in sub_folders(side)} for side in splits}
     classes = set().union(*(inside[side] for side in splits if splits[side] == TRAIN))
-    by_folders = {
-        side: split
-        for side, split in splits.items()
-        if not tabled and (inside[side] & classes or len(inside[side]) > 1)
-    }
+
+    def has_classes(side: Path) -> bool:
+        known, several = bool(inside[side] & classes), len(inside[side]) > 1
+        return (known and several and not table_of(side)) if tabled else (known or several)
+
+    by_folders = {side: split for side, split in splits.items() if has_classes(side)}
     entries = relabelled(root, _read_classes(root, by_folders), by_folders) if by_folders else []
     for side in sorted(splits.keys() - by_folders, key=lambda side: (splits[side] != TRAIN, side)):
         rows: list[Entry] = []
@@ -196,8 +197,8 @@ def _check_not_split(root: Path, folders: list[Path]) -> None:
         raise InputError(
             f"{' and '.join(named)} in {root} look like a split, but have no class folders. "
             "Call them train and test, and put the labels in train/metadata.csv and "
-            "test/metadata.csv, with the columns file_name and label; or give a CSV manifest as "
-            "the source. If the file names hold the labels, give --label-by. If the folders are "
+            "test/metadata.csv, with the columns file_name and label; or give a CSV or COCO file "
+            "as the source. If the file names hold the labels, give --label-by. If the folders are "
             "classes, rename them."
         )
 

@@ -4,8 +4,7 @@ import hashlib
 import heapq
 import logging
 import statistics
-import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,6 +22,7 @@ from distfrag.images.files.depth import Samples
 from distfrag.images.files.intensity import IntensityRange
 from distfrag.images.files.stored import BadImageError
 from distfrag.images.sources import names, split
+from distfrag.images.sources.doubts import point_out_doubts
 from distfrag.images.sources.entries import TEST, TRAIN, Entry
 from distfrag.images.sources.headers import Seen, file_digest, framed, read_headers
 from distfrag.images.sources.listing import read_source
@@ -125,7 +125,7 @@ def survey(source: Path, settings: Settings, threads: int = 1, run: Map | None =
         raise InputError("--channel is for TIFFs of several channels or pages, and there are none.")
     entries = sorted(found.values())
     check_classes(entries)
-    _point_out_doubts(entries)
+    point_out_doubts(entries)
     splits, _ = split.assign(
         entries, range(len(entries)), settings.train_per_class, settings.split_seed
     )
@@ -151,30 +151,6 @@ def _subset(entries: list[Entry], settings: Settings) -> list[Entry]:
     if isinstance(settings.train_per_class, int):
         entries = split.thin(entries, settings.train_per_class, seed)
     return sorted(entries)
-
-
-def _point_out_doubts(entries: Sequence[Entry]) -> None:
-    """Warn of what is allowed, but is more often a slip."""
-    for kind in ("group", "photo"):
-        sides = [{getattr(e, kind) for e in entries if e.split == side} for side in (TRAIN, TEST)]
-        if both := sorted(sides[0] & sides[1] - {""}):
-            heading = f"The given split has these {kind}s on both sides"
-            log.warning(listed(f"{heading}, which can flatter the accuracy:", both, 5))
-    photos = {(entry.label, entry.photo) for entry in entries if not entry.split}
-    boxes, shots = Counter(e.label for e in entries), Counter(label for label, _ in photos)
-    if alone := sorted(label for label, count in shots.items() if count == 1 < boxes[label]):
-        heading = (
-            "A photo's boxes stay on one side of the split, so these classes of one photo get no "
-            "test images. Add photos, or a split column:"
-        )
-        log.warning(listed(heading, alone, 5))
-    spellings = defaultdict(list)
-    for label in sorted({entry.label for entry in entries}):
-        spellings[tuple(unicodedata.normalize("NFKC", label).casefold().split())].append(label)
-    if alike := [" and ".join(map(repr, some)) for some in spellings.values() if some[1:]]:
-        log.warning(
-            listed("These labels differ only in case or spacing, yet are classes:", alike, 5)
-        )
 
 
 def survey_arrays(images: Sequence[Any], labels: Sequence[str], settings: Settings) -> Survey:
@@ -203,6 +179,7 @@ def check_classes(entries: Sequence[Entry]) -> None:
         raise InputError(
             f"It takes two classes to tell apart, and the source has only {min(trained)!r} to "
             "train on (after any --exclude and --min-per-class).\n"
+            "  If the classes are in a folder further down, or in a table, give that instead.\n"
             "  If these are good parts, find defects with: distfrag inspect GOOD IMAGES...\n"
             "  To find this subject in photos, add a class of images without it, and name that "
             "with --background."
