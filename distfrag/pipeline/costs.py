@@ -15,7 +15,7 @@ _PER_DIRECT_CELL, _PER_DIRECT_PIXEL = 5e-9, 8e-11
 _PER_THRESHOLDED_SCORE = 3e-9
 _PER_CLASS_AND_PICK, _PER_COLUMN_AND_PICK = 1e-6, 5e-8
 _PER_FEATURE_PASS = 1.5e-9
-_PER_MULTIPLY = 1.3e-11
+_PER_MULTIPLY, _PER_BYTE_MULTIPLY = 1.1e-11, 3.3e-12
 
 
 def per_direct_cell(job: Shape) -> float:
@@ -60,10 +60,9 @@ class FoldCost:
             return selection + scores * per_direct_cell(job)
         solves = 1 + RETARGETINGS * (unknowns < fold.images)
         each_prior = unknowns**3 / 6 + solves * fold.classes * (unknowns**2 + 1.5 * scores)
-        multiplies = unknowns * fold.fragments * fold.images + fold.priors * each_prior
-        passes = 1 + 2 * solves + unknowns / TILE_IMAGES
-        per_score = per_direct_cell(job) + passes * _PER_FEATURE_PASS
-        return selection + scores * per_score + multiplies * _PER_MULTIPLY
+        gram = unknowns * fold.fragments * fold.images * _PER_BYTE_MULTIPLY
+        per_score = per_direct_cell(job) + (2 + solves) * _PER_FEATURE_PASS
+        return selection + scores * per_score + gram + fold.priors * each_prior * _PER_MULTIPLY
 
     @property
     def feature_bytes(self) -> int:
@@ -82,7 +81,7 @@ class FoldCost:
 
     @property
     def solver_bytes(self) -> int:
-        """Stored while it is fitted: the Gram matrix, and each prior's factor and weights."""
+        """Stored while it is fitted: design and Gram matrix, each prior's factor and weights."""
         fold, unknowns = self.fold, self._unknowns
         tiles = math.ceil(unknowns / TILE_IMAGES)
         triangle = 2 * unknowns**2 * (tiles + 1) // max(tiles, 1)
@@ -90,7 +89,8 @@ class FoldCost:
         parts = 2 * self.job.heads if dual else 1
         solution = self.weight_bytes + 4 * fold.images * fold.classes * bool(unknowns)
         copies = 1 if dual or not unknowns else 2 * (1 + RETARGETINGS)
-        return (parts + fold.priors) * triangle + fold.priors * copies * solution
+        design = 2 * fold.fragments * fold.images * bool(unknowns)
+        return design + (parts + fold.priors) * triangle + fold.priors * copies * solution
 
     @property
     def task_bytes(self) -> int:

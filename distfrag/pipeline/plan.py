@@ -8,6 +8,7 @@ from distfrag.fragments.lanes import LANES
 from distfrag.host import machine
 from distfrag.images.files.limits import PIXELS_AT_ONCE
 from distfrag.images.sources.survey import Survey
+from distfrag.images.working import Framing
 from distfrag.job import Job
 from distfrag.pipeline import costs
 from distfrag.pipeline.costs import FoldCost
@@ -130,7 +131,7 @@ class Plan:
             **dict(zip(("height", "width"), job.working, strict=True)),
             **{
                 name: getattr(job, name)
-                for name in ("candidates", "columns", "cells", "fragments", "pairs")
+                for name in ("search", "candidates", "columns", "cells", "fragments", "pairs")
             },
             "tile": self.tile,
             "workers": self.workers,
@@ -199,13 +200,16 @@ class Plan:
         return [FoldCost(self.shape, fold) for fold in self.shape.folds]
 
 
-def plan_for(found: Survey, job: Job) -> Plan:
-    """Plan a job. By default it has a worker for each core, or as many as fit in memory."""
+def plan_for(found: Survey, job: Job, framing: Framing | None = None) -> Plan:
+    """Plan a job. By default it has a worker for each core, or as many as fit in memory.
+
+    Its time depends on the search, which `framing` gives where the settings leave it open.
+    """
     execution = job.execution.model_copy(update={"scheduler": chosen(job.execution)})
     workers, cluster = execution.workers or machine.cores(), execution.cluster
     if execution.scheduler == BATCH_SYSTEM and cluster:
         workers = cluster.jobs * (cluster.cores or 1)
-    plan = Plan(Shape.of(found, job.settings), execution, workers, reuses=bool(job.reuse))
+    plan = Plan(Shape.of(found, job.settings, framing), execution, workers, reuses=bool(job.reuse))
     if execution.scheduler in LOCAL and not execution.workers:
         allowed = machine.memory() - (0 if job.out else plan.disk)
         while plan.workers > 1 and plan.memory > allowed:

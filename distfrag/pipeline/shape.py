@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import count_boxes
 from distfrag.fragments.families import Quota
-from distfrag.images.channels import CHANNELS
+from distfrag.images.channels import COLOUR
 from distfrag.images.decoding import colour_shape, detail_shape
+from distfrag.images.readable import in_grey
 from distfrag.images.sources.survey import Survey, framing_for
-from distfrag.images.working import COPIES
+from distfrag.images.working import COPIES, Framing
 from distfrag.model.search import poses
-from distfrag.settings import Settings
+from distfrag.settings import NEAR, Settings
 from distfrag.stages.differences import pair_count
 from distfrag.training.data import column_counts, source_counts
 from distfrag.training.detectors import candidate_step
@@ -45,22 +46,28 @@ class Shape:
     test: int
     aspect: float  # height over width
     channels: int
+    coloured: bool
+    search: str
     source_pixels: int  # of a typical image
     detail_pixels: int
     colour_bytes: int  # of an image's colour copy
     held_pixels: int  # while the largest image is decoded
 
     @classmethod
-    def of(cls, found: Survey, settings: Settings) -> Self:
-        """Size a job from its survey."""
-        framing = framing_for(found.training, settings)
+    def of(cls, found: Survey, settings: Settings, framing: Framing | None = None) -> Self:
+        """Size a job from its survey. Without the pilot's `framing`, `auto` is taken for `near`."""
+        search = framing.search if framing else settings.search
+        framing = framing or framing_for(found.training, settings)
+        framing = framing if found.coloured else in_grey(framing)
         sizes = Counter(entry.label for entry in found.training)
         return cls(
             settings,
             class_sizes=np.array([*sizes.values()]),
             test=len(found.entries) - len(found.training),
             aspect=framing.height / framing.width,
-            channels=max(1, len(framing.channels) - (not found.coloured)),
+            channels=len(framing.channels),
+            coloured=COLOUR in framing.channels,
+            search=NEAR if search == "auto" else search,
             source_pixels=round(statistics.mean(entry.area for entry in found.entries)),
             detail_pixels=math.prod(detail_shape(found.training, framing)),
             colour_bytes=math.prod(colour_shape(found.entries, framing)),
@@ -113,7 +120,7 @@ class Shape:
     def candidates(self) -> int:
         """The rows of the matrix."""
         possible = self.sources * self.channels * count_boxes(self.working, self.settings.sizes)
-        return min(self.settings.candidate_count(self.settings.search) or possible, possible)
+        return min(self.settings.candidate_count(self.search) or possible, possible)
 
     @property
     def cells(self) -> int:
@@ -132,8 +139,8 @@ class Shape:
 
     @property
     def poses(self) -> int:
-        """The near searches that make up one search. `auto` is taken for `near`."""
-        return len(poses(self.settings.search, self.working))
+        """The near searches that make up one search."""
+        return len(poses(self.search, self.working))
 
     @property
     def views(self) -> int:
@@ -143,7 +150,7 @@ class Shape:
     @property
     def heads(self) -> int:
         """The model's sets of weights: a colour model has another for grey images."""
-        return 1 + (self.channels == len(CHANNELS))
+        return 1 + self.coloured
 
     @property
     def fragments(self) -> int:
@@ -164,9 +171,7 @@ class Shape:
 
         def fold(images: int, classes: int, priors: int) -> FoldShape:
             seen = round(kept * images)
-            quota = recipe.fold_quota(
-                Quota.of(self.settings, classes, seen), classes, self.settings.search
-            )
+            quota = recipe.fold_quota(Quota.of(self.settings, classes, seen), classes, self.search)
             fragments = self._selected(quota, round(kept * candidates))
             columns = round(kept * self.columns)
             return FoldShape(candidates, columns, fragments, seen, images - seen, classes, priors)

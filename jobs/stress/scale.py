@@ -13,6 +13,7 @@ from pathlib import Path
 from distfrag.images.sources.survey import survey
 from distfrag.job import resolve
 from distfrag.pipeline.plan import Plan, plan_for
+from distfrag.pipeline.preview import expected_framing
 from jobs.measuring import Report, describe_machine, measured
 from jobs.planted import Planted
 from jobs.stress import timeline
@@ -85,7 +86,8 @@ class Bench:
         """Do a run, check what it found and what its plan said, and delete it."""
         source, out, log = planted.write(self.folder), self.folder / "run", self.folder / "log.json"
         job = resolve(source, options | {"out": out})
-        plan = plan_for(survey(job.source, job.settings), job)
+        surveyed = survey(job.source, job.settings)
+        plan = plan_for(surveyed, job, expected_framing(surveyed, job.settings))
         shutil.rmtree(out, ignore_errors=True)
         arguments = json.dumps({"source": str(source), "out": str(out), **options})
         seconds, peak = measured("jobs.stress.timeline", log, arguments)
