@@ -3,7 +3,9 @@
 import hashlib
 import math
 import statistics
+import threading
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -27,6 +29,9 @@ from distfrag.settings import PAPER_PIXELS
 _DETAIL_PIXELS, _DETAIL_BYTES = PAPER_PIXELS, 2**26
 #: A task decodes about so many pixels, or as many images as give so many bytes.
 _TASK_PIXELS, _TASK_BYTES = 2**23, 2**21
+#: To read an image of so few pixels is mostly Python, with a dozen short waits for the GIL. Threads
+#: that do so at once are slower than one, so they take turns, and compute channels meanwhile.
+_TINY, _reading_tiny = 96 * 96, threading.Lock()
 
 
 class Bands(Protocol):
@@ -165,7 +170,8 @@ class _Read(NamedTuple):
 
 def _decode(decoded: Decoded, batch: Batch) -> list[Facts | InputError]:
     framing, count = decoded.framing, len(batch.entries)
-    outcomes: list[Any] = [attempt(partial(_read, decoded), entry) for entry in batch.entries]
+    with _reading_tiny if all(entry.pixels <= _TINY for entry in batch.entries) else nullcontext():
+        outcomes: list[Any] = [attempt(partial(_read, decoded), entry) for entry in batch.entries]
     good = {row: read for row, read in enumerate(outcomes) if isinstance(read, _Read)}
     pixels = np.zeros((count, *framing.shape), np.uint8)
     detail = np.zeros((count, *decoded.detail_shape), np.uint8)

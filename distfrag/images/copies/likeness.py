@@ -17,8 +17,8 @@ _FINEST, _DETAIL, _LOCAL, _NOISE = 0.5, 1.2, 1.5, 0.3
 #: A spectrum has the frequencies under so many cycles a side, and this length before rounding.
 _CYCLES, _LENGTH = 12, 1000
 SPECTRUM = 2 * _CYCLES**2
-#: Pairs that are compared at once, which fit a core's cache.
-_BATCH = 32
+#: Pairs that are compared at once. Fewer would keep threads waiting for the GIL.
+_BATCH = 128
 
 Thumbnails = NDArray[np.uint8]  # (image, SIDE, SIDE)
 
