@@ -1,5 +1,6 @@
 """Features: the scores of a fold's selected fragments in its images, stored in tiles."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -93,10 +94,12 @@ def extract(run: Map, data: Data, matching: Matching, extractions: Sequence[Extr
     for each in extractions:
         bands, blocks = spans(each.out.ncc, 0), spans(each.out.ncc, 2)
         tiles = np.ndindex(len(bands), len(blocks)) if each.tiles is None else each.tiles
-        size, fragments = even_chunk(len(bands), _TILES_PER_TASK), _bare(each.fragments)
+        shares, fragments = math.ceil(len(bands) / _TILES_PER_TASK), _bare(each.fragments)
+        if len(extractions) == len(blocks) == 1:  # these few tasks are all that workers have
+            shares += shares % 2
         together: dict[tuple[int, int], dict[int, Fragments]] = defaultdict(dict)
         for band, block in sorted(tiles):
-            together[block, band // size][band] = fragments[bands[band]]
+            together[block, band * shares // len(bands)][band] = fragments[bands[band]]
         tasks += [(own, each.images[blocks[b]], each.out, b) for (b, _), own in together.items()]
     run("features", partial(_extract, data, matching), tasks)
 
