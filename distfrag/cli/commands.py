@@ -82,10 +82,12 @@ def plan(
     from distfrag.job import resolve
     from distfrag.pipeline.limits import refuse_if_too_large
     from distfrag.pipeline.plan import plan_for
+    from distfrag.pipeline.preview import expected_framing
 
     job = resolve(source, options)
     job = replace(job, out=job.out or Path.cwd() / "run")
-    planned = plan_for(survey(job.source, job.settings), job)
+    found = survey(job.source, job.settings)
+    planned = plan_for(found, job, expected_framing(found, job.settings))
     print_plan(planned.to_json(), as_json=as_json)
     refuse_if_too_large(planned, job.out)
 

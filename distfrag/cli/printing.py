@@ -33,6 +33,7 @@ _IMAGES = "{training_images:,} training, {test_images:,} test, {classes:,} class
 _PLAN = {
     "Images": _IMAGES,
     "Working size": "{width} wide, {height} high",
+    "Search": "{search}",
     "Matrix": "{candidates:,} candidates x {columns:,} images",
     "Cells": "{cells:,}",
     "Tile": "{tile[0]:,} candidates x {tile[1]:,} images",
