@@ -1,55 +1,60 @@
 """Which of a run's images the report holds, and how large."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from distfrag.images.sources.entries import TRAIN
+from distfrag.images.sources.entries import DUPLICATE, TRAIN
 from distfrag.report.pictures import MOST_PICTURES, data_urls
+from distfrag.store.pictures import read_pictures
+from distfrag.store.run_store import RunStore
 from distfrag.training.types import Map
 
 #: The images that the page's content refers to may take this share of the budget.
 _FEATURED_SHARE = 0.6
-#: The average image is of about so many.
-_AVERAGED = 200
 
 
 @dataclass(frozen=True)
 class Album:
     """A run's images."""
 
-    read: Callable[[NDArray[np.integer]], list[Image.Image]]  # tasks call it
+    store: RunStore
     labels: NDArray[np.int64]  # (image,): into the model's classes
     path: NDArray[np.str_]
     split: NDArray[np.str_]
     original: NDArray[np.bool_]  # False for warped copies
 
+    @classmethod
+    def of(cls, store: RunStore, labels: NDArray[np.int64]) -> Self:
+        """Read what is known of a run's images."""
+        split, origin = store.read("images/split"), store.read("images/origin")
+        original = (origin == np.arange(len(origin))) | (split == DUPLICATE)
+        return cls(store, labels, store.read("images/path"), split, original)
+
+    def trained(self, label: int | None, most: int) -> NDArray[np.intp]:
+        """Give evenly spaced training images of one class or of all, starting with the first."""
+        images = self._trained
+        if label is not None:
+            images = images[self.labels[images] == label]
+        return images[:: math.ceil(len(images) / most)]
+
     @cached_property
-    def trained(self) -> NDArray[np.intp]:
-        """The training images, in the order of their classes."""
+    def _trained(self) -> NDArray[np.intp]:
         return np.flatnonzero((self.split == TRAIN) & self.original)
-
-    def first(self, label: int) -> int:
-        """Give a class's first training image."""
-        return int(self.trained[np.searchsorted(self.labels[self.trained], label)])
-
-    def average(self) -> NDArray[np.float64]:
-        """Give the mean training image, in grey."""
-        sample = self.read(self.trained[:: 1 + len(self.trained) // _AVERAGED])
-        return np.asarray(np.mean([np.asarray(picture.convert("L")) for picture in sample], axis=0))
 
     def describe(self, content: Any, budget: float, run: Map) -> dict[int, dict[str, Any]]:
         """Encode every `image` that some plain values name, and then as many others as fit."""
+        read = partial(read_pictures, self.store)
         featured = np.unique([*_named(content)]).astype(np.intp)
-        urls = data_urls(self.read, featured, _FEATURED_SHARE * budget, run)
+        urls = data_urls(read, featured, _FEATURED_SHARE * budget, run)
         others = self._evenly(np.setdiff1d(np.flatnonzero(self.original), featured))
         others = np.sort(others[: max(0, MOST_PICTURES - len(featured))])
-        urls += data_urls(self.read, others, budget - sum(map(len, urls)), run)
+        urls += data_urls(read, others, budget - sum(map(len, urls)), run)
         return {
             index: {
                 "index": index,
@@ -67,6 +72,11 @@ class Album:
         order = np.argsort(groups, kind="stable")
         ranks = np.arange(len(images)) - np.searchsorted(groups[order], groups[order])
         return images[order][np.argsort(ranks, kind="stable")]
+
+
+def averaged(store: RunStore, images: NDArray[np.intp]) -> NDArray[np.float32]:
+    """Give the mean of some of a run's images, in grey."""
+    return np.asarray(store.tiles("images/detail").take(images).mean(axis=0, dtype=np.float32))
 
 
 def _named(content: Any) -> Iterator[int]:

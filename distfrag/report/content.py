@@ -1,37 +1,46 @@
 """What the report shows, as plain values. Pictures are named by their index among the images."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.evaluation.accuracy import accuracy, confidence_interval
 from distfrag.evaluation.roc import FALSE_ALARM_RATES, Curves, class_curves
-from distfrag.fragments.thresholds import COMPACT, DISTINCTIVE
+from distfrag.fragments.thresholds import COMPACT
 from distfrag.model.recogniser import Recogniser
+from distfrag.store.reader import read_detections, read_labels, saved_model
+from distfrag.store.run_store import RunStore
 
-#: Fragments shown for each class, and compact ones shown.
-_TOP, _TOP_COMPACT = 3, 24
+#: Compact fragments shown, and suspect labels.
+_TOP_COMPACT, _MOST_SUSPECTS = 16, 500
 #: Curves are drawn finely where they bend, at low false-alarm rates.
 _CURVE_POINTS = np.r_[0:20, 20 : len(FALSE_ALARM_RATES) : 10]
-
-Rates = tuple[NDArray[np.float64], NDArray[np.float64]]  # of hits, and of false alarms
 
 
 @dataclass(frozen=True)
 class Findings:
-    """A finished run, as arrays."""
+    """A finished run, and the arrays that several of the report's sections need."""
 
+    store: RunStore
     model: Recogniser
     labels: NDArray[np.int64]  # (image,): into the model's classes
     sources: NDArray[np.int32]  # (fragment,): the image that it is cut from
-    rates: Callable[[NDArray[np.int64]], Rates]  # of some fragments
+    tested: bool  # whether the run has test images
     judged: NDArray[np.int32]  # the test images or, without any, those that folds held out
     scores: NDArray[np.floating]  # (judged, class)
-    pixels: Callable[[NDArray[np.int32]], NDArray[np.uint8]] | None  # of test images
+
+    @classmethod
+    def of(cls, store: RunStore) -> Self:
+        """Read a run whose `evaluate` stage has ended."""
+        model = saved_model(store)
+        judged, scores = store.read("evaluation/image"), store.read("evaluation/score")[0]
+        if not (tested := bool(len(judged))):
+            judged, scores = store.read("validation/image"), store.read("validation/score")
+        labels, sources = read_labels(store, model.classes), store.read("fragments/source")
+        return cls(store, model, labels, sources, tested, judged, scores)
 
     @cached_property
     def curves(self) -> Curves:
@@ -82,55 +91,41 @@ def _influence(model: Recogniser) -> NDArray[np.float64]:
     return sizes
 
 
-def classes(found: Findings) -> list[dict[str, Any]]:
-    """Describe each class: its record, its ROC and its top distinctive fragments."""
-    counts, owners = accuracy(found.scores, found.labels[found.judged]), found.model.owners
-    distinctive = found.model.fragments.family == DISTINCTIVE
-    top = np.flatnonzero(distinctive & (found.model.ranks < _TOP))
-    described: list[dict[str, Any]] = [
-        {
-            "name": name,
-            "images": int(counts.images[label]),
-            "right": int(counts.correct[label]),
-            "area": None if np.isnan(area := found.curves.area[label]) else area,
-            "roc": None if np.isnan(area) else _points(found.curves.hit_rate[label]),
-            "parts": [],
-        }
-        for label, name in enumerate(found.model.classes.tolist())
-    ]
-    for owner, fragment in zip(owners[top], _fragments(found, top), strict=True):
-        says = f"In {fragment['hits']:.0%} of its images and {fragment['alarms']:.0%} of others."
-        part = {"says": says, "channels": [fragment["channel"]], "matches": []}
-        described[owner]["parts"].append(fragment | part)
-    return described
-
-
 def compact(found: Findings) -> list[dict[str, Any]]:
     """Describe the first compact fragments."""
-    return _fragments(found, np.flatnonzero(found.model.fragments.family == COMPACT)[:_TOP_COMPACT])
-
-
-def _fragments(found: Findings, rows: NDArray[np.int64]) -> list[dict[str, Any]]:
+    rows = np.flatnonzero(found.model.fragments.family == COMPACT)[:_TOP_COMPACT]
     if not len(rows):
         return []
-    fragments, (hits, alarms) = found.model.fragments[rows], found.rates(rows)
+    fragments, images = found.model.fragments[rows], found.sources[rows]
+    fired, trained = read_detections(found.store, rows)
+    outside = found.labels[images, np.newaxis] != found.labels[trained]
     return [
         {
-            "image": int(image),
+            "image": image,
             "box": box,
             "channel": found.model.framing.channels[channel],
-            "hits": round(hit, 3),
-            "alarms": round(alarm, 3),
+            "alarms": round(alarms, 3),
         }
-        for image, box, channel, hit, alarm in zip(
-            found.sources[rows],
+        for image, box, channel, alarms in zip(
+            images.tolist(),
             fragments.boxes().tolist(),
             fragments.channel,
-            hits,
-            alarms,
+            fired.mean(axis=1, where=outside),
             strict=True,
         )
     ]
+
+
+def suspects(found: Findings) -> list[dict[str, Any]]:
+    """List the training images whose labels look wrong, most suspect first."""
+    stored = found.store.attributes("evaluation")["suspects"]
+    likelier = np.searchsorted(found.model.classes, np.array(stored["likelier"], str)).tolist()
+    return [
+        {"image": image, "likelier": label, "probability": probability}
+        for image, label, probability in zip(
+            stored["image"], likelier, stored["probability"], strict=True
+        )
+    ][:_MOST_SUSPECTS]
 
 
 def mean_roc(found: Findings) -> dict[str, Any] | None:
@@ -140,12 +135,13 @@ def mean_roc(found: Findings) -> dict[str, Any] | None:
         return None
     curves = found.curves.hit_rate[traced]
     return {
-        "x": _points(FALSE_ALARM_RATES),
-        "mean": _points(curves.mean(axis=0)),
-        "spread": _points(curves.std(axis=0)),
+        "x": curve_points(FALSE_ALARM_RATES),
+        "mean": curve_points(curves.mean(axis=0)),
+        "spread": curve_points(curves.std(axis=0)),
         "area": found.curves.area[traced].mean(),
     }
 
 
-def _points(curve: NDArray[np.float64]) -> Any:
+def curve_points(curve: NDArray[np.float64]) -> Any:
+    """Thin out a stored curve for drawing."""
     return curve[_CURVE_POINTS].round(3).tolist()

@@ -32,10 +32,10 @@ def mistakes(found: Findings) -> list[dict[str, Any]]:
         )
     ]
     # The final model has trained on the images that folds held out, so has no evidence on them.
-    if found.pixels is None:
+    if not found.tested:
         return listed
     for start in range(0, len(wrong), BATCH):
-        pixels = found.pixels(found.judged[wrong[start : start + BATCH]])
+        pixels = found.store.tiles("images/pixels").take(found.judged[wrong[start : start + BATCH]])
         for head, rows, ncc in model.by_head(pixels):
             for row, own in zip(rows, np.moveaxis(ncc, 2, 0), strict=True):
                 mistake = listed[start + row]

@@ -12,33 +12,51 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from distfrag.evaluation.borders import border_warning
 from distfrag.evaluation.leaks import copy_warning
 from distfrag.report import content
-from distfrag.report.album import Album
+from distfrag.report.album import Album, averaged
+from distfrag.report.classes import describe_classes
 from distfrag.report.mistakes import mistakes
-from distfrag.report.pairs import Pairs, describe_pairs
+from distfrag.report.pairs import describe_pairs
 from distfrag.report.pictures import BUDGET, data_urls, tinted
+from distfrag.store.run_store import RunStore
 from distfrag.training.types import Map
 
 _LIBRARIES = ("numpy", "numba", "dask", "zarr", "pillow", "scikit-learn")
+#: The average image is of at most so many.
+_AVERAGED = 500
 
 
-def render(
-    found: content.Findings, pairs: Pairs, album: Album, metrics: Mapping[str, Any], run: Map
-) -> bytes:
-    """Build the page, encoding its pictures in tasks."""
+def render(store: RunStore, metrics: Mapping[str, Any], run: Map) -> bytes:
+    """Build the page.
+
+    Parameters
+    ----------
+    store
+        A run whose other stages have ended.
+    metrics
+        The content of its `metrics.json`.
+    run
+        Maps a function over tasks, which find parts and encode pictures.
+
+    Returns
+    -------
+    bytes
+        The HTML, in UTF-8.
+    """
+    found = content.Findings.of(store)
+    album = Album.of(store, found.labels)
     data: dict[str, Any] = {
         "size": found.model.framing.shape[:0:-1],
-        "tested": metrics["test_images"] > 0,
-        "classes": content.classes(found),
+        "tested": found.tested,
+        "classes": describe_classes(found, album, run),
         "compact": content.compact(found),
-        "pairs": describe_pairs(pairs, album, run),
+        "pairs": describe_pairs(found, album, run),
         "mistakes": mistakes(found),
+        "suspects": content.suspects(found),
         "roc": content.mean_roc(found),
     }
-    for label, described in enumerate(data["classes"]):
-        parts = described["parts"]
-        described["image"] = parts[0]["image"] if parts else album.first(label)
     data["images"] = album.describe(data, BUDGET, run)
-    influence = tinted(album.average(), content.influence_map(found.model))
+    typical = averaged(store, album.trained(None, _AVERAGED))
+    influence = tinted(typical, content.influence_map(found.model))
 
     page = _environment().get_template("report.html")
     return page.render(

@@ -1,46 +1,67 @@
 """The report's pairs of classes: those that the `differences` stage mapped."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
-from distfrag.report.album import Album
+from distfrag.evaluation.confusion import confusion_matrix
+from distfrag.report.album import Album, averaged
+from distfrag.report.content import Findings
 from distfrag.report.pictures import data_urls, tinted
+from distfrag.settings import NEAR
+from distfrag.store.run_store import RunStore
 from distfrag.training.types import Map
 
 #: The most pairs that are shown, and the bytes for their maps.
-_MOST_PAIRS, _BUDGET = 200, 1_500_000
+_MOST_PAIRS, _BUDGET = 200, 1_000_000
+#: A map lies on the mean of at most so many of a class's training images.
+_AVERAGED = 40
+#: Much of an image may differ a little, so a contrast is raised to this power to show its peaks.
+_EMPHASIS = 1.5
 
 
-@dataclass(frozen=True)
-class Pairs:
-    """The mapped pairs, with the mistakes between their classes in either direction."""
+def describe_pairs(found: Findings, album: Album, run: Map) -> list[dict[str, Any]]:
+    """List the pairs with a mistake or a difference to show, most confused first."""
+    store = found.store
+    names = np.array(store.read("differences/label").tolist(), str).reshape(-1, 2)
+    classes = np.searchsorted(found.model.classes, names)
+    p_values = store.read("differences/p_value")
 
-    classes: NDArray[np.int64]  # (pair, 2)
-    validated: NDArray[np.integer]  # (pair,): mistakes in cross-validation
-    tested: NDArray[np.integer]  # (pair,): and on test images
-    maps: Callable[[NDArray[np.integer]], NDArray[np.float32]]  # reads (pair, side, y, x)
+    def between(images: NDArray[np.int32], scores: NDArray[np.floating]) -> NDArray[np.int32]:
+        taken = confusion_matrix(scores, found.labels[images])
+        return np.asarray((taken + taken.T)[*classes.T])
 
-
-def describe_pairs(pairs: Pairs, album: Album, run: Map) -> list[dict[str, Any]]:
-    """List the pairs, most confused first."""
-    rows = np.argsort(-(pairs.validated + pairs.tested), kind="stable")[:_MOST_PAIRS]
-    firsts = np.array([*map(album.first, pairs.classes[rows].ravel().tolist())], np.intp)
-    maps = [field for both in pairs.maps(rows) for field in both]
-    overlays = [
-        tinted(np.asarray(picture.convert("L")), field)
-        for picture, field in zip(album.read(firsts), maps, strict=True)
-    ]
-    urls = data_urls(list, overlays, _BUDGET, run)
+    validated = between(store.read("validation/image"), store.read("validation/score"))
+    tested = between(store.read("evaluation/image"), store.read("evaluation/score")[0])
+    # Subjects that lie anywhere have no useful mean. A map's frame is then its first image's.
+    sides, most = (2, _AVERAGED) if found.model.framing.search == NEAR else (1, 1)
+    described, overlays = [], []
+    for row in np.argsort(-(validated + tested), kind="stable")[:_MOST_PAIRS].tolist():
+        if untested := np.isnan(p_values[row]):  # too few images leave only each side's own map
+            maps = store.tiles("differences/map").band(row)[0]
+        else:
+            maps = store.tiles("differences/contrast").band(row).repeat(2, axis=0) ** _EMPHASIS
+        if maps.any() or validated[row] or tested[row]:
+            overlays += [(album.trained(classes[row, s], most), maps[s]) for s in range(sides)]
+            described.append(
+                {
+                    "classes": classes[row].tolist(),
+                    "validated": int(validated[row]),
+                    "tested": int(tested[row]),
+                    "p_value": None if untested else p_values[row],
+                    "marked": bool(maps.any()),
+                }
+            )
+    urls = data_urls(partial(_on_averages, store), overlays, _BUDGET, run)
     return [
-        {
-            "classes": pairs.classes[row].tolist(),
-            "validated": int(pairs.validated[row]),
-            "tested": int(pairs.tested[row]),
-            "maps": urls[2 * at : 2 * at + 2],
-        }
-        for at, row in enumerate(rows)
+        pair | {"maps": urls[sides * at : sides * (at + 1)]} for at, pair in enumerate(described)
     ]
+
+
+def _on_averages(
+    store: RunStore, overlays: list[tuple[NDArray[np.intp], NDArray[np.float32]]]
+) -> list[Image.Image]:
+    return [tinted(averaged(store, images), field) for images, field in overlays]

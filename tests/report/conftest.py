@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import distfrag
-from tests.report.sample import LABELS
-from tests.sample import QUICK_DEFAULT, pictures, save, write_manifest
+from tests.report.sample import LABELS, SETTINGS
+from tests.sample import pictures, save, write_manifest
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
@@ -65,5 +65,5 @@ def run(tmp_path_factory):
     for index, label in enumerate(LABELS):
         text = text.replace(f",class{index},", f",{label},")
     manifest.write_text(text, "utf-8")
-    distfrag.run(manifest, root / "run", **QUICK_DEFAULT, skip_bad=True, pairs="all")
+    distfrag.run(manifest, root / "run", **SETTINGS)
     return root / "run"

@@ -2,14 +2,17 @@
 
 import numpy as np
 
-LONG = "a very long name of a species, with its genus and its family before it, " * 2
+from tests.sample import QUICK_DEFAULT
+
+SETTINGS = QUICK_DEFAULT | {"skip_bad": True, "pairs": "all"}
+LONG = "a very long name of a species with its genus and its family before it " * 2
 LABELS = [
     "</script><b>x</b>",
     "=1+1 #&%",
     "Zoë_李_Entrée",
     "{{ 7 }} & <!--",
-    LONG.replace(",", "") + "male",
-    LONG.replace(",", "") + "female",
+    LONG + "male",
+    LONG + "female",
 ]
 
 
@@ -19,6 +22,10 @@ def drawn_box(picture, width):
     left, top = inner["x"] - outer["x"], inner["y"] - outer["y"]
     edges = [left, top, left + inner["width"], top + inner["height"]]
     return np.array(edges) * width / outer["width"]
+
+
+def path_of(picture):
+    return picture.locator("img").get_attribute("alt").split(" (")[0]
 
 
 def address_of(page, selector):

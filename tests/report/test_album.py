@@ -16,9 +16,12 @@ def test_pictures_shrink_to_their_budget():
 
 def test_too_many_images_are_thinned_evenly_but_those_referred_to_stay(monkeypatch):
     monkeypatch.setattr(album, "MOST_PICTURES", 13)
+    monkeypatch.setattr(
+        album, "read_pictures", lambda _, rows: [Image.new("L", (4, 4))] * len(rows)
+    )
     labels, split = np.tile(np.arange(3).repeat(10), 2), np.repeat(["train", "test"], 30)
     images = album.Album(
-        lambda rows: [Image.new("L", (4, 4))] * len(rows),
+        None,
         labels,
         np.arange(60).astype(str),
         split,

@@ -9,9 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 import distfrag
-from distfrag.store.folder import existing
-from tests.report.sample import LABELS, drawn_box
-from tests.sample import QUICK, QUICK_DEFAULT, write_manifest
+from tests.report.sample import LABELS
+from tests.sample import QUICK, write_manifest
 
 MEAN_COLOUR = """(image) => {
   const context = new OffscreenCanvas(8, 8).getContext("2d");
@@ -88,45 +87,6 @@ def test_the_sheet_is_grouped_by_class(visit, run):
     assert names == [f"class1/{index}.png ({LABELS[1]})" for index in range(9)]
 
 
-def test_the_listed_pairs_are_the_mapped_ones_and_open_on_both_classes(visit, run):
-    page, mapped = visit(run), existing(run)[0].read("differences/label").tolist()
-    listed = page.evaluate(
-        "JSON.parse(document.getElementById('data').text).pairs.map((pair) => pair.classes)"
-    )
-    assert sorted(distfrag.load_model(run).classes[listed].tolist()) == sorted(mapped)
-    page.locator("#confusions .tile", has_text="1 mistake in testing").click()
-    assert set(page.locator("dialog h4").all_text_contents()) == set(LABELS[2:4])
-    expect(page.locator("dialog .four img")).to_have_count(8)
-    expect(page.locator("dialog img[alt='What differs']").first).to_be_visible()
-    page.locator("dialog .tile", has_text="taken for").click()
-    expect(page.locator("dialog h2")).to_have_text(f"{LABELS[2]}, taken for {LABELS[3]}")
-
-
-def test_a_mistake_shows_both_classes_their_own_evidence_and_totals_that_add_up(visit, run):
-    page, model = visit(run), distfrag.load_model(run)
-    page.click("#mistakes .tile")
-    expect(page.locator("dialog h4")).to_have_text(LABELS[2:4])
-    expect(page.locator("dialog .four img")).to_have_count(8)
-    expect(page.locator("dialog")).to_contain_text("cut from a third class counts too")
-
-    cells = [
-        text.split(" for ") for text in page.locator(".totals td:last-child").all_inner_texts()
-    ]
-    *terms, total = (float(size) * (1 if name == LABELS[3] else -1) for size, name in cells)
-    said = model.recognise(run.parent / "class3/9.png")
-    scores = dict(zip(model.classes, said.scores[0], strict=True))
-    assert total == pytest.approx(scores[LABELS[3]] - scores[LABELS[2]], abs=1e-3)
-    assert sum(terms) == pytest.approx(total, abs=3e-3)
-
-    sources = page.locator(".evidence a:first-of-type .picture").all()
-    assert len(sources) >= 3
-    for picture in sources:
-        path = picture.locator("img").get_attribute("alt").split(" (")[0]
-        assert path.startswith(("class2/", "class3/"))
-        own = model.fragments[model.sources.path[model.fragments.source] == path]
-        assert np.abs(own.boxes() - drawn_box(picture, model.framing.width)).max(1).min() < 0.6
-
-
 def test_each_channel_has_one_name(visit, run):
     page, channels = visit(run), set(distfrag.load_model(run).framing.channels)
     summary = page.locator("#channels summary").inner_text()
@@ -158,21 +118,6 @@ def test_it_fits_a_phone_and_follows_the_colour_scheme(visit, run):
             page.evaluate("getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0] * 1")
         )
     assert shades[0] > 200 > 50 > shades[1]
-
-
-@pytest.mark.slow
-def test_without_test_images_a_mistake_still_has_its_pictures(visit, tmp_path):
-    manifest = write_manifest(tmp_path / "in", train=8, each=8)
-    manifest.write_text(manifest.read_text().replace("class3/7.png,class3", "class3/7.png,class2"))
-    distfrag.run(manifest, tmp_path / "run", **QUICK_DEFAULT)
-    page = visit(tmp_path / "run")
-    expect(page.locator("#accuracy")).to_contain_text("There are no test images")
-    expect(page.locator("#accuracy")).to_contain_text("cross-validated estimate")
-    expect(page.locator("#confusions .tile")).to_contain_text("in cross-validation")
-    page.click("#mistakes .tile")
-    expect(page.locator("dialog .subject img")).to_have_attribute("alt", "class3/7.png (class2)")
-    expect(page.locator("dialog h4")).to_have_text(["class2", "class3"])
-    expect(page.locator("dialog .four img")).to_have_count(8)
 
 
 @pytest.mark.slow

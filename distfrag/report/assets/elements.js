@@ -10,6 +10,7 @@ const images = Object.values(data.images);
 for (const c of data.classes) c.own = [];
 for (const image of images) data.classes[image.label].own.push(image);
 for (const mistake of data.mistakes) data.images[mistake.image].mistake = mistake;
+for (const suspect of data.suspects) data.images[suspect.image].suspect = suspect;
 
 // Children are appended as nodes or text, never parsed, so users' labels stay text.
 function make(tag, properties, ...children) {
@@ -38,7 +39,7 @@ function outline({ box: [left, top, right, bottom], turn = 0, kind = "", tag = "
     className: `box ${kind}`,
     style: `left:${share(left, width)};top:${share(top, height)};` +
       `width:${share(right - left, width)};height:${share(bottom - top, height)};rotate:${turn}deg`,
-  }, tag && make("span", {}, tag));
+  }, tag && make("span", { style: `rotate:${-turn}deg` }, tag));
 }
 
 const framed = (src, alt, ...outlines) => make("span", { className: "picture" }, make("img", { src, alt }), outlines);
