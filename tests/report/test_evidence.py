@@ -33,15 +33,13 @@ def test_a_class_shows_its_parts_with_boxes_only_on_the_photos_that_have_them(vi
 
 
 @pytest.mark.slow
-def test_classes_that_do_not_differ_get_no_part_and_no_marks(visit, tmp_path):
+def test_classes_that_do_not_differ_get_no_part(visit, tmp_path):
     for _, index, pixels in pictures(classes=1, each=24):
         save(tmp_path / f"in/{'ab'[index % 2]}/{index}.png", pixels)
     distfrag.run(tmp_path / "in", tmp_path / "run", **QUICK_DEFAULT, train_per_class=10)
     page = visit(tmp_path / "run")
     expect(page.locator("#classes .tile")).to_contain_text(["no part beats chance"] * 2)
     expect(page.locator("#classes .box")).to_have_count(0)
-    page.click("#confusions .tile")
-    expect(page.locator("dialog")).to_contain_text("No place differs by more than chance")
 
 
 @pytest.mark.slow
@@ -50,9 +48,10 @@ def test_a_pair_with_no_mistake_and_no_difference_is_not_listed(visit, run, tmp_
     arrays["differences/contrast"].with_config({"write_empty_chunks": True})[:] = 0
     (tmp_path / "run/report.html").unlink()
     distfrag.run(run.parent / "images.csv", tmp_path / "run", **SETTINGS)
-    tiles = visit(tmp_path / "run").locator("#pairs .tile").all_inner_texts()
-    assert tiles
-    assert all("mistake" in text for text in tiles)
+    page = visit(tmp_path / "run")
+    assert all("mistake" in text for text in page.locator("#pairs .tile").all_inner_texts())
+    page.click("#pairs .tile")
+    expect(page.locator("dialog")).to_contain_text("No place differs by more than chance")
     expect(visit(run).locator("#close-pairs .tile").first).to_contain_text("never confused")
 
 
