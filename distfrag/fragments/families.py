@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.fragments.selection import rank
-from distfrag.settings import Settings
+from distfrag.settings import ANYWHERE, NEAR, TURNED, Settings
 
 #: Beyond this many classes, shards shrink in proportion.
 _SHARD_CLASSES = 64
-#: By default a class has so many compact fragments.
+#: By default a class has so many compact fragments. A wider search, which draws half as many
+#: candidates and pays more for each, selects half as many.
 _COMPACT_PER_CLASS = 150
 #: Many images can train more weights, so there is also one for every few images, within bounds.
 _IMAGES_PER_COMPACT, _FEWEST_COMPACT, _MOST_FOR_IMAGES = 8, 1500, 7500
@@ -26,11 +27,12 @@ class Quota:
     compact: int  # in all
 
     @classmethod
-    def of(cls, settings: Settings, classes: int, images: int) -> "Quota":
+    def of(cls, settings: Settings, classes: int, images: int, search: str = NEAR) -> "Quota":
         """Work out the settings' quota for so many classes and training images."""
         if settings.compact == "auto":
             for_images = min(max(images // _IMAGES_PER_COMPACT, _FEWEST_COMPACT), _MOST_FOR_IMAGES)
-            wanted = cls(settings.distinctive, max(_COMPACT_PER_CLASS * classes, for_images))
+            each = _COMPACT_PER_CLASS // 2 if search in (ANYWHERE, TURNED) else _COMPACT_PER_CLASS
+            wanted = cls(settings.distinctive, max(each * classes, for_images))
         else:
             wanted = cls(settings.distinctive, settings.compact * classes)
         return wanted.at_most(settings.most_fragments or math.inf, classes)

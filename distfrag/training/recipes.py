@@ -18,7 +18,7 @@ from distfrag.training.types import Map, Scratch
 #: fewer than so many. Ridge scores hardly depend on how many fragments there are.
 _FOLD_SHARE, _FOLD_FRAGMENTS = 1 / 4, 3000
 #: A wider search costs a dozen times as much for each.
-_WIDE_FOLD_FRAGMENTS = 1500
+_WIDE_FOLD_FRAGMENTS = 1000
 
 
 class Fitted(Protocol):
