@@ -103,6 +103,19 @@ def test_submit_runs_the_job_over_tls_and_leaves_nothing_behind(slurm, job, refe
     until(queue_is_empty, 30, every=0.1)
 
 
+@pytest.mark.slow
+def test_any_characters_may_be_in_the_paths(slurm, job, tmp_path):
+    folder = tmp_path / """Zoë's "50%j" #1 $HOME"""
+    (folder / "keys").mkdir(parents=True)
+    (folder / "python").symlink_to(sys.prefix)
+    (folder / "job.toml").write_text(job.read_text().replace(f"{tmp_path}/keys", "keys"))
+    python = folder / "python" / Path(sys.executable).relative_to(sys.prefix)
+    options = [*flags(QUICK), "--set=cluster.jobs=1", "--until=candidates", "--set=wait=60"]
+    ask(python, *COMMAND[1:], "submit", folder / "job.toml", *options)
+    assert len(list((folder / "logs").glob("*.err"))) == 1
+    until(queue_is_empty, 30, every=0.1)
+
+
 def workers_of(folder):
     found = [p for p in psutil.process_iter(["cmdline"]) if f"{folder}/keys" in str(p.info)]
     assert found
@@ -110,7 +123,12 @@ def workers_of(folder):
 
 
 @pytest.mark.slow
-def test_a_worker_job_that_ends_early_is_submitted_again(slurm, job, reference, tmp_path):
+@pytest.mark.parametrize("processes", [1, 2])
+def test_a_worker_job_that_ends_early_is_submitted_again(
+    slurm, job, reference, tmp_path, processes
+):
+    job.write_text(job.read_text().replace("cores = 1", f"cores = {processes}"))
+    job.write_text(job.read_text() + f"processes = {processes}")
     submit = [*COMMAND, "submit", job, *flags(QUICK), "--set=cluster.jobs=1", "--set=tile=10,20"]
     hasty = {"DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT": "0.1s"}
     with running(*submit, env=hasty, stderr=subprocess.PIPE, text=True) as run:

@@ -2,10 +2,10 @@
 
 import inspect
 import logging
-import re
-import shlex
+import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import Any
 
 from dask import config
+from dask.utils import parse_timedelta
 from distributed import Client, Security
-from distributed.deploy.spec import ProcessInterface
 
 from distfrag.errors import InputError, RunError, check_names, needs_extra
 from distfrag.runtime.executors.cluster import Workers, at_work
+from distfrag.runtime.executors.jobs import Notes, job_class
 from distfrag.runtime.monitor import WorkerMonitor
 from distfrag.runtime.types import Needs
 from distfrag.settings import Cluster, Execution
@@ -32,15 +33,7 @@ _PRIVATE = "127.0.0.1:0"
 #: dask-jobqueue's parameters that take objects, or that `tls` and `jobs` stand for.
 _NOT_FOR_FILES = {"self", "scheduler", "name", "security", "protocol", "base_class_kwargs"}
 #: The settings that do not go to dask-jobqueue.
-_OURS = {"kind", "jobs", "tls", "shared_temp_directory"}
-
-
-@dataclass(frozen=True)
-class _Notes:
-    """What becomes of the jobs, which dask-jobqueue does not follow."""
-
-    ended: Path  # a folder in which each leaves a file as it ends
-    refusals: list[str] = field(default_factory=list)
+_OURS = {"kind", "jobs", "tls"}
 
 
 @contextmanager
@@ -51,24 +44,70 @@ def submitted(execution: Execution, needs: Needs) -> Iterator[Workers]:
             "Describe the workers in the job file, such as:\n"
             '  [cluster]\n  kind = "slurm"\n  jobs = 4\n  cores = 8\n  memory = "16GB"'
         )
+    kind, options = _cluster_class(wanted), jobqueue_options(wanted)
     with ExitStack() as stack:
-        wanted.log_directory.mkdir(parents=True, exist_ok=True)
-        notes = _Notes(stack.enter_context(_hidden_folder(wanted.log_directory)))
-        cluster = _start(wanted, notes, stack)
+        (logs := Path(options["log_directory"])).mkdir(parents=True, exist_ok=True)
+        notes = Notes(stack.enter_context(_hidden_folder(logs)))
+        if wanted.tls:
+            options["security"] = stack.enter_context(_keys(options["shared_temp_directory"]))
+        try:
+            cluster = kind(job_cls=job_class(kind.job_cls, notes), **options)
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise InputError(f"The workers in [cluster] cannot be submitted: {error}") from None
+        stack.enter_context(cluster).sync(_submit, cluster, wanted.jobs)
+        refuses = f"`{kind.job_cls.submit_command}` refuses"
+        if notes.refusals:
+            raise InputError(f"{refuses} the workers in [cluster]: {notes.refusals[0]}")
+        lost = _LostJobs(cluster)
 
         def replenish() -> None:
             if not monitor.any_joined and len(list(notes.ended.iterdir())) >= wanted.jobs:
                 raise RunError(f"Every worker job ended before it could join. {advice}")
+            while notes.refusals:
+                log.warning("%s to replace a worker job: %s", refuses, notes.refusals.pop())
+            cluster.sync(lost.cancel)
             cluster.scale(jobs=wanted.jobs)
 
         client = stack.enter_context(Client(cluster, set_as_default=False))
         log.info("Submitted %d worker jobs to %s.", wanted.jobs, wanted.kind.upper())
-        advice = f"Jobs that have left the queue write to {wanted.log_directory}."
+        advice = f"Jobs that have left the queue write to {logs}."
         monitor = WorkerMonitor(client, needs, execution.wait or _PATIENCE, advice, replenish)
         yield stack.enter_context(at_work(monitor, execution.performance_report))
 
 
-def _start(wanted: Cluster, notes: _Notes, stack: ExitStack) -> Any:
+def jobqueue_options(wanted: Cluster) -> dict[str, Any]:
+    """Lay the job's settings over the site's `jobqueue.yaml`, and both over our defaults.
+
+    dask-jobqueue reads the site's value of an option only if it is not given one.
+    """
+    options = wanted.model_dump(mode="json", exclude=_OURS, exclude_none=True)
+    section = options.get("config_name", wanted.kind)
+
+    def site(name: str) -> Any:
+        return config.get(f"jobqueue.{section}.{name}", None)
+
+    for name in ("processes", "python", "log_directory", "shared_temp_directory"):
+        if name not in wanted.model_fields_set and (value := site(name)):
+            options[name] = _expanded(value) if name.endswith("directory") else value
+    options.setdefault("shared_temp_directory", str(Path.home()))
+    options["worker_extra_args"][:0] = [
+        *("--dashboard-address", _PRIVATE),
+        *(site("worker_extra_args") or ()),
+    ]
+    options["scheduler_options"] = {
+        "dashboard_address": _PRIVATE,
+        **(site("scheduler_options") or {}),
+        **options["scheduler_options"],
+    }
+    return options
+
+
+def _expanded(path: str) -> str:
+    return str(Path(os.path.expandvars(path)).expanduser().absolute())
+
+
+def _cluster_class(wanted: Cluster) -> Any:
+    """Find dask-jobqueue's class, and check that it knows the settings and can submit here."""
     try:
         import dask_jobqueue
     except ImportError:
@@ -83,56 +122,46 @@ def _start(wanted: Cluster, notes: _Notes, stack: ExitStack) -> Any:
             f"This machine has no `{command}`. Submit from the cluster's login node, "
             "or set `kind` in [cluster] to its batch system."
         )
-
-    options = wanted.model_dump(mode="json", exclude=_OURS, exclude_none=True)
-    options["scheduler_options"].setdefault("dashboard_address", _PRIVATE)
-    options["worker_extra_args"][:0] = ["--dashboard-address", _PRIVATE]
-    if wanted.tls:
-        options["security"] = stack.enter_context(
-            _keys(wanted.shared_temp_directory or Path.home())
-        )
-    try:
-        cluster = kind(job_cls=_noting(kind.job_cls, notes), **options)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"The workers in [cluster] cannot be submitted: {error}") from None
-    stack.enter_context(cluster).sync(_submit, cluster, wanted.jobs)
-    if notes.refusals:
-        raise InputError(f"`{command}` refuses the workers in [cluster]: {notes.refusals[0]}")
-    return cluster
+    return kind
 
 
-def _noting(job: Any, notes: _Notes) -> Any:
-    """Make a kind of job that notes its fate. Dask cannot close a cluster if one has raised."""
+@dataclass
+class _LostJobs:
+    """Finds the jobs of several processes whose workers have all left.
 
-    class Noting(job):
-        def job_script(self) -> str:
-            touch = f"touch {shlex.quote(str(notes.ended / str(self.name)))} 2>/dev/null"
-            trap = f"trap {shlex.quote(touch)} EXIT\n"
-            return re.sub(r"(?m)^(?=[^#\s])", lambda _: trap, super().job_script(), count=1)
+    Dask does so only for jobs of one: it looks for the worker `X-0-1` among jobs named `X-0`.
+    """
 
-        async def start(self) -> None:
-            try:
-                await super().start()
-            except (RuntimeError, ValueError) as refusal:
-                notes.refusals.append(str(refusal).rpartition("stderr:")[2].strip())
-                await ProcessInterface.start(self)
+    cluster: Any
+    present: set[str] = field(default_factory=set)
+    absent_since: dict[str, float] = field(default_factory=dict)
 
-        async def close(self) -> None:
-            await super().close()
-            await ProcessInterface.close(self)  # or Dask takes it for running
-
-    Noting.__name__ = job.__name__  # for its messages
-    return Noting
+    async def cancel(self) -> None:
+        """Give up those that have stayed away for longer than a worker takes to restart."""
+        workers, now = self.cluster.scheduler_info["workers"].values(), time.monotonic()
+        jobs = {str(worker["name"]).rpartition("-")[0] for worker in workers}
+        since = self.absent_since | dict.fromkeys(self.present, now)
+        self.present = jobs & self.cluster.worker_spec.keys()
+        patience = parse_timedelta(config.get("distributed.deploy.lost-worker-timeout"))
+        lost = {job for job in since.keys() - jobs if now - since[job] > patience}
+        self.absent_since = {job: since[job] for job in since.keys() - jobs - lost}
+        if lost:
+            await self.cluster.scale_down(lost)
 
 
 @contextmanager
-def _keys(shared: Path) -> Iterator[Security]:
+def _keys(shared: str) -> Iterator[Security]:
     """Give the keys that Dask is configured with, or new ones where only this user can read."""
     if config.get("distributed.comm.tls.ca-file", None):
         yield Security(require_encryption=True)
         return
+    if not Path(shared).is_dir():
+        raise InputError(
+            f"There is no folder {shared} for the workers' keys. "
+            "Set shared_temp_directory in [cluster] to one that the workers see."
+        )
     made = Security.temporary()
-    with _hidden_folder(shared) as folder:
+    with _hidden_folder(Path(shared)) as folder:
         files = {name: folder / f"{name}.pem" for name in ("cert", "key")}
         files["cert"].write_text(made.tls_client_cert)
         files["key"].write_text(made.tls_client_key)
