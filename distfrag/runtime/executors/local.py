@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
@@ -17,6 +18,9 @@ from distfrag.errors import RunError
 from distfrag.host import memory
 from distfrag.host.blas import at_most, one_thread
 from distfrag.runtime.types import Call, Needs
+
+#: Windows cannot wait for more processes at once, so Python refuses a larger pool there.
+_MOST_ON_WINDOWS = 61
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,8 @@ def threads(workers: int) -> Iterator[Pool]:
 @contextmanager
 def processes(workers: int, needs: Needs) -> Iterator[Pool]:
     """Run on processes that end with the driver, however it ends."""
+    if sys.platform == "win32":
+        workers = min(workers, _MOST_ON_WINDOWS)
     context = multiprocessing.get_context("spawn")
     executor = ProcessPoolExecutor(
         workers, context, _initialise, (needs.warm_up, context.Barrier(workers))
