@@ -1,5 +1,6 @@
 """Runs in S3, through obstore. Each process takes its credentials from its own environment."""
 
+import asyncio
 import os
 import re
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
@@ -16,6 +17,9 @@ from distfrag.errors import InputError, RunError
 
 #: Anything smaller goes in one request, which leaves no parts behind if it is interrupted.
 _MULTIPART_BYTES = 2**26
+#: A server that is silent for so long has gone. But obstore counts an upload as silence, so one of
+#: more than so many bytes has only the limit on a whole request.
+_SILENCE, _SMALL_BYTES = "2min", 2**18
 #: S3's codes for what is wrong with the user's own settings.
 _REFUSALS = re.compile("NoSuchBucket|AccessDenied|InvalidAccessKeyId|Signature|Token|40[13]")
 
@@ -35,9 +39,11 @@ class Bucket(ObjectStore[S3Store]):
 
     def __init__(self, url: str, read_only: bool = False) -> None:
         self.url = url
-        settings = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
+        self._settings = frozenset(
+            item for item in os.environ.items() if item[0].startswith("AWS_")
+        )
         with self.plain_errors():
-            super().__init__(_connection(url, settings), read_only=read_only)
+            super().__init__(_connection(url, self._settings, _SILENCE), read_only=read_only)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Bucket, (self.url, self.read_only)
@@ -74,7 +80,13 @@ class Bucket(ObjectStore[S3Store]):
         """Store a value on the caller's thread."""
         self._check_writable()
         with self.plain_errors():
-            self.store.put(key, value.as_buffer_like(), use_multipart=len(value) > _MULTIPART_BYTES)
+            small = len(value) <= _SMALL_BYTES
+            store = self.store if small else _connection(self.url, self._settings, None)
+            store.put(key, value.as_buffer_like(), use_multipart=len(value) > _MULTIPART_BYTES)
+
+    async def set(self, key: str, value: Buffer) -> None:
+        """Store a value for zarr's event loop."""
+        await asyncio.to_thread(self.set_sync, key, value)
 
     def delete_sync(self, key: str) -> None:
         """Delete a value on the caller's thread."""
@@ -90,7 +102,6 @@ class Bucket(ObjectStore[S3Store]):
 
     get = _in_plain_words(ObjectStore.get)
     exists = _in_plain_words(ObjectStore.exists)
-    set = _in_plain_words(ObjectStore.set)
     set_if_not_exists = _in_plain_words(ObjectStore.set_if_not_exists)
     delete = _in_plain_words(ObjectStore.delete)
     delete_dir = _in_plain_words(ObjectStore.delete_dir)
@@ -120,7 +131,7 @@ def guarded(url: str, check: Callable[[], None]) -> Iterator[None]:
 
 
 @lru_cache(maxsize=16)
-def _connection(url: str, settings: frozenset[tuple[str, str]]) -> S3Store:
+def _connection(url: str, settings: frozenset[tuple[str, str]], silence: str | None) -> S3Store:
     for name, value in settings:  # obstore would panic
         if re.search("KEY|TOKEN$|REGION|ENDPOINT", name) and re.search(r"[^!-~]", value):
             raise InputError(f"{name} holds a space, a line break or a letter that is not ASCII.")
@@ -128,5 +139,7 @@ def _connection(url: str, settings: frozenset[tuple[str, str]]) -> S3Store:
             raise InputError(f"{name} must begin with http:// or https://.")
     bucket, _, prefix = url.removeprefix("s3://").partition("/")
     # Plain HTTP is used only if the user's endpoint asks for it. A model may take minutes to move.
-    options: Any = {"allow_http": True, "timeout": "1h", "read_timeout": "2min"}
+    options: Any = {"allow_http": True, "timeout": "1h"}
+    if silence:
+        options["read_timeout"] = silence
     return S3Store(bucket, prefix=prefix or None, client_options=options)

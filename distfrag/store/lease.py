@@ -1,7 +1,8 @@
 """A lock in S3, which cannot tell that a driver has died.
 
 The holder keeps rewriting an object, and whoever sees it stand still takes it over. No two
-machines' clocks are compared.
+machines' clocks are compared. A versioned bucket keeps every rewrite, so they grow rarer as the
+run goes on, and the object says by how much.
 """
 
 import logging
@@ -10,7 +11,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from obstore.exceptions import AlreadyExistsError, PreconditionError
 
@@ -19,8 +20,10 @@ from distfrag.store.bucket import Bucket, guarded
 
 log = logging.getLogger(__name__)
 
-#: A driver renews its lease so often, in seconds, and loses it after so long a silence.
+#: At first a driver renews its lease so often, in seconds, and loses it after so long a silence.
 RENEW_EVERY, LEASE = 1.0, 10.0
+#: For each minute that it has run, it waits a second longer to renew, up to so many.
+_MINUTE, _MOST_DELAY = 60, 59
 
 
 @contextmanager
@@ -30,7 +33,7 @@ def lease(url: str, key: str) -> Iterator[None]:
     lock.take()
 
     def keep() -> None:
-        while not over.wait(RENEW_EVERY):
+        while not over.wait(RENEW_EVERY + lock.delay):
             with suppress(InputError, RunError):  # the run itself reports a lasting outage
                 lock.renew()
 
@@ -47,22 +50,39 @@ def lease(url: str, key: str) -> Iterator[None]:
                 lock.release()
 
 
+def _lasting(delay: int) -> float:
+    """Give the seconds for which a lease holds. One renewal may fail."""
+    return LEASE + 2 * delay
+
+
+class _Held(NamedTuple):
+    """The lock object, as read."""
+
+    tag: str | None = None  # None if there is none
+    ours: bool = False
+    delay: int = 0
+
+
 class _Lock:
-    """One driver's hold on the object, which begins with that driver's name."""
+    """One driver's hold on the object, which holds its name, a random value and its delay."""
 
     def __init__(self, folder: Bucket, key: str) -> None:
         self._folder, self._key, self._name = folder, key, uuid.uuid4().bytes
         self._tag: str | None = None  # of the object, while it is ours
         self._written = 0.0  # by the wall clock, which goes on while a laptop sleeps
-        self._renewing = threading.Lock()
+        self._renewing, self._began = threading.Lock(), time.monotonic()
+        self.delay = 0  # seconds, as the object has them
 
     def take(self) -> None:
         if self._write("create"):
             return
-        log.info("The run is locked. Watching for up to %g s whether its driver is alive.", LEASE)
-        (seen, _), deadline = self._read(), time.monotonic() + LEASE
-        while (now := self._read()[0]) and now == seen and time.monotonic() < deadline:
+        seen, _, delay = self._read()
+        seconds = _lasting(delay)
+        log.info("The run is locked. Watching for up to %g s whether its driver is alive.", seconds)
+        deadline = time.monotonic() + seconds
+        while (now := self._read().tag) and now == seen and time.monotonic() < deadline:
             time.sleep(RENEW_EVERY / 2)
+        self._began = time.monotonic()
         if not self._write({"e_tag": seen} if seen and now else "create"):
             raise BlockingIOError
 
@@ -73,31 +93,32 @@ class _Lock:
 
     def confirm(self) -> None:
         """Make sure that no other driver can have taken over, as after a pause it may have."""
-        if abs(time.time() - self._written) > LEASE / 2:
+        if abs(time.time() - self._written) > _lasting(self.delay) / 2:
             self.renew()
         if not self._tag:
             raise RunError(f"The run at {self._folder} has another driver now.")
 
     def release(self) -> None:
-        if self._read()[1]:
+        if self._read().ours:
             self._folder.delete_sync(self._key)
 
     def _write(self, condition: Any) -> bool:
-        began, content = time.time(), self._name + uuid.uuid4().bytes
+        delay = min(int((time.monotonic() - self._began) / _MINUTE), _MOST_DELAY)
+        began, content = time.time(), self._name + uuid.uuid4().bytes + bytes([delay])
         with self._folder.plain_errors():
             try:
                 self._tag = self._folder.store.put(self._key, content, mode=condition)["e_tag"]
             except (AlreadyExistsError, PreconditionError, FileNotFoundError):
-                tag, ours = self._read()  # a write whose reply was lost fails when it is retried
+                tag, ours, _ = self._read()  # a write whose reply was lost fails when retried
                 if ours:
                     return self._write({"e_tag": tag})
                 self._tag = None
-        self._written = began
+        self._written, self.delay = began, delay
         return bool(self._tag)
 
-    def _read(self) -> tuple[str | None, bool]:
-        """Give the object's tag, if it exists, and say whether it is ours."""
+    def _read(self) -> _Held:
         with self._folder.plain_errors(), suppress(FileNotFoundError):
             found = self._folder.store.get(self._key)
-            return found.meta["e_tag"], bytes(found.bytes()).startswith(self._name)
-        return None, False
+            tag, content = found.meta["e_tag"], bytes(found.bytes())
+            return _Held(tag, content.startswith(self._name), int.from_bytes(content[32:33]))
+        return _Held()

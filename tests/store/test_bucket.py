@@ -7,20 +7,23 @@ import signal
 import socket
 import sys
 import threading
+import time
 import traceback
 import urllib.request
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
 from obstore.store import S3Store
+from zarr.core.buffer import cpu
+from zarr.core.sync import sync
 
 import distfrag
 from distfrag.pipeline.order import STAGES
-from distfrag.store import folder, lease
+from distfrag.store import bucket, folder, lease
 from jobs.outputs import assert_same_result
 from jobs.rig import HERE, Cluster, free_port, running, until
 from tests.sample import COMMAND, QUICK, command, files, flags
@@ -149,6 +152,54 @@ def test_a_renewal_whose_reply_is_lost_keeps_the_lock(url, monkeypatch):
     assert [item["path"] for item in objects(url).list().collect()] == ["metrics.json"]
 
 
+def test_a_long_run_renews_its_lock_rarely_and_keeps_it(url, monkeypatch):
+    monkeypatch.setattr(lease, "RENEW_EVERY", 0.02)
+    monkeypatch.setattr(lease, "LEASE", 0.1)
+    monkeypatch.setattr(lease, "_MINUTE", 0.05)
+    monkeypatch.setattr(lease, "_MOST_DELAY", 1)
+    with folder.claim(url):
+        until(lambda: bytes(objects(url).get(".distfrag.lock").bytes())[-1] == 1)
+        began, versions = time.monotonic(), set()
+        while (seconds := time.monotonic() - began) < 0.4:
+            versions.add(objects(url).head(".distfrag.lock")["e_tag"])
+        assert len(versions) <= 2 + seconds
+        with pytest.raises(distfrag.InputError, match="Another distfrag"), folder.claim(url):
+            pass
+
+
+@pytest.mark.slow
+def test_an_upload_may_take_longer_than_a_server_may_be_silent(url, monkeypatch):
+    received = []
+
+    class Slow(BaseHTTPRequestHandler):
+        def do_PUT(self):
+            size = int(self.headers["Content-Length"])
+            parts = [time.sleep(0.1) or self.rfile.read(size // 8) for _ in range(8)]
+            received.append(sum(map(len, parts)))
+            self.send_response(200)
+            self.send_header("ETag", "1")
+            self.end_headers()
+
+    monkeypatch.setattr(bucket, "_SILENCE", "300ms")
+    value = cpu.Buffer.from_bytes(bytes(2**20))
+    with serving(Slow, monkeypatch):
+        bucket.Bucket(url).set_sync("model", value)
+        sync(bucket.Bucket(url).set("chunk", value))
+    assert received == [2**20] * 2
+
+
+@contextmanager
+def serving(handler, monkeypatch):
+    """Put another server in S3's place."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
+        try:
+            yield
+        finally:
+            server.shutdown()
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     [("AWS_ENDPOINT_URL", "127.0.0.1:9"), ("AWS_SESSION_TOKEN", "token-for-tests\n")],
@@ -178,20 +229,11 @@ def test_a_refusal_that_quotes_the_request_is_not_repeated(url, manifest, monkey
             self.wfile.write(body)
 
     caplog.set_level(logging.DEBUG)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Quoting) as server:
-        threading.Thread(target=server.serve_forever).start()
-        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
-        try:
-            for use in (
-                distfrag.open_run,
-                distfrag.load_model,
-                lambda u: distfrag.run(manifest, u),
-            ):
-                with pytest.raises(distfrag.InputError, match="SignatureDoesNotMatch") as error:
-                    use(url)
-                assert not leaks(traceback.format_exception(error.value), caplog.text)
-        finally:
-            server.shutdown()
+    with serving(Quoting, monkeypatch):
+        for use in (distfrag.open_run, distfrag.load_model, lambda u: distfrag.run(manifest, u)):
+            with pytest.raises(distfrag.InputError, match="SignatureDoesNotMatch") as error:
+                use(url)
+            assert not leaks(traceback.format_exception(error.value), caplog.text)
 
 
 @pytest.mark.parametrize(
