@@ -21,11 +21,21 @@ metadata: {name: photos, namespace: distfrag}
 spec:
   job:
     spec:
-      restartPolicy: OnFailure # the same command resumes
+      restartPolicy: Never # the operator frees the workers only once this pod has ended
       securityContext: {runAsNonRoot: true}
       containers:
         - name: driver # the operator sets its DASK_SCHEDULER_ADDRESS
           image: distfrag
+          command:
+            - sh
+            - -c
+            - | # The same command resumes after a failure. Status 2 is a mistake in the input.
+              for attempt in 1 2 3; do
+                "$0" "$@"
+                status=$?
+                case $status in 0 | 2) break ;; esac
+              done
+              exit $status
           args: [distfrag, run, /photos, --out, "s3://my-bucket/runs/photos", --set, wait=600]
           envFrom: [{secretRef: {name: s3}}]
           resources: {limits: {cpu: "4", memory: 8Gi}}

@@ -66,6 +66,17 @@ def test_each_container_has_a_command_that_parses(arguments):
     assert commands[tuple(arguments[:2])].make_context("", arguments[2:]).args == []
 
 
+@pytest.mark.parametrize(
+    ("statuses", "attempts"), [("0", 1), ("2 0", 1), ("1 0", 2), ("1 137 1 0", 3)]
+)
+def test_the_daskjob_resumes_after_failures_but_ends_on_a_mistake(statuses, attempts, tmp_path):
+    assert PODS[0]["restartPolicy"] == "Never"
+    driver = ["sh", "-c", f"echo >> log; set -- {statuses}; shift $(($(wc -l < log) - 1)); exit $1"]
+    ended = subprocess.run([*PODS[0]["containers"][0]["command"], *driver], cwd=tmp_path)
+    assert (tmp_path / "log").read_text() == "\n" * attempts
+    assert ended.returncode == int(statuses.split()[attempts - 1])
+
+
 def test_nothing_is_exposed_or_runs_as_root():
     assert all(network["internal"] for network in COMPOSE["networks"].values())
     for service in COMPOSE["services"].values():
