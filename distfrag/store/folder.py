@@ -150,5 +150,5 @@ def _listing(store: Store) -> list[str]:
     return sorted(
         name
         for name in gathered(store.list_dir(""))
-        if not (name == LOCK or HALF_WRITTEN.fullmatch(name) or _LITTER.fullmatch(name))
+        if not (name.startswith(LOCK) or HALF_WRITTEN.fullmatch(name) or _LITTER.fullmatch(name))
     )

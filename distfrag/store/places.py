@@ -1,5 +1,6 @@
 """All that differs between a folder on disk and one in S3."""
 
+import errno
 import math
 import os
 import re
@@ -12,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, TypeAlias
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
 from zarr.core.buffer import cpu
 from zarr.core.sync import sync
 from zarr.storage import LocalStore, MemoryStore
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
 Store: TypeAlias = "LocalStore | MemoryStore | Bucket"
 
 LOCK = ".distfrag.lock"
+#: How file systems say that they have no `flock`.
+_NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP)
+#: There a driver keeps touching a file, and loses it after so many seconds without.
+_FILE_LEASE = 10.0
 #: zarr writes to such a name and then renames it, so a killed writer leaves one behind.
 HALF_WRITTEN = re.compile(r".*\.[0-9a-f]{32}\.partial")
 
@@ -96,21 +101,34 @@ def _file_lock(folder: Path) -> Iterator[None]:
     made = [path for path in (folder, *folder.parents) if not path.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        held = FileLock(folder / LOCK).acquire(blocking=False)
+        held = _acquired(folder)
     except Timeout:
         raise BlockingIOError from None
     try:
-        with held:
-            for path in folder.rglob("*.partial"):
-                if HALF_WRITTEN.fullmatch(path.name) and not path.is_dir():
-                    path.unlink(missing_ok=True)
-            yield
+        for path in folder.rglob("*.partial"):
+            if HALF_WRITTEN.fullmatch(path.name) and not path.is_dir():
+                path.unlink(missing_ok=True)
+        yield
     finally:
+        held.release()
         with suppress(OSError):  # a job that is refused leaves no folder behind
             if made and {path.name for path in folder.iterdir()} <= {LOCK}:
                 (folder / LOCK).unlink(missing_ok=True)
                 for path in made:
                     path.rmdir()
+
+
+def _acquired(folder: Path) -> BaseFileLock:
+    """Take `flock`, or else a lease. filelock's own fallback would outlive a killed driver."""
+    held: BaseFileLock = FileLock(folder / LOCK, fallback_to_soft=False)
+    try:
+        held.acquire(blocking=False)
+    except OSError as error:
+        if error.errno not in _NO_FLOCK:
+            raise
+        held = SoftFileLease(folder / f"{LOCK}.lease", lease_duration=_FILE_LEASE)
+        held.acquire(timeout=1.5 * _FILE_LEASE)
+    return held
 
 
 def room_for(folder: Place) -> float:
