@@ -46,8 +46,8 @@ def demo(options: dict[str, Any]) -> None:
     from distfrag.images.sources.samples import write_digits
 
     with tempfile.TemporaryDirectory() as folder:
-        write_digits(Path(folder))
-        _run(folder, _DEMO | options)
+        write_digits(digits := Path(folder) / "digits")  # the report gives this name
+        _run(str(digits), _DEMO | options)
 
 
 @app.command()
