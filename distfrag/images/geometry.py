@@ -22,7 +22,7 @@ def affine(**parameters: Any) -> "AffineTransform":
     return made
 
 
-def onto(size: Sequence[int], frame: Sequence[int]) -> "AffineTransform":
+def onto(size: Sequence[int], frame: Sequence[int] | NDArray[Any]) -> "AffineTransform":
     """Map a picture of some width and height onto the box `frame` of another."""
     scale = np.subtract(frame[2:], frame[:2]) / size
     return affine(scale=scale, translation=frame[:2])
@@ -59,14 +59,18 @@ def corners(boxes: NDArray[np.integer], degrees: NDArray[np.integer]) -> NDArray
     return points
 
 
-def warp(planes: NDArray[Any], origin: "AffineTransform", *, order: int = 3) -> NDArray[np.float32]:
+def warp(
+    planes: NDArray[Any], origin: "AffineTransform", *, order: int = 3, shape: Sequence[int] = ()
+) -> NDArray[np.float32]:
     """Resample `planes[..., y, x]`, taking each pixel from where `origin` maps its indices.
 
-    Beyond the edges, the edge pixels are repeated. `order` is that of the interpolation.
+    Beyond the edges, the edge pixels are repeated. `order` is that of the interpolation, and
+    `shape` the result's height and width, if they differ.
     """
     from skimage import transform
 
     library: Any = transform
     stack = np.moveaxis(planes.reshape(-1, *planes.shape[-2:]).astype(np.float32), 0, 2)
-    warped = library.warp(stack, origin, order=order, mode="edge", clip=False)
-    return np.ascontiguousarray(np.moveaxis(warped, 2, 0).reshape(planes.shape).clip(0, 255))
+    shape = *planes.shape[:-2], *(shape or planes.shape[-2:])
+    warped = library.warp(stack, origin, None, shape[-2:], order, mode="edge", clip=False)
+    return np.ascontiguousarray(np.moveaxis(warped, 2, 0).reshape(shape).clip(0, 255))
