@@ -128,7 +128,8 @@ def _by_name(options: Mapping[str, Any], table: str = "") -> dict[str, Any]:
         if name == "cluster" and isinstance(value, Mapping):
             named |= _by_name(value, "cluster.")
         else:
-            named[name] = None if isinstance(value, str) and value.lower() == "none" else value
+            unset = isinstance(value, str) and value.lower() == "none"
+            named[name] = None if unset and name != "background" else value  # a class may be "none"
     return named
 
 

@@ -76,8 +76,12 @@ def _distinct(pairs: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]
     return tuple({frozenset(pair): pair for pair in pairs}.values())
 
 
+def _label(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip())
+
+
 def _two_classes(pair: tuple[str, str]) -> tuple[str, ...]:
-    labels = tuple(unicodedata.normalize("NFC", label.strip()) for label in pair)
+    labels = tuple(map(_label, pair))
     if labels[0] == labels[1]:
         raise ValueError("a pair needs two different classes")
     return labels
@@ -117,6 +121,7 @@ def _has_area(box: tuple[int, ...]) -> tuple[int, ...]:
 
 AnyCase = BeforeValidator(_lower)
 Preset = Annotated[Literal["default", "paper"], AnyCase]
+Label = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_label)]
 Count = Annotated[int, Field(ge=1)]
 Whole = Annotated[int, Field(ge=0)]
 Side = Annotated[int, Field(ge=2, le=LARGEST_SIDE)]
@@ -146,6 +151,7 @@ File = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 StageName = Literal[
     "ingest",
+    "frame",
     "candidates",
     "score",
     "threshold",
@@ -178,6 +184,7 @@ class Settings(BaseModel):
     crop: Annotated[Literal["auto"], AnyCase] | Box | None = None
     crop_size: Annotated[tuple[Count, Count], BeforeValidator(_sides)] | None = None
     frame: bool = True
+    background: Label | None = None
     width: Side = _WIDTH
     height: Side | None = None
     search: Annotated[Literal["auto", "near", "anywhere", "turned"], AnyCase] = "auto"

@@ -10,7 +10,7 @@ import sys
 import threading
 import warnings
 
-from distfrag.cli import compare, using
+from distfrag.cli import compare, find, using
 from distfrag.cli.commands import app
 from distfrag.errors import InputError, RunError
 from distfrag.host import memory
@@ -19,6 +19,7 @@ from distfrag.host import memory
 _TO_STOP = 20
 
 app.add_typer(using.app)
+app.add_typer(find.app)
 app.add_typer(compare.app)
 
 

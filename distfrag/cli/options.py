@@ -44,6 +44,9 @@ _OPTIONS = [
     _option(
         "crop_size", str, "WxH", _IMAGES, "Images that the crop is for. Default: the commonest."
     ),
+    _option(
+        "background", str, "CLASS", _IMAGES, "Images without the subject, to learn to find it."
+    ),
     _option("channel", str, "N|R,G,B", _IMAGES, "Of TIFFs with several channels or pages, from 1."),
     _option("width", str, "N", _IMAGES, "Width of the working images."),
     _option(

@@ -1,12 +1,15 @@
 """Results as plain text on stdout."""
 
 import json
+import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from rich.filesize import decimal
 
 from distfrag.errors import listed
@@ -29,7 +32,9 @@ _PREDICTION_COLUMNS = (
     "familiar",
     "best_guess",
 )
+_SIDES = "left", "top", "right", "bottom"
 _IMAGES = "{training_images:,} training, {test_images:,} test, {classes:,} classes"
+_NOT_FOUND = "No subject is found in these, so a test photo counts as a mistake:"
 _PLAN = {
     "Images": _IMAGES,
     "Working size": "{width} wide, {height} high",
@@ -51,6 +56,7 @@ def print_result(metrics: Mapping[str, Any], job: Job) -> None:
     for heading, items in (
         ("Identical to a training image, so left out of training and of the metrics:", repeats),
         ("Skipped, because they cannot be read:", metrics["skipped"]),
+        (_NOT_FOUND, (metrics.get("finder") or {}).get("not_found")),
     ):
         if items:
             print(listed(heading, items), file=sys.stderr)
@@ -59,6 +65,8 @@ def print_result(metrics: Mapping[str, Any], job: Job) -> None:
         print(listed(copy_warning(copies), alike, 5), file=sys.stderr)
 
     rows = {"Images": _IMAGES.format_map(metrics)}
+    if finder := metrics.get("finder"):
+        rows["Finder"] = _finder(finder, job)
     if metrics["choice"]["reason"]:
         rows["Chosen"] = metrics["choice"]["reason"]
     if metrics["cells"]:
@@ -103,6 +111,14 @@ def print_result(metrics: Mapping[str, Any], job: Job) -> None:
         print(f"\nWARNING: {border_warning(borders)}")
 
 
+def _finder(finder: Mapping[str, Any], job: Job) -> str:
+    text = f"learnt from {finder['boxes']:,} examples{', at any angle' * finder['turned']}"
+    if photos := finder["photos"]:
+        text += f"; found the subject in {photos - len(finder['not_found']):,} of {photos:,} photos"
+        text += f": see {inside(job.out, 'boxes.csv')}" if job.out else ""
+    return text
+
+
 def _suspects(suspects: Mapping[str, Any], job: Job) -> str:
     judged = f"of {suspects['judged']:,} training labels"
     if not suspects["images"]:
@@ -111,16 +127,25 @@ def _suspects(suspects: Mapping[str, Any], job: Job) -> str:
     return f"{len(suspects['images']):,} {judged} may be wrong{where}"
 
 
-def print_predictions(batches: Iterable["Batch"]) -> int:
+def print_predictions(batches: Iterable["Batch"], *, boxes: bool = False) -> int:
     """Print CSV rows as they come, and images that failed on stderr. Say how many failed."""
     failures = 0
     for index, batch in enumerate(batches):
-        rows: list[Iterable[object]] = [] if index else [_PREDICTION_COLUMNS]
+        rows: list[Iterable[object]] = [] if index else [_PREDICTION_COLUMNS + _SIDES * boxes]
         if said := batch.recognition:
-            probability, second = said.probability.round(4), said.runner_up_probability.round(4)
+            probability, second = (
+                [p if math.isfinite(p) else "" for p in each.round(4).tolist()]
+                for each in (said.probability, said.runner_up_probability)
+            )
             familiar = [{True: "true", False: "false"}.get(v, "") for v in said.familiar.tolist()]
             columns = said.label, probability, said.runner_up, second, familiar, said.best_guess
-            rows += zip(batch.paths, *columns, strict=True)
+            sides = np.where(said.found, said.box.T.astype(str), "") if boxes else ()
+            rows += zip(batch.paths, *columns, *sides, strict=True)
+            for path in compress(batch.paths, ~said.found):
+                print(
+                    f"{path}: no subject is found. If it is cropped, give --crop none.",
+                    file=sys.stderr,
+                )
         print(csv_text(rows), end="", flush=True)
         for problem in batch.problems:
             print(problem, file=sys.stderr)
@@ -138,6 +163,7 @@ def print_explanation(explanation: "Explanation", picture: Path, text: Path) -> 
             "Familiar": {True: "yes", False: "no"}.get(
                 said.familiar.tolist()[0], "too few classes to tell"
             ),
+            "Box": ",".join(map(str, explanation.cut.box)),
             "Picture": str(picture),
             "Shares": str(text),
         }

@@ -1,6 +1,7 @@
 """The commands that use a trained model."""
 
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -12,6 +13,8 @@ from distfrag.cli.sorting import SortInto, sorting
 from distfrag.errors import InputError
 
 if TYPE_CHECKING:
+    from distfrag.commands.sort import Sorter
+    from distfrag.images.sources.entries import Entry
     from distfrag.model.recogniser import Recogniser
 
 app = typer.Typer()
@@ -23,6 +26,11 @@ Crop = Annotated[
     str | None,
     typer.Option(metavar="BOX|auto|none", help="Crop otherwise than the training images were."),
 ]
+Images = Annotated[
+    list[str],
+    typer.Argument(help="Image files, folders or manifests; - reads names from stdin."),
+]
+Workers = Annotated[int | None, typer.Option(min=1, help="Threads. Default: one a core.")]
 
 _CROP_ADVICE = "If they are framed otherwise, give their own --crop, or --crop none."
 
@@ -30,10 +38,7 @@ _CROP_ADVICE = "If they are framed otherwise, give their own --crop, or --crop n
 @app.command()
 def predict(
     model: Model,
-    images: Annotated[
-        list[str],
-        typer.Argument(help="Image files, folders or manifests; - reads names from stdin."),
-    ],
+    images: Images,
     reject: Annotated[
         float | None,
         typer.Option(
@@ -43,28 +48,21 @@ def predict(
     ] = None,
     crop: Crop = None,
     sort_into: SortInto = None,
-    workers: Annotated[
-        int | None, typer.Option(min=1, help="Threads. Default: one a core.")
-    ] = None,
+    workers: Workers = None,
 ) -> None:
     """Recognise images, and print a CSV row for each."""
     from distfrag.cli.printing import print_predictions
-    from distfrag.commands.predict import entries_in, predict
+    from distfrag.commands.predict import predict
     from distfrag.commands.sort import Sorter
 
     recogniser = _load(model, crop)
-    lines = (line.rstrip("\r\n") for line in sys.stdin)
-    entries = entries_in(
-        chain.from_iterable(filter(None, lines) if name == "-" else [name] for name in images)
-    )
-    if sorter := sort_into and Sorter(sort_into, recogniser.classes):
-        entries = sorter.without_copies(entries, images)
-    if (first := next(entries, None)) is None:
-        raise InputError(f"There are no images in {', '.join(images)}.")
-    if not first.box:
+    sorter = Sorter(sort_into, recogniser.classes) if sort_into else None
+    entries = entries_of(images, sorter)
+    if not (first := next(entries)).box:
         _warn_if_boxed(recogniser, crop)
     batches = predict(recogniser, chain([first], entries), reject, workers)
-    if failures := print_predictions(sorting(batches, sorter) if sorter else batches):
+    batches = sorting(batches, sorter) if sorter else batches
+    if failures := print_predictions(batches, boxes=recogniser.finder is not None):
         cropped = recogniser.framing.crop not in ((), "auto")
         advice = f" {_CROP_ADVICE}" if cropped and crop is None else ""
         raise InputError(f"{failures:,} of the images could not be used, and have no row.{advice}")
@@ -101,6 +99,20 @@ def export(
     print(f"{export(run, out, top):,} fragments, listed in {out / TABLE}")
 
 
+def entries_of(images: list[str], sorter: "Sorter | None" = None) -> Iterator["Entry"]:
+    """List the images that a command's arguments name, of which there must be some."""
+    from distfrag.commands.predict import entries_in
+
+    lines = (line.rstrip("\r\n") for line in sys.stdin)
+    entries = entries_in(
+        chain.from_iterable(filter(None, lines) if name == "-" else [name] for name in images)
+    )
+    entries = sorter.without_copies(entries, images) if sorter else entries
+    if (first := next(entries, None)) is None:
+        raise InputError(f"There are no images in {', '.join(images)}.")
+    return chain([first], entries)
+
+
 def _load(path: str, crop: str | None) -> "Recogniser":
     from distfrag.job import resolve
     from distfrag.store.model_file import load_model
@@ -110,11 +122,11 @@ def _load(path: str, crop: str | None) -> "Recogniser":
         return model
     # This crop is in the pixels of the images at hand, whatever their size.
     box = resolve("", {"crop": crop}).settings.crop or ()
-    return replace(model, framing=replace(model.framing, crop=box, crop_size=None))
+    return replace(model, framing=replace(model.framing, crop=box, crop_size=None), finder=None)
 
 
 def _warn_if_boxed(model: "Recogniser", crop: str | None) -> None:
-    if model.framing.boxed and crop is None and model.framing.crop != "auto":
+    if model.framing.boxed and crop is None and not model.finder and model.framing.crop != "auto":
         print(
             "The training images had boxes of their own. Unless these images are framed like "
             "those boxes, give --crop or a manifest with boxes.",

@@ -6,11 +6,10 @@ from pathlib import Path
 
 from distfrag.errors import InputError
 from distfrag.images.batches import attempt
-from distfrag.images.channels import Shrunk
 from distfrag.images.sources.entries import Entry, canonical
 from distfrag.images.sources.folders import images_under
 from distfrag.images.sources.manifest import read_manifest
-from distfrag.model.recogniser import Recogniser, Recognition
+from distfrag.model.recogniser import Read, Recogniser, Recognition
 from distfrag.model.stream import stream
 
 
@@ -60,20 +59,19 @@ def predict(
         In the order given. A file that cannot be used is among its batch's problems.
     """
     model.check_reject(reject)
-    framing = model.framing
 
-    def shrunk(entry: Entry) -> Shrunk:
-        return framing.shrink(framing.cut(entry.file, entry.box))
+    def read(entry: Entry) -> Read:
+        return model.read(entry.file, entry.box)
 
-    def recognise(outcomes: list[tuple[Entry, Shrunk | InputError]]) -> Batch:
-        read, pictures, problems = [], [], []
+    def recognise(outcomes: list[tuple[Entry, Read | InputError]]) -> Batch:
+        good, pictures, problems = [], [], []
         for entry, outcome in outcomes:
             if isinstance(outcome, InputError):
                 problems.append(f"{entry.path}: {outcome}")
             else:
-                read.append(entry)
+                good.append(entry)
                 pictures.append(outcome)
-        said = model.judge(framing.working(pictures), reject) if pictures else None
-        return Batch([e.path for e in read], [e.file for e in read], said, problems)
+        said = model.recognise_read(pictures, reject) if pictures else None
+        return Batch([e.path for e in good], [e.file for e in good], said, problems)
 
-    return stream(entries, lambda entry: (entry, attempt(shrunk, entry)), recognise, workers)
+    return stream(entries, lambda entry: (entry, attempt(read, entry)), recognise, workers)

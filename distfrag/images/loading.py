@@ -69,10 +69,20 @@ class Loaded:
     warped_row: NDArray[np.int64]  # (image,): -1 unless it is a warped copy
 
 
+class Framed(NamedTuple):
+    """Images whose subjects a finder has sought."""
+
+    entries: list[Entry]  # in order, each with its box
+    digest: str  # of all that the finder was learnt from
+
+
 Choose = Callable[[TrainingImages, Settings], Framing]
+Frame = Callable[[list[Entry]], Framed]
 
 
-def load(found: Survey, settings: Settings, space: Workspace, choose: Choose) -> Loaded:
+def load(
+    found: Survey, settings: Settings, space: Workspace, choose: Choose, frame: Frame | None = None
+) -> Loaded:
     """Decode a source's images, split them, and put them in order.
 
     Parameters
@@ -85,6 +95,8 @@ def load(found: Survey, settings: Settings, space: Workspace, choose: Choose) ->
         Runs the tasks, and holds the pixels.
     choose
         Settles the framing, given the training images alone.
+    frame
+        Finds the boxes that entries lack. It is called once their split is settled.
 
     Raises
     ------
@@ -95,6 +107,15 @@ def load(found: Survey, settings: Settings, space: Workspace, choose: Choose) ->
     skipped = found.skipped + read.skipped
     check_classes(read.entries)
     splits, origins, bursts = _split(read, settings, space)
+    finder = ""
+    if frame:
+        sides = np.where(splits == TEST, TEST, TRAIN).tolist()
+        settled = [replace(e, split=e.split or s) for e, s in zip(read.entries, sides, strict=True)]
+        entries, finder = frame(settled)
+        if entries != sorted(settled):
+            found = replace(found, training=[entry for entry in entries if entry.split == TRAIN])
+            read = Readable.of(entries, found.training, settings, space)
+            splits, origins, bursts = _split(read, settings, space)
     # Test images must decide nothing of the working images.
     training = [read.entries[index] for index in np.flatnonzero(splits == TRAIN)]
     if training != found.training:
@@ -111,7 +132,7 @@ def load(found: Survey, settings: Settings, space: Workspace, choose: Choose) ->
     run = partial(space.map, "choose")
     framing = choose(TrainingImages(labels, groups[trained], framing, pixels, run), settings)
     read = replace(read.under(framing, training, space), skipped=skipped)
-    return _in_order(read, framing, _Sides(splits, origins, groups, leaks), space)
+    return _in_order(read, framing, _Sides(splits, origins, groups, leaks), finder, space)
 
 
 class _Sides(NamedTuple):
@@ -176,7 +197,9 @@ def _contents(
     return contents
 
 
-def _in_order(read: Readable, framing: Framing, sides: _Sides, space: Workspace) -> Loaded:
+def _in_order(
+    read: Readable, framing: Framing, sides: _Sides, finder: str, space: Workspace
+) -> Loaded:
     """Put the training images first, so that no other image can move them."""
     splits, origins, groups, leaks = sides
     entries, trained = read.entries, np.flatnonzero(splits == TRAIN)
@@ -198,7 +221,7 @@ def _in_order(read: Readable, framing: Framing, sides: _Sides, space: Workspace)
         "origin": first_row[origins],
         "split_group": first_row[groups],
     }
-    digest = hashlib.sha256(repr((framing, read.decoded.detail_shape)).encode())
+    digest = hashlib.sha256(f"{framing, read.decoded.detail_shape}{finder}".encode())
     for name in sorted(columns):
         digest.update(repr(columns[name][trained].tolist()).encode())
     for facts in (read.facts[index] for index in trained):

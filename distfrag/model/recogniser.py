@@ -1,11 +1,11 @@
 """A trained model: all that is needed to recognise new images, on any machine."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import starmap
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,12 +17,15 @@ from distfrag.fragments.thresholds import COMPACT
 from distfrag.images.channels import Shrunk
 from distfrag.images.files.arrays import pixels_of
 from distfrag.images.files.depth import Pixels
-from distfrag.images.working import Framing, ImageLike, is_one_image
+from distfrag.images.sources.entries import Box
+from distfrag.images.working import Cut, Framing, ImageLike, is_one_image
 from distfrag.model.calibration import Calibration
 from distfrag.model.extraction import Extractor, Fragments, Scores, coloured
+from distfrag.model.finder import Finder
 from distfrag.model.parts import Parts, PartScorer
 from distfrag.model.sources import Sources
 from distfrag.model.stream import Result, stream
+from distfrag.model.subjects import Subject, cut_all, cut_main
 from distfrag.model.unchecked_parts import unchecked_parts
 from distfrag.model.votes import Votes
 
@@ -42,6 +45,20 @@ class Recognition(Columns):
     familiar: NDArray[np.bool_]
     best_guess: NDArray[np.str_]  # the best class, rejected or not
     scores: NDArray[np.float32]  # (image, class)
+    #: `(image, 4)`: the left, top, right and bottom of what is recognised; zeros if nothing is.
+    box: NDArray[np.int64]
+
+    @property
+    def found(self) -> NDArray[np.bool_]:
+        """False for a photo in which the model's finder sees no subject."""
+        return np.asarray(self.box.any(axis=1))
+
+
+class Read(NamedTuple):
+    """An image that is cut and resized."""
+
+    small: Shrunk
+    box: Box  # empty if no subject is found
 
 
 @dataclass(frozen=True)
@@ -67,6 +84,7 @@ class Recogniser:
     grey: Head | None = None
     #: None for the paper preset, and for a model of an earlier release.
     stored_parts: Parts | None = None
+    finder: Finder | None = None  # if it was trained with boxes, or with a background class
 
     def predict(
         self, images: Iterable[ImageLike], *, workers: int | None = None
@@ -93,7 +111,8 @@ class Recogniser:
         ----------
         images
             A file, Pillow image or array of shape (y, x) or (y, x, 3), or any iterable of those.
-            Each is cropped and resized as the training images were.
+            Each is cropped and resized as the training images were. A model with a finder first
+            finds its subject; a photo without one is "unknown", or of the background class.
         reject
             A false-accept rate. The label is then "unknown" unless an image resembles a class so
             much that only this share of strangers would.
@@ -112,8 +131,57 @@ class Recogniser:
         """
         self.check_reject(reject)
         return Recognition.concatenate(
-            self.map(partial(self.judge, reject=reject), images, workers)
+            self._stream(partial(self.recognise_read, reject=reject), images, workers)
         )
+
+    def locate(self, image: ImageLike, *, top: int | None = None) -> list[Subject]:
+        """Find and recognise every subject in a photo.
+
+        Parameters
+        ----------
+        image
+            A file, Pillow image or array of shape (y, x) or (y, x, 3).
+        top
+            Give the best so many, rather than those that pass the finder's threshold.
+
+        Returns
+        -------
+        list of Subject
+            Each has a `box`, `score`, `label` and `probability`. The best is first.
+
+        Raises
+        ------
+        InputError
+            If the image cannot be read, or the model has no finder.
+        """
+        if top is not None and top < 1:
+            raise InputError(f"top must be at least 1, not {top}.")
+        name, held = _held(0, image)
+        self.require_finder()
+        with about(name):
+            return self.subjects(held, top)
+
+    def subjects(self, image: ImageLike | Pixels, top: int | None) -> list[Subject]:
+        """Do as `locate`, without checking the arguments."""
+        finder = self.require_finder()
+        if not (found := cut_all(image, top, self.framing, finder)):
+            return []
+        working = self.framing.working([self.framing.shrink(cut) for _, cut in found])
+        probabilities = self.calibration.probabilities(self.judge(working).scores)
+        best = np.where(self.classes == finder.background, -1, probabilities).argmax(axis=1)
+        return [
+            Subject(*detection, str(self.classes[label]), float(own[label]))
+            for (detection, _), label, own in zip(found, best, probabilities, strict=True)
+        ]
+
+    def require_finder(self) -> Finder:
+        """Give the finder, or say how to train one."""
+        if self.finder is None:
+            raise InputError(
+                "This model cannot find subjects in photos. Train it with boxes on some training "
+                "rows of a manifest, or with a class of images without the subject as --background."
+            )
+        return self.finder
 
     def part_scores(
         self, images: Iterable[ImageLike], *, workers: int | None = None
@@ -150,16 +218,46 @@ class Recogniser:
         workers: int | None = None,
     ) -> list[Result]:
         """Turn images into working images, and call `use` on each batch of them."""
+        return self._stream(lambda some: use(self._working(some)), images, workers)
 
-        def shrunk(named: tuple[str, ImageLike | Pixels]) -> Shrunk:
+    def _stream(
+        self, use: Callable[[list[Read]], Result], images: Iterable[ImageLike], workers: int | None
+    ) -> list[Result]:
+        def read(named: tuple[str, ImageLike | Pixels]) -> Read:
             with about(named[0]):
-                return self.framing.shrink(self.framing.cut(named[1]))
+                return self.read(named[1])
 
         given = starmap(_held, enumerate([images] if is_one_image(images) else images))
-        results = list(stream(given, shrunk, lambda some: use(self.framing.working(some)), workers))
-        if not results:
+        if not (results := list(stream(given, read, use, workers))):
             raise InputError("There are no images to recognise.")
         return results
+
+    def cut(self, image: ImageLike | Pixels, box: Box = ()) -> Cut:
+        """Take the part of an image that is recognised. Its box is empty if none is found."""
+        return cut_main(image, box, self.framing, self.finder)
+
+    def read(self, image: ImageLike | Pixels, box: Box = ()) -> Read:
+        """Cut an image, and resize it."""
+        cut = self.cut(image, box)
+        return Read(self.framing.shrink(cut), cut.box)
+
+    def _working(self, some: Sequence[Read]) -> NDArray[np.uint8]:
+        return self.framing.working([each.small for each in some])
+
+    def recognise_read(self, some: Sequence[Read], reject: float | None = None) -> Recognition:
+        """Recognise images that are read. One without a subject gets no class's probability."""
+        boxes = np.array([each.box or (0, 0, 0, 0) for each in some], np.int64)
+        said = replace(self.judge(self._working(some), reject), box=boxes)
+        if self.finder is None or said.found.all():
+            return said
+        label = self.finder.background or UNKNOWN * (UNKNOWN not in self.classes)
+        blanks = {"label": label, "runner_up": "", "best_guess": ""}
+        said = replace(
+            said, **{k: np.where(said.found, getattr(said, k), v) for k, v in blanks.items()}
+        )
+        said.probability[~said.found] = said.runner_up_probability[~said.found] = np.nan
+        said.scores[~said.found] = said.familiar[~said.found] = 0
+        return said
 
     def judge(self, pixels: NDArray[np.uint8], reject: float | None = None) -> Recognition:
         """Recognise working images."""
@@ -203,7 +301,8 @@ class Recogniser:
         familiar = head.calibration.accepts(head.votes.open_set_score(evidence, scores), reject)
         guess, runner_up = self.classes[best.T]
         label = guess if reject is None else np.where(familiar, guess, UNKNOWN)
-        return Recognition(label, first, runner_up, second, familiar, guess, scores)
+        whole = np.tile([0, 0, self.framing.width, self.framing.height], (len(label), 1))
+        return Recognition(label, first, runner_up, second, familiar, guess, scores, whole)
 
     def check_reject(self, rate: float | None) -> None:
         """Refuse a false-accept rate that this model cannot honour."""

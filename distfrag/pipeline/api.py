@@ -8,7 +8,9 @@ from typing import Any
 from distfrag.errors import InputError
 from distfrag.host import machine
 from distfrag.images.decoding import Workspace
-from distfrag.images.loading import Images, load
+from distfrag.images.loading import Framed, Images, load
+from distfrag.images.photos import Photos, needs_finder
+from distfrag.images.sources.entries import Entry
 from distfrag.images.sources.survey import survey, survey_arrays
 from distfrag.job import Place, inside, resolve
 from distfrag.model.recogniser import Recogniser
@@ -17,7 +19,10 @@ from distfrag.pipeline.fingerprints import fingerprints
 from distfrag.runtime.create import on_threads
 from distfrag.runtime.types import Progress
 from distfrag.settings import THREADS
+from distfrag.stages import frame
+from distfrag.stages.context import Context
 from distfrag.stages.ingest import read_images, write_images
+from distfrag.store.matrix import Matrix
 from distfrag.store.model_file import decode
 from distfrag.store.run_store import in_memory
 from distfrag.store.schema import MODEL
@@ -90,5 +95,14 @@ def load_images(source: str | Path, **options: Any) -> Images:
     with on_threads(threads, _quietly) as scheduler, in_memory() as store:
         with scratch(store) as allocate:
             space = Workspace(allocate, scheduler.map, scheduler.map)
-            write_images(store, load(found, job.settings, space, choose), scheduler)
+
+            def find_subjects(entries: list[Entry]) -> Framed:
+                photos = Photos(entries, job.settings, space)
+                frame.run(
+                    Context(store, job.settings, scheduler, Matrix(store, ""), None, None, photos)
+                )
+                return frame.framed(store, photos)
+
+            finding = find_subjects if needs_finder(found.entries, job.settings) else None
+            write_images(store, load(found, job.settings, space, choose, finding), scheduler)
         return read_images(store)

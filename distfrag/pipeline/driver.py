@@ -14,7 +14,9 @@ from distfrag.errors import InputError
 from distfrag.host import machine
 from distfrag.images.batches import Map
 from distfrag.images.decoding import Workspace
-from distfrag.images.loading import load
+from distfrag.images.loading import Framed, load
+from distfrag.images.photos import Photos, needs_finder
+from distfrag.images.sources.entries import Entry
 from distfrag.images.sources.survey import Survey, survey
 from distfrag.job import Job
 from distfrag.pipeline.fingerprints import fingerprints
@@ -27,6 +29,7 @@ from distfrag.pipeline.reuse import ReusedRun
 from distfrag.pipeline.workers import Workers
 from distfrag.runtime.types import Progress, Scheduler
 from distfrag.settings import BATCH_SYSTEM
+from distfrag.stages import frame
 from distfrag.stages.context import Context
 from distfrag.stages.differences import check_pairs
 from distfrag.stages.metrics import summarise
@@ -39,7 +42,7 @@ from distfrag.training.choice import choose
 
 log = logging.getLogger(__name__)
 
-_INGEST, _SCORE = BY_NAME["ingest"], BY_NAME["score"]
+_INGEST, _FRAME, _SCORE = (BY_NAME[name] for name in ("ingest", "frame", "score"))
 
 
 def execute(job: Job, progress: Progress) -> dict[str, Any]:
@@ -49,6 +52,8 @@ def execute(job: Job, progress: Progress) -> dict[str, Any]:
     report = job.execution.performance_report
     if report and isinstance(job.out, Path) and report.is_relative_to(job.out):
         raise InputError(f"Put the performance report outside the run's folder, {job.out}.")
+    if isinstance(job.out, Path) and job.source.is_file() and job.source.parent == job.out:
+        raise InputError(f"This run would replace its own source. Copy {job.source} elsewhere.")
     for path in (job.out, report):
         if isinstance(path, Path):
             folder.require_outside_runs(path)
@@ -106,6 +111,7 @@ def _check(job: Job, find: Callable[[Map], Survey], workers: Workers) -> tuple[_
     began = time.perf_counter()
     previous = folder.inspect(job.out) if job.out else Record()
     found = find(workers.map_headers)
+    needs_finder(found.entries, job.settings)
     check_pairs(job.settings, (entry.label for entry in found.entries))
     plan = plan_for(found, job)
     refuse_if_too_large(plan, job.out)
@@ -124,20 +130,32 @@ def _ingest(
 ) -> Context:
     """Bring the run's images up to date, which settles the other stages' fingerprints."""
     reused, scheduler, began = checked.reused, workers.start(), time.perf_counter()
-    fingerprint = checked.fingerprints("")[_INGEST.name]
-    if ledger.record.holds(_INGEST.name, fingerprint) and ledger.intact(_INGEST, scheduler):
-        return _adopt(checked, ledger.record.training_images, store, scheduler, ledger)
-    with scratch(store) as allocate:
-        if reused and reused.record.holds(_INGEST.name, fingerprint):
-            stage, images = reused.instead_of(_INGEST, fingerprint), None
-            training_images = reused.record.training_images
-        else:  # damaged images stop the job here, with the run as it was
-            space = Workspace(allocate, scheduler.map, workers.map_images)
-            stage, images = _INGEST, load(found, checked.job.settings, space, choose)
-            training_images = images.training_digest
-        context = _adopt(checked, training_images, store, scheduler, ledger)
+    settings, record, expected = checked.job.settings, ledger.record, checked.fingerprints("")
+    stages = [_FRAME, _INGEST] if needs_finder(found.entries, settings) else [_INGEST]
+    if all(record.holds(s.name, expected[s.name]) and ledger.intact(s, scheduler) for s in stages):
+        return _adopt(checked, record.training_images, store, scheduler, ledger)
+    if reused and all(reused.record.holds(stage.name, expected[stage.name]) for stage in stages):
+        context = _adopt(checked, reused.record.training_images, store, scheduler, ledger)
+        for stage in stages:
+            _run(reused.instead_of(stage, expected[stage.name]), context, ledger)
+        return context
+
+    def find_subjects(entries: list[Entry]) -> Framed:
+        nonlocal began
+        photos, earlier = Photos(entries, settings, space), frame.stored_finder(store)
+        supposed, began = (reused or ledger).record.training_images, began - time.perf_counter()
+        context = replace(_adopt(checked, supposed, store, scheduler, ledger), photos=photos)
+        if not ledger.intact(_FRAME, scheduler):
+            _run(replace(_FRAME, run=partial(frame.run, earlier=earlier)), context, ledger)
+        began += time.perf_counter()  # so that its time is not the ingest stage's too
+        return frame.framed(store, photos)
+
+    with scratch(store) as allocate:  # damaged images stop the job here, with the run as it was
+        space = Workspace(allocate, scheduler.map, workers.map_images)
+        images = load(found, settings, space, choose, find_subjects if _FRAME in stages else None)
+        context = _adopt(checked, images.training_digest, store, scheduler, ledger)
         spent = checked.seconds + time.perf_counter() - began
-        _run(stage, replace(context, images=images), ledger, spent)
+        _run(_INGEST, replace(context, images=images), ledger, spent)
     return context
 
 
@@ -169,7 +187,7 @@ def _needed(checked: _CheckedJob, ledger: Ledger, scheduler: Scheduler) -> Itera
         unwanted = job.reuse or job.execution.discard_scores
         return bool(unwanted) and ledger.intact(BY_NAME["threshold"], scheduler)
 
-    for stage in up_to(job.execution.until)[1:]:
+    for stage in up_to(job.execution.until)[2:]:
         if stage is _SCORE and needless():
             ledger.give_up(stage)
         else:

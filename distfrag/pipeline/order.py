@@ -10,6 +10,7 @@ from distfrag.stages import (
     evaluate,
     features,
     fit,
+    frame,
     ingest,
     report,
     score,
@@ -18,7 +19,7 @@ from distfrag.stages import (
     validate,
 )
 from distfrag.stages.context import Context
-from distfrag.store.schema import MODEL, PREDICTIONS, REPORT, SUSPECTS
+from distfrag.store.schema import BOXES, MODEL, PREDICTIONS, REPORT, SUSPECTS
 
 #: What a stage may need besides other stages: all that the source holds, or its training images
 #: alone, as the ingest stage stores them.
@@ -64,7 +65,12 @@ _INGEST = tuple(
     for name in Settings.model_fields
     if name == "preset" or not any(name in stage.settings for stage in _LATER_STAGES)
 )
-STAGES = (Stage("ingest", ingest.run, (SOURCE,), _INGEST, "images"), *_LATER_STAGES)
+STAGES = (
+    Stage("ingest", ingest.run, (SOURCE,), _INGEST, "images"),
+    # Only a run with a finder has this. It runs within `ingest`, once the split is settled.
+    Stage("frame", frame.run, (SOURCE,), _INGEST, "frames", (BOXES,)),
+    *_LATER_STAGES,
+)
 BY_NAME = {stage.name: stage for stage in STAGES}
 
 

@@ -15,7 +15,7 @@ from distfrag.store.record import Record, read_record
 from distfrag.store.run_store import RunStore
 from distfrag.store.schema import ARRAYS
 
-_COPIED = ("ingest", "candidates", "threshold")
+_COPIED = ("ingest", "frame", "candidates", "threshold")
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,8 @@ class ReusedRun:
 
         def copy(context: Context) -> None:
             context.store.copy(str(stage.group), self.store)
+            for name in stage.files:
+                context.store.save(name, self.store.load(name))
             record = read_record(self.store.arrays)
             if not (record and record.holds(stage.name, fingerprint)):
                 context.store.discard(stage.group, ())

@@ -27,7 +27,8 @@ def status(folder: Place) -> list[StageStatus]:
     stages = []
     for stage in STAGES:
         if (recorded := record.stages.get(stage.name)) is None:
-            if record.distfrag_format == RUN_FORMAT or not _passed(record, stage.name):
+            lacking = record.distfrag_format < RUN_FORMAT and _passed(record, stage.name)
+            if not lacking and stage.name != "frame":
                 stages.append(StageStatus(stage.name, "not started"))
             continue
         group = recorded.group

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from distfrag.images.loading import Loaded
+from distfrag.images.photos import Photos
 from distfrag.runtime.types import Scheduler
 from distfrag.settings import Settings
 from distfrag.stages.data import RunData
@@ -20,6 +21,7 @@ class Context:
     matrix: Matrix
     tile: tuple[int, int] | None  # candidates and images in a chunk of the matrix
     images: Loaded | None = None  # for the ingest stage alone
+    photos: Photos | None = None  # for the frame stage alone
 
     @property
     def data(self) -> RunData:

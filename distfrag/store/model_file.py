@@ -19,7 +19,8 @@ from distfrag.model.parts import PartFragments, Parts
 from distfrag.model.recogniser import Head, Recogniser
 from distfrag.model.sources import Sources, covered
 from distfrag.model.votes import DetectionVotes, LogScoreVotes
-from distfrag.store.model_schema import MEMBERS, check_members, check_model
+from distfrag.store.finder_file import finder_members, rebuild_finder
+from distfrag.store.model_schema import MEMBERS, check_members, check_model, members_of
 from distfrag.store.places import read_file
 from distfrag.store.schema import MODEL
 
@@ -38,23 +39,17 @@ def encode(model: Recogniser) -> bytes:
     }
     pieces = model.sources.pixels[covered(model.pieces, model.sources.pixels.shape)]
     parts = replace(model.sources, pixels=pieces), model.fragments, model.votes, model.calibration
-    arrays = _members(*parts)
+    arrays = members_of(*parts)
     if model.stored_parts is not None:
-        arrays |= _members(model.stored_parts, model.stored_parts.fragments)
+        arrays |= members_of(model.stored_parts, model.stored_parts.fragments)
+    if model.finder:
+        arrays |= finder_members(model.finder)
     if model.grey:
-        grey = _members(model.grey.votes, model.grey.calibration)
+        grey = members_of(model.grey.votes, model.grey.calibration)
         arrays |= {_GREY + name: values for name, values in grey.items()}
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, header=json.dumps(header), classes=model.classes, **arrays)
     return file.getvalue()
-
-
-def _members(*parts: Any) -> dict[str, Any]:
-    return {
-        member.name: getattr(part, field)
-        for part in parts
-        for field, member in MEMBERS[type(part)].items()
-    }
 
 
 def decode(content: bytes, name: str | Path) -> Recogniser:
@@ -111,7 +106,7 @@ def _rebuild(header: Mapping[str, Any], arrays: dict[str, Any]) -> Recogniser:
     if np.count_nonzero(mask) != len(sources.pixels):
         raise InputError("its pixels do not fill its fragments")
     pixels[mask] = sources.pixels
-    return replace(model, sources=replace(sources, pixels=pixels))
+    return replace(model, sources=replace(sources, pixels=pixels), finder=rebuild_finder(arrays))
 
 
 def load_model(path: str | Path) -> Recogniser:

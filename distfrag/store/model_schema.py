@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 
 from distfrag.errors import InputError
-from distfrag.fragments.candidates import STEP
+from distfrag.fragments.candidates import STEP, Candidates
 from distfrag.fragments.thresholds import FAMILIES
 from distfrag.images.channels import CHANNELS, QUALITIES
 from distfrag.model.calibration import Calibration
 from distfrag.model.extraction import Fragments
+from distfrag.model.finder import Finder
 from distfrag.model.parts import PartFragments, Parts
 from distfrag.model.recogniser import Recogniser
 from distfrag.model.sources import Sources
 from distfrag.model.votes import DetectionVotes, LogScoreVotes
+from distfrag.model.windows import SlidingWindow, WindowClassifier
 from distfrag.settings import LARGEST_FRAGMENT, LARGEST_SIDE, SEARCHES
 
 #: No trained number comes near this, and sums of products of such numbers stay finite.
@@ -38,8 +40,8 @@ _LINEAR = {
 }
 
 
-def _sought(group: str, row: str) -> dict[str, Member]:
-    """Declare where some fragments are cut, and their windows."""
+def _cut(group: str, row: str) -> dict[str, Member]:
+    """Declare where some fragments are cut."""
     return {
         "source": Member(f"{group}/source", row, np.int32, 0),
         "channel": Member(f"{group}/channel", row, np.int16, 0),
@@ -47,8 +49,13 @@ def _sought(group: str, row: str) -> dict[str, Member]:
         "left": Member(f"{group}/left", row, np.int16, 0),
         "height": Member(f"{group}/height", row, np.int16, STEP),
         "width": Member(f"{group}/width", row, np.int16, STEP),
-        "window": Member(f"{group}/window", f"{row} side", np.int8, -LARGEST_FRAGMENT),
     }
+
+
+def _sought(group: str, row: str) -> dict[str, Member]:
+    """Declare that, and their windows."""
+    window = Member(f"{group}/window", f"{row} side", np.int8, -LARGEST_FRAGMENT)
+    return {**_cut(group, row), "window": window}
 
 
 #: By the class and the field that hold each one in memory.
@@ -96,11 +103,39 @@ MEMBERS: Mapping[type, Mapping[str, Member]] = {
         "turn_weights": Member("votes/turn_weights", "fragment", np.float32),
         "turn_threshold": Member("votes/turn_threshold", "", np.floating),
     },
+    Finder: {
+        "threshold": Member("finder/threshold", "", np.floating),
+        "crop_range": Member("finder/crop_range", "pair pair", np.float64, 0),
+        "background": Member("finder/background", "", np.str_),
+    },
+    SlidingWindow: {
+        "height": Member("finder/height", "", np.integer, STEP),
+        "width": Member("finder/width", "", np.integer, STEP),
+        "extents": Member("finder/extents", "turn pair", np.float64, 1),
+        "usual_pixels": Member("finder/usual_pixels", "", np.integer, 1),
+        "most_pixels": Member("finder/most_pixels", "", np.integer, 1),
+        "most_scale": Member("finder/most_scale", "", np.floating, 1),
+    },
+    WindowClassifier: {
+        "pixels": Member("finder/pixels", "source channel y x", np.uint8),
+        "weights": Member("finder/weights", "pair fragment", np.float32),
+        "intercept": Member("finder/intercept", "", np.floating),
+    },
+    Candidates: _cut("finder/fragments", "fragment"),
     Calibration: {
         "inverse_temperature": Member("calibration/sharpness", "", np.floating, 1 / _LARGEST),
         "impostor_scores": Member("calibration/strangers", "quantile", np.float32),
     },
 }
+
+
+def members_of(*parts: Any) -> dict[str, Any]:
+    """Give the arrays of some parts of a model, by their names in the archive."""
+    return {
+        member.name: getattr(part, field)
+        for part in parts
+        for field, member in MEMBERS[type(part)].items()
+    }
 
 
 def check_members(

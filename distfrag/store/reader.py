@@ -12,6 +12,7 @@ from distfrag.images.views import Memo
 from distfrag.images.working import Framing
 from distfrag.model.extraction import Fragments
 from distfrag.model.recogniser import Recogniser
+from distfrag.store.frames import read_finder
 from distfrag.store.model_file import decode
 from distfrag.store.run_store import RunStore
 from distfrag.store.schema import MODEL
@@ -106,6 +107,7 @@ def forget() -> None:
         read_column_pixels,
         read_candidates,
         read_fragments,
+        read_finder,
         saved_model,
         turned_images,
     ):

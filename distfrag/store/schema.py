@@ -12,6 +12,7 @@ RUN_FORMAT = 3
 #: What a run's folder holds.
 ARRAYS, MODEL, REPORT = "run.zarr", "model.distfrag", "report.html"
 PREDICTIONS, SUSPECTS, METRICS = "predictions.csv", "suspects.csv", "metrics.json"
+BOXES = "boxes.csv"
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,17 @@ GROUPS: Mapping[str, Mapping[str, Variable]] = {
         "split_group": Variable(
             "image", "int32", "the first image that shares its group or is a near-copy", since=3
         ),
+    },
+    "frames": {
+        "finder": Variable("byte", "uint8", "the finder's members of the model file"),
+        "path": Variable("photo", str, "a file that has no box, relative to the source"),
+        "label": Variable("photo", str, "class"),
+        "split": Variable("photo", str, "train or test"),
+        "box": Variable("photo side", "int32", "left, top, right and bottom of its subject"),
+        "found": Variable("photo", "bool", "false where that box is only the best guess"),
+        "score": Variable("photo", "float32", "the finder's best, and at least -1"),
+        "preview": Variable("rank y x rgb", "uint8", "the least sure photos, padded to squares"),
+        "preview_scale": Variable("rank", "float32", "a preview's size over its photo's"),
     },
     "candidates": {
         **_BOX,

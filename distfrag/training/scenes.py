@@ -1,0 +1,134 @@
+"""Photos with known boxes, and the windows that a finder learns from in them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distfrag.fragments.candidates import Columns
+from distfrag.images.boxes import Boxes, areas, around, centres, overlap, sides
+from distfrag.images.pyramid import SCALE_STEP, Photo, Pyramid, Rows
+from distfrag.model.windows import SlidingWindow, WindowClassifier, best_rows, peaks, suppresses
+
+#: Each box gives so many windows, which differ as much as those of a scan do.
+_WINDOWS_PER_BOX = 4
+#: A window is background if it overlaps every box by less than this. So a part of the subject is.
+_BACKGROUND_OVERLAP = 0.45
+#: A window finds a subject if it overlaps its box by this much.
+_FOUND_OVERLAP = 0.5
+#: A turned subject's window is centred within this share of its box's longer side, and has at
+#: least and at most these multiples of that side.
+_OFF_CENTRE, _TURNED_SIDES = 0.08, (0.9, 1.35)
+_CANDIDATES_PER_PEAK = 300
+
+
+@dataclass(frozen=True)
+class Windows(Columns):
+    """Working images that are cut from scenes."""
+
+    pixels: NDArray[np.uint8]  # (window, channel, y, x)
+    scene: NDArray[np.int32]
+    score: NDArray[np.float32]  # by which each was chosen
+
+
+class Pose(NamedTuple):
+    """How a subject lies in its box."""
+
+    turn: int
+    extent: NDArray[np.float64]  # the box's width and height, in the window's pixels
+
+
+class Scan(NamedTuple):
+    """How a classifier fares in some photos."""
+
+    subjects: NDArray[np.float32]  # each one's score
+    false_alarms: NDArray[np.float32]  # the highest peaks away from the subjects
+    windows: int  # in all
+
+    @classmethod
+    def total(cls, scans: Sequence["Scan"]) -> "Scan":
+        """Join the scans of several photos."""
+        none = np.empty(0, np.float32)
+        subjects, false_alarms, windows = zip(cls(none, none, 0), *scans, strict=True)
+        return cls(np.concatenate(subjects), np.concatenate(false_alarms), sum(windows))
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A photo, with the boxes of all its subjects."""
+
+    index: int
+    photo: Photo
+    boxes: Boxes  # (subject, 4)
+
+    def subjects(self, window: SlidingWindow) -> Windows:
+        """Cut the upright windows that fit each box best."""
+        parts = []
+        for box in self.boxes:
+            scale = math.sqrt(window.height * window.width / areas(box))
+            pyramid = self._near(box, window, scale / SCALE_STEP**2, scale * SCALE_STEP**2)
+            fits = overlap(box, pyramid.boxes(np.arange(len(pyramid)), window.extents))
+            parts.append(self._cut(pyramid, best_rows(fits, _WINDOWS_PER_BOX), fits))
+        return Windows.concatenate(parts)
+
+    def aligned_subjects(
+        self, window: SlidingWindow, classifier: WindowClassifier
+    ) -> tuple[Windows, list[Pose]]:
+        """Cut the windows on each box that a classifier likes best, at whatever angle."""
+        parts, poses, square = [], [], np.full_like(window.extents, window.width)
+        for box in self.boxes:
+            side = sides(box).max()
+            pyramid = self._near(box, window, *window.width / side / np.flip(_TURNED_SIDES))
+            boxes = pyramid.boxes(np.arange(len(pyramid)), square)
+            offsets = np.abs(centres(boxes) - centres(box)).max(axis=1) / side
+            scores = classifier.scores(pyramid) - 100 * (offsets - _OFF_CENTRE).clip(0)
+            parts.append(self._cut(pyramid, best_rows(scores, _WINDOWS_PER_BOX), scores))
+            best = best_rows(scores, 1)
+            extent = sides(box) * window.width / sides(boxes[best[0]])
+            poses.append(Pose(int(pyramid.turns(best)[0]), extent))
+        return Windows.concatenate(parts), poses
+
+    def backgrounds(self, window: SlidingWindow, count: int) -> Windows:
+        """Cut about so many windows at random, away from the boxes."""
+        pyramid = self._whole(window, window.usual_pixels)
+        drawn = np.random.default_rng(self.index).permutation(len(pyramid))[: 8 * count]
+        rows = drawn[self._is_background(pyramid.boxes(drawn, window.extents))][:count]
+        return self._cut(pyramid, rows, np.zeros(len(pyramid)))
+
+    def scan(
+        self, window: SlidingWindow, classifier: WindowClassifier, count: int, pixels: int
+    ) -> tuple[Windows, Scan]:
+        """Scan levels of up to so many pixels, and cut the `count` backgrounds that score best."""
+        pyramid = self._whole(window, pixels)
+        scores = classifier.scores(pyramid, window.usual_pixels)
+        rows = best_rows(scores, (count + 10 * len(self.boxes)) * _CANDIDATES_PER_PEAK)
+        boxes = pyramid.boxes(rows, window.extents)
+        on_subject = overlap(self.boxes[:, np.newaxis], boxes) >= _FOUND_OVERLAP
+        found = np.where(on_subject, scores[rows], -1).max(axis=1, initial=-1)
+
+        def worst(among: NDArray[np.bool_]) -> Rows:
+            return rows[among][[*islice(peaks(boxes[among], scores[rows[among]]), count)]]
+
+        # A window on a part of a subject is worth learning from, but is never reported.
+        apart = suppresses(self.boxes[:, np.newaxis], boxes).sum(axis=0) == 0
+        hard = self._cut(pyramid, worst(self._is_background(boxes)), scores)
+        return hard, Scan(found, scores[worst(apart)], len(pyramid))
+
+    def _whole(self, window: SlidingWindow, pixels: int) -> Pyramid:
+        return window.pyramid(self.photo, 0, window.largest_scale(self.photo, pixels))
+
+    def _near(self, box: Boxes, window: SlidingWindow, least: float, most: float) -> Pyramid:
+        surroundings = around(centres(box), np.full(2, 1.8 * sides(box).max()))
+        return window.pyramid(self.photo.part(surroundings), least, most)
+
+    def _is_background(self, boxes: Boxes) -> NDArray[np.bool_]:
+        overlaps = overlap(self.boxes[:, np.newaxis], boxes)
+        return np.asarray(np.all(overlaps < _BACKGROUND_OVERLAP, axis=0))
+
+    def _cut(self, pyramid: Pyramid, rows: Rows, scores: NDArray[np.floating]) -> Windows:
+        scene = np.full(len(rows), self.index, np.int32)
+        return Windows(pyramid.cut(rows), scene, scores[rows].astype(np.float32))
