@@ -155,7 +155,8 @@ class Shape:
     @property
     def fragments(self) -> int:
         """The most that will be selected, in both families."""
-        return self._selected(Quota.of(self.settings, self.classes, self.examples), self.candidates)
+        quota = Quota.of(self.settings, self.classes, self.examples, self.search)
+        return self._selected(quota, self.candidates)
 
     @property
     def final(self) -> FoldShape:
@@ -171,7 +172,8 @@ class Shape:
 
         def fold(images: int, classes: int, priors: int) -> FoldShape:
             seen = round(kept * images)
-            quota = recipe.fold_quota(Quota.of(self.settings, classes, seen), classes, self.search)
+            whole = Quota.of(self.settings, classes, seen, self.search)
+            quota = recipe.fold_quota(whole, classes, self.search)
             fragments = self._selected(quota, round(kept * candidates))
             columns = round(kept * self.columns)
             return FoldShape(candidates, columns, fragments, seen, images - seen, classes, priors)

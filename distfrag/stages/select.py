@@ -15,7 +15,7 @@ def run(context: Context) -> None:
     """Write the `fragments` group: each class's distinctive fragments, then the compact ones."""
     data, settings, recipe = context.data, context.settings, recipe_for(context.settings)
     training = data.training
-    quota = Quota.of(settings, len(training.classes), len(training.index))
+    quota = Quota.of(settings, len(training.classes), len(training.index), training.framing.search)
     selector = Selector(data, stored_table(context), quota, settings, recipe.matching.signed)
     (selected,) = select(context.scheduler.map, [selector])
 

@@ -137,7 +137,9 @@ class _Set:
         return cls(ncc, examples.channels, examples.labels, weights, examples.centred, out)
 
     def standardise(self, band: int, fragments: Fragments) -> Scaler:
-        scaler = fit_scaler(self.ncc, band, fragments, self.channels, self.labels, self.weights)
+        # More images than features determine the weights, and gain nothing from that prior.
+        data = self.ncc, band, fragments, self.channels, self.labels, self.weights
+        scaler = fit_scaler(*data, by_relevance=self.out.by_image)
         for block, images in enumerate(spans(self.ncc, 2)):
             ncc, weights = self.ncc.read(band, 0, block), self.weights[:, images]
             tile = scaler.transform(ncc, images.start, weights, centred=self.centred)

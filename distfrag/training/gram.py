@@ -56,7 +56,8 @@ class Gram(ABC):
 
     def variances(self, prior: Hyperparameters) -> NDArray[np.float32]:
         """Give the prior variance of a weight, as `(in colour, mean or difference)`."""
-        used = max(np.where(self.design.scaler.in_colour, prior.colour, 1).sum(), 1)
+        scaler = self.design.scaler  # its features are already multiplied by their relevance
+        used = np.sum(np.where(scaler.in_colour, prior.colour, 1.0) * scaler.relevance**2) or 1
         return np.asarray(np.outer([1, prior.colour], [1, prior.handedness]) / used, np.float32)
 
     def band_variances(self, prior: Hyperparameters, band: int) -> NDArray[np.float32]:

@@ -63,10 +63,11 @@ class Solution:
         ):
             halves = self.weights.take(features).reshape(2, -1, weights.shape[2]) / np.float32(2)
             order, split = design.order(band)
+            own = rows.start + order
+            halves *= scaler.relevance[own, np.newaxis]
             if design.centred:  # weights that sum to 0 centre new images too
                 for kind in filter(len, np.split(halves[0], [split])):
                     kind -= kind.mean(axis=0)
-            own = rows.start + order
             weights[0, own], weights[1, own] = halves[0] + halves[1], halves[0] - halves[1]
         if not self.prior.colour:
             weights[:, scaler.in_colour] = 0

@@ -19,6 +19,7 @@ from distfrag.host.compiled import kernel
 from distfrag.images.channels import COLOUR
 from distfrag.model.extraction import Fragments
 from distfrag.model.votes import LEAST_DEVIATION, log_scores
+from distfrag.training.relevance import Variances
 from distfrag.training.types import Tiled, spans
 
 _LOG_SCORES = log_scores(np.arange(2**16).astype(np.uint16))
@@ -43,6 +44,7 @@ class Scaler(Columns):
     mean: NDArray[np.float32]  # (fragment, view)
     deviation: NDArray[np.float32]  # (fragment,)
     leave_one_out: NDArray[np.float32]  # (fragment, view)
+    relevance: NDArray[np.float32]  # (fragment,)
     source: NDArray[np.int32]
     in_colour: NDArray[np.bool_]
 
@@ -67,7 +69,8 @@ class Scaler(Columns):
         Returns
         -------
         ndarray of shape (feature, image)
-            The views' means and then their differences, each image times its weight's root.
+            The views' means and then their differences, each image times its weight's root, and
+            each fragment times its relevance.
         """
         (order, split), images = self.order(), ncc.shape[2]
         tile, common = np.empty((2, len(ncc), images), np.float32), np.empty(images, np.float32)
@@ -76,6 +79,7 @@ class Scaler(Columns):
         for rows, roots in zip([(0, split), (split, len(order))], np.sqrt(weights), strict=True):
             share = np.float32(centred / max(rows[1] - rows[0], 1))
             _fill(scores, _LOG_SCORES, order, rows, sources, moments, roots, common, share, tile)
+        tile *= self.relevance[order, np.newaxis]
         return tile.reshape(-1, images)
 
 
@@ -86,19 +90,25 @@ def fit_scaler(
     channels: Sequence[str],
     labels: NDArray[np.int32],
     weights: NDArray[np.float32],
+    *,
+    by_relevance: bool,
 ) -> Scaler:
-    """Compute the weighted mean and deviation of each fragment's log scores in a band.
+    """Compute the weighted mean, deviation and relevance of each fragment's log scores in a band.
 
     The source's own score is replaced by the mean of its class's other images. Where there is
-    none, as in a fold of a small class, the best score elsewhere serves.
+    none, as in a fold of a small class, the best score elsewhere serves. Unless
+    `by_relevance`, all fragments have the relevance 1.
     """
     in_colour = fragments.cut_from([COLOUR], channels)
     sums, kind = np.zeros(len(fragments), _SUMS), in_colour.astype(np.int32)
     own = labels[fragments.source]
     places = np.stack([fragments.source, *np.searchsorted(labels, [own, own + 1])], 1, dtype=int)
+    variances = Variances(labels, fragments.source, kind)
     for block, images in enumerate(spans(ncc, 2)):
         tile, part = _read_only(ncc.read(band, 0, block)), np.ascontiguousarray(weights[:, images])
         _add_up(tile, _LOG_SCORES, places - images.start, kind, part, sums)
+        if by_relevance:
+            variances.add(tile, _LOG_SCORES, images, part)
 
     others = sums["own_images"][:, np.newaxis]
     leave_one_out = np.where(others, sums["own_values"] / others.clip(1), sums["highest"])
@@ -111,6 +121,7 @@ def fit_scaler(
         mean=mean.astype(np.float32),
         deviation=deviation.astype(np.float32),
         leave_one_out=leave_one_out.astype(np.float32),
+        relevance=variances.relevance() if by_relevance else np.ones(len(mean), np.float32),
         source=fragments.source,
         in_colour=in_colour,
     )

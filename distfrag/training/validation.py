@@ -169,7 +169,7 @@ def _extract(
 
     def quota(fold: Fold) -> Quota:
         classes, search = len(fold.classes), data.training.framing.search
-        whole = Quota.of(settings, classes, len(fold.train))
+        whole = Quota.of(settings, classes, len(fold.train), search)
         return recipe.fold_quota(whole, classes, search)
 
     selectors = [Selector(data, t, quota(t.fold), centred, recipe.matching.signed) for t in tables]

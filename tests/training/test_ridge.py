@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy.optimize import minimize
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.utils.class_weight import compute_sample_weight
 
 from distfrag.fragments.templates import PERFECT_SCORE
@@ -60,6 +60,21 @@ class Case:
                 stored.ncc.write(self.ncc[:, rows, images].swapaxes(0, 1), band, 0, block)
         self.examples = Examples(Fragments(self.source, *[channel] * 8), stored, self.labels)
         self.weights = compute_sample_weight("balanced", self.labels)
+        self.relevance = np.array([[self.relevance_of(row)] for row in range(fragments)])
+
+    def relevance_of(self, row):
+        """Square the larger R^2 of the classes, for the views' mean and for their difference."""
+        if 2 * len(self.source) < 30:
+            return 1
+        weights = self.weights * (self.coloured | ~self.in_colour[row])
+        weights[self.source[row]] = 0
+        plain, mirror = -np.log(1.05 - self.ncc[:, row] / PERFECT_SCORE)
+        classes, shares = np.eye(4)[self.labels], []
+        for values in ((plain + mirror) / 2, (plain - mirror) / 2):
+            means = LinearRegression().fit(classes, values, weights).predict(classes)
+            between, total = (np.cov(x, aweights=weights, ddof=0) for x in (means, values))
+            shares.append(between / (total + 1e-4))
+        return max(*shares, 0.01) ** 2
 
     def documented_features(self, prior):
         """Give `(image, feature)` for the training images and the new ones, before rounding."""
@@ -81,7 +96,7 @@ class Case:
                 for kind in set(self.in_colour[band]):
                     rows = np.arange(len(mean))[band][self.in_colour[band] == kind]
                     mean[rows] -= mean[rows].mean(axis=0)
-            return self.weighed(mean, difference, prior)
+            return self.weighed(mean * self.relevance, difference * self.relevance, prior)
 
         return features(seen), features(new)
 
@@ -96,7 +111,8 @@ class Case:
     def weighed(self, mean, difference, prior):
         variances = np.where(self.in_colour, prior.colour, 1)[:, None]
         both = np.vstack([mean, prior.handedness**0.5 * difference])
-        return (both * np.tile(variances / variances.sum(), (2, 1)) ** 0.5).T
+        total = np.sum(variances * self.relevance**2)
+        return (both * np.tile(variances / total, (2, 1)) ** 0.5).T
 
     def fitted(self, run, scratch, kind):
         """Give the new images' scores under each prior."""
