@@ -44,11 +44,16 @@ class Detectors(Columns):
 
 
 class _Classes(NamedTuple):
-    """The training images' classes. A *slot* stands for the k-th lowest score of one class."""
+    """The training images' classes.
+
+    A *slot* stands for the k-th lowest score in a class of some size. Classes of one size share
+    their slots, so that `steps` stays in the processor's nearest cache.
+    """
 
     labels: NDArray[np.int32]  # (image,)
-    members: NDArray[np.int64]  # (slot,): the images, class by class
-    starts: NDArray[np.int64]  # (class + 1,): each class's first slot
+    members: NDArray[np.int64]  # (image,): the images, class by class
+    starts: NDArray[np.int64]  # (class + 1,): where each class begins in `members`
+    first_slots: NDArray[np.uint32]  # (class,)
     table: NDArray[np.int64]  # k log k
     steps: NDArray[np.int64]  # (slot,): what passing that score adds to -H(F | C)
     spread: NDArray[np.int64]  # (image + 1,): H(F) with so many images below the threshold
@@ -56,20 +61,19 @@ class _Classes(NamedTuple):
 
 class _Scratch(NamedTuple):
     next_slot: NDArray[np.uint32]  # (class,)
-    ranks: NDArray[np.uint32]  # (slot,): its place among the sorted scores
+    ranks: NDArray[np.uint32]  # (image,): the places of one class's scores among all
     information: NDArray[np.int64]  # (image,): compact, for a cut just above each sorted score
 
 
 def _classes(labels: NDArray[np.integer]) -> _Classes:
     table, counts = k_log_k(len(labels)), np.bincount(labels)
     starts = np.concatenate([[0], counts.cumsum()])
-    size = np.repeat(counts, counts)
-    k = np.arange(len(labels)) - np.repeat(starts[:-1], counts)
+    sizes, kind = np.unique(counts, return_inverse=True)
+    size, firsts = np.repeat(sizes, sizes), (sizes.cumsum() - sizes).astype(np.uint32)
+    k = np.arange(len(size)) - np.repeat(firsts, sizes)
     steps = table[k + 1] + table[size - k - 1] - table[k] - table[size - k]
-    members = np.argsort(labels, kind="stable")
-    return _Classes(
-        labels.astype(np.int32), members, starts, table, steps, table[-1] - table - table[::-1]
-    )
+    members, spread = np.argsort(labels, kind="stable"), table[-1] - table - table[::-1]
+    return _Classes(labels.astype(np.int32), members, starts, firsts[kind], table, steps, spread)
 
 
 def best_detectors(
@@ -157,8 +161,8 @@ def _find_cuts(
     for row in range(len(keys)):
         own = classes.labels[sources[row]]
         for window in range(keys.shape[1]):
-            _cut_compact(keys[row, window], window, classes, scratch, cuts[row, COMPACT])
-            ranks = scratch.ranks[classes.starts[own] : classes.starts[own + 1]]
+            _cut_compact(keys[row, window], window, own, classes, scratch, cuts[row, COMPACT])
+            ranks = scratch.ranks[: classes.starts[own + 1] - classes.starts[own]]
             _cut_distinctive(keys[row, window], window, ranks, classes, cuts[row, DISTINCTIVE])
 
 
@@ -174,17 +178,18 @@ def _offer(cut: Any, information: int, keys: NDArray[np.uint32], below: Any, win
 
 @step
 def _cut_compact(
-    keys: NDArray[np.uint32], window: int, classes: _Classes, scratch: _Scratch, cut: Any
+    keys: NDArray[np.uint32], window: int, own: int, classes: _Classes, scratch: _Scratch, cut: Any
 ) -> None:
-    """Sweep every cut, and note in `scratch.ranks` where each class's scores lie."""
+    """Sweep every cut, and note in `scratch.ranks` where the scores of class `own` lie."""
     for each in range(len(scratch.next_slot)):
-        scratch.next_slot[each] = classes.starts[each]
-    within = 0
+        scratch.next_slot[each] = classes.first_slots[each]
+    within, found = 0, np.uintp(0)
     for rank in range(len(keys)):
         label = np.uint16(keys[rank])
         slot = scratch.next_slot[label]
         scratch.next_slot[label] = slot + 1
-        scratch.ranks[slot] = rank
+        scratch.ranks[found] = rank  # kept only if it is of the class, which needs no branch
+        found += np.uintp(label == own)
         within += classes.steps[slot]
         scratch.information[rank] = within
     # Separate loops, so that this one is free of branches and runs in vectors.
