@@ -20,6 +20,7 @@ import distfrag
 from distfrag.fragments.lanes import LANES
 from distfrag.fragments.templates import PERFECT_SCORE
 from distfrag.host import machine
+from distfrag.images.views import mirrored
 from jobs.benchmarks.accuracy import LFW_CROP, rows_of
 from jobs.benchmarks.matrix_peers import opencv_matrix
 from jobs.benchmarks.recognition_peers import hog_svm_search, resized
@@ -51,7 +52,8 @@ def hog_training(rows):
 
 def opencv_seconds(model, images):
     """Time the model's matching alone with `matchTemplate`, and check that the scores agree."""
-    views = model.extract.views(pixels := np.concatenate(model.map(np.asarray, images)))
+    pixels = np.concatenate(model.map(np.asarray, images))
+    views = np.concatenate([pixels, mirrored(pixels, model.framing.channels)])
     rows = np.linspace(0, len(model.fragments) - 1, OPENCV_FRAGMENTS).astype(int)
     radius = [int(model.fragments.window.max())]
     seconds, scores = fastest(

@@ -4,6 +4,7 @@ Usage: python -m jobs.benchmarks.release DATA FOLDER [JOB...], where DATA has lf
 takes the other images and one run at a time. The release needs 13 GB of memory for Fashion-MNIST.
 """
 
+import compileall
 import io
 import shutil
 import subprocess
@@ -66,7 +67,8 @@ def main(data, folder, *names):
     data, folder, report = Path(data).absolute(), Path(folder).absolute(), Report()
     trees, out, runs = (ROOT, unpack_release(folder)), folder / "run", {}
     print(describe_machine())
-    for tree in trees:  # so that both have compiled their kernels
+    for tree in trees:  # so that both have their bytecode, as pip leaves it, and their kernels
+        compileall.compile_dir(tree / "distfrag", quiet=1)
         timed(tree, Planted(10, 4).write(folder), out)
 
     report.table("Job", "Seconds", "Speed-up", "Peak GB", "Accuracy", "Plan: memory", "time")

@@ -1,7 +1,8 @@
 """Time the paper preset beside its peers on 256 ORL faces, and check that all agree.
 
-Usage: python -m jobs.benchmarks.speed FOLDER, where FOLDER has the ORL people's sub-folders, and
-lfw25.csv lies beside it.
+Usage: python -m jobs.benchmarks.speed FOLDER [PART...], where FOLDER has the ORL people's
+sub-folders, and lfw25.csv lies beside it. The parts are `kernel`, `selection`, `command`, `growth`
+and `score`.
 """
 
 import csv
@@ -9,6 +10,7 @@ import shutil
 import statistics
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -288,17 +290,23 @@ def command(manifest, report):
         report.expect(f"memory, {name}", finished.peak_bytes < 1e9)
 
 
-def main(folder):
-    """Run every comparison."""
+def main(folder, *names):
+    """Run the named parts, or all."""
     report = Report()
     cv2.setNumThreads(1)
     print(describe_machine())
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
         write_manifest(Path(folder), manifest := Path(scratch) / "orl.csv")
-        for part in (kernel, thresholds_and_selection, command):
-            part(manifest, report)
-        threshold_growth(report)
-        score_stage(Path(folder).absolute().parent / "lfw25.csv", Path(scratch) / "run", report)
+        lfw = Path(folder).absolute().parent / "lfw25.csv"
+        parts = {
+            "kernel": partial(kernel, manifest),
+            "selection": partial(thresholds_and_selection, manifest),
+            "command": partial(command, manifest),
+            "growth": threshold_growth,
+            "score": partial(score_stage, lfw, Path(scratch) / "run"),
+        }
+        for name in names or parts:
+            parts[name](report)
     report.close()
 
 
