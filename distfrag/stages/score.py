@@ -1,15 +1,17 @@
 """Step T1, second half: compare every candidate with the matrix's images, in tiles."""
 
 import math
+from collections import defaultdict
 from functools import partial
 from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
 from distfrag.fragments.lanes import LANES
 from distfrag.stages.context import Context
 from distfrag.stages.data import RunData
-from distfrag.store.chunks import Tile
+from distfrag.store.chunks import Tile, Tiles
 from distfrag.store.reader import column_index
 from distfrag.training.recipes import recipe_for
 
@@ -19,8 +21,8 @@ _MOST_CELLS, _FEWEST_CELLS, _FEWEST_TILES, _TILE_IMAGES = 2**22, 2**19, 8, 1024
 #: `threshold` holds a band of tiles across all images, so tiles get lower as images grow. Yet
 #: each tile prepares its images, which takes as long as scoring some hundred candidates in them.
 _BAND_CELLS, _FEWEST_ROWS = 3 * 2**23, 256
-#: With so many bands, whole ones share out evenly enough.
-_MANY_BANDS = 64
+#: So a task scores up to so many candidates in one go, as long as so many tasks remain.
+_ROWS_AT_ONCE, _MANY_TASKS = 10_240, 64
 
 
 def tile_shape(candidates: int, images: int, wanted: tuple[int, int] | None) -> tuple[int, int]:
@@ -46,19 +48,33 @@ def run(context: Context) -> None:
             {"signed": recipe_for(context.settings).matching.signed, "mirrored": False},
         )
     store.write("scores", {"window": np.array(radii), "image": column_index(store)})
-    # A task takes tiles of one band, which share the work of preparing its candidates.
     ncc = store.tiles("scores/ncc")
-    each = (
-        max(1, _BAND_CELLS // (ncc.chunks[0] * ncc.chunks[2])) if ncc.grid[0] >= _MANY_BANDS else 1
-    )
-    bands = [list(tiles) for _, tiles in groupby(ncc.missing(), key=lambda tile: tile[0])]
-    tasks = [band[start : start + each] for band in bands for start in range(0, len(band), each)]
-    context.scheduler.map("score", partial(_score, context.data), tasks)
+    (height, width), tasks = _task_shape(ncc), defaultdict(list)
+    for tile in ncc.missing():
+        tasks[tile[0] // height, tile[2] // width].append(tile)
+    context.scheduler.map("score", partial(_score, context.data), list(tasks.values()))
+
+
+def _task_shape(ncc: Tiles) -> tuple[int, int]:
+    """Give the bands and blocks of a task, which prepares each of them once."""
+    (rows, _, columns), (bands, _, blocks) = ncc.chunks, ncc.grid
+    height = max(1, min(_ROWS_AT_ONCE // rows, bands * blocks // _MANY_TASKS))
+    width = min(_BAND_CELLS // (height * rows * columns), bands // height * blocks // _MANY_TASKS)
+    return height, max(1, width)
 
 
 def _score(data: RunData, tiles: list[Tile]) -> None:
+    """Fill some tiles, which come in the order of their bands."""
     ncc = data.store.tiles("scores/ncc")
-    matcher = data.matcher(ncc.region(tiles[0])[0])
-    for tile in tiles:
-        with ncc.filling(tile) as scores:
-            matcher(data.column_pixels[ncc.region(tile)[2]], out=scores)
+    first, last = (ncc.region(tile)[0] for tile in (tiles[0], tiles[-1]))
+    matcher = data.matcher(slice(first.start, last.stop))
+    for _, block in groupby(sorted(tiles, key=itemgetter(2)), itemgetter(2)):
+        own = list(block)
+        pixels = data.column_pixels[ncc.region(own[0])[2]]
+        if first == last:
+            with ncc.filling(own[0]) as scores:
+                matcher(pixels, out=scores)
+        else:
+            scores = matcher(pixels)
+            for tile in own:
+                ncc.write(scores[(tile[0] - tiles[0][0]) * ncc.chunks[0] :][: ncc.chunks[0]], *tile)
