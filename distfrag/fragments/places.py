@@ -33,35 +33,23 @@ def part_shape(shape: tuple[int, ...], least: int = STEP) -> tuple[int, int]:
     return height, even(area / height, columns)
 
 
-def overlap(boxes: NDArray[np.number], others: NDArray[np.number]) -> NDArray[np.float64]:
-    """Give the share of each `(left, top, right, bottom)` that lies in another. They broadcast.
-
-    >>> overlap(np.array([0, 0, 4, 4]), np.array([[2, 0, 9, 9], [5, 5, 6, 6]]))
-    array([0.5, 0. ])
-    """
-    inner = np.minimum(boxes[..., 2:], others[..., 2:]) - np.maximum(
-        boxes[..., :2], others[..., :2]
-    )
-    return np.asarray(inner.clip(0).prod(axis=-1) / (boxes[..., 2:] - boxes[..., :2]).prod(axis=-1))
-
-
 @dataclass(frozen=True)
 class Place:
     """A box in every image or, if images agree on no place, in one source."""
 
-    box: NDArray[np.int64]  # left, top, right, bottom
+    box: tuple[int, int, int, int]  # left, top, right, bottom
     source: int | None
 
     def contains(self, fragments: Candidates) -> NDArray[np.bool_]:
         """Say which fragments are cut from inside it."""
-        left, top, right, bottom = self.box.tolist()
+        left, top, right, bottom = self.box
         inside = (fragments.left >= left) & (fragments.left + fragments.width <= right)
         inside &= (fragments.top >= top) & (fragments.top + fragments.height <= bottom)
         return np.asarray(inside & (self.source is None or fragments.source == self.source))
 
-    def shares(self, fragments: Candidates) -> NDArray[np.float64]:
+    def shares(self, fragments: Candidates) -> NDArray[np.float32]:
         """Give the share of each fragment that lies in it."""
-        inside = overlap(fragments.boxes(), self.box)
+        inside = self._covers(fragments.left, fragments.top, fragments.width, fragments.height)
         return inside if self.source is None else inside * (fragments.source == self.source)
 
     def best_source(self, fragments: Candidates, merits: NDArray[np.floating]) -> int:
@@ -71,8 +59,18 @@ class Place:
         return int(sources[np.bincount(index, worth).argmax()])
 
     def shared(self, other: "Place") -> float:
-        """Give the share of its area that another place covers."""
-        return float(overlap(self.box, other.box)) * (self.source == other.source)
+        """Give the share of another place that lies in it.
+
+        >>> Place((2, 0, 9, 9), None).shared(Place((0, 0, 4, 4), None))
+        0.5
+        """
+        left, top, right, bottom = other.box
+        inside = self._covers(left, top, right - left, bottom - top)
+        return float(inside) * (self.source == other.source)
+
+    def _covers(self, x: Any, y: Any, width: Any, height: Any) -> NDArray[np.float32]:
+        left, top, right, bottom = self.box
+        return _shares(left, right - left, x, width) * _shares(top, bottom - top, y, height)
 
 
 def best_places(
@@ -108,13 +106,13 @@ def best_places(
     """
     height, width = part_shape(shape, int(np.maximum(fragments.height, fragments.width).min()))
     tops, lefts = _starts(shape[-2], height), _starts(shape[-1], width)
-    down = _shares(tops, height, fragments.top, fragments.height)
-    across = _shares(lefts, width, fragments.left, fragments.width).T
+    down = _shares(tops[:, np.newaxis], height, fragments.top, fragments.height)
+    across = _shares(lefts[:, np.newaxis], width, fragments.left, fragments.width).T
     squares = np.square(merits.clip(0), dtype=np.float32)[:, np.newaxis]
     sources, layer = np.unique(fragments.source * (not aligned), return_inverse=True)
     sums = np.empty((len(merits), len(sources), len(tops), len(lefts)), np.float32)
     for index in range(len(sources)):
-        own = layer == index
+        own = slice(None) if aligned else layer == index
         values, y, x = squares[..., own], down[:, own], across[own]
         sums[:, index] = (values * y) @ x * ((values * np.floor(y)) @ np.floor(x) > 0)
 
@@ -122,8 +120,8 @@ def best_places(
     for places, worth in zip(found, sums, strict=True):
         while len(places) < count and worth.max() > 0:
             at, row, column = np.unravel_index(worth.argmax(), worth.shape)
-            top, left = tops[row], lefts[column]
-            box = np.array([left, top, left + width, top + height])
+            top, left = int(tops[row]), int(lefts[column])
+            box = left, top, left + width, top + height
             places.append(Place(box, None if aligned else int(sources[at])))
             shared = np.outer(
                 _shares(tops, height, top, height), _shares(lefts, width, left, width)
@@ -138,8 +136,7 @@ def _starts(side: int, length: int) -> NDArray[np.int16]:
     return STEP * np.linspace(0, last, min(last + 1, _POSITIONS)).round().astype(np.int16)
 
 
-def _shares(starts: NDArray[np.int16], size: int, first: Any, length: Any) -> NDArray[np.float32]:
-    """Give the share of each interval that lies within `size` of each start, as `(start, ...)`."""
-    starts = starts[:, np.newaxis]
-    inner = np.minimum(starts + size, first + length) - np.maximum(starts, first)
-    return np.asarray(inner.clip(0) / np.float32(length), np.float32)
+def _shares(start: Any, size: int, first: Any, length: Any) -> NDArray[np.float32]:
+    """Give the share of each interval that lies within `size` of a start. Arrays broadcast."""
+    inner = np.minimum(start + size, first + length) - np.maximum(start, first)
+    return np.asarray(np.divide(np.maximum(inner, 0), length, dtype=np.float32))

@@ -167,7 +167,7 @@ class PartScorer:
 class Part:
     """One part, on its way into `Parts`."""
 
-    box: NDArray[np.int64]
+    box: Sequence[int]
     source: int
     rows: NDArray[np.intp]  # of its fragments, in some table
     weight: NDArray[np.floating]

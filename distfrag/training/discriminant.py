@@ -123,41 +123,47 @@ def _merits(sample: Sample, rows: NDArray[np.intp]) -> NDArray[np.float32]:
         [(0, 0), (0, len(rows) - sample.usable.shape[1])],
         constant_values=-1,
     )
-    return np.asarray(np.nan_to_num((typical - mean) / deviation) * signs)
+    return _or_zero((typical - mean) / deviation * signs)
 
 
 def _moments(
     scores: NDArray[np.float32], seen: NDArray[np.bool_]
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """Give the mean and deviation of `scores[row, image]` in each fold. Without any, give NaN."""
-    known, weights = ~np.isnan(scores), seen.astype(np.float32)
-    values = np.where(known, scores, np.float32(0)).T
-    counts = weights @ known.T.astype(np.float32)
+    weights, values = seen.astype(np.float32), _or_zero(scores.copy()).T
+    counts = weights @ (values == scores.T).astype(np.float32)
     counts[counts == 0] = np.nan
     mean = weights @ values / counts
-    return mean, np.sqrt((weights @ np.square(values) / counts - mean**2).clip(0)) + LEAST_DEVIATION
+    return mean, np.sqrt(np.abs(weights @ np.square(values) / counts - mean**2)) + LEAST_DEVIATION
 
 
 def _discriminant(
     sample: Sample, place: Place, merits: NDArray[np.float32], seen: NDArray[np.bool_]
 ) -> tuple[Part, NDArray[np.float32]]:
     """Weigh the fragments in a box by Fisher's discriminant, and score all the sample's images."""
+    from scipy.linalg.lapack import sposv
+
     rows = _members(sample, place, merits)
     scores = sample.scores[rows].take(sample.columns, axis=1)
     inside, outside = seen & sample.inside, seen & ~sample.inside
     (mean, typical), (deviation, _) = _moments(scores, np.stack([outside, inside]))
-    z = (scores - mean[:, np.newaxis]) / deviation[:, np.newaxis]
-    z[np.isnan(z)] = 0
-    gap, background = np.nan_to_num((typical - mean) / deviation), z[:, outside]
+    z = _or_zero((scores - mean[:, np.newaxis]) / deviation[:, np.newaxis])
+    gap, background = _or_zero((typical - mean) / deviation), z.compress(outside, axis=1)
     covariance = background @ background.T / np.float32(outside.sum())
     covariance.flat[:: len(rows) + 1] += _SHRINKAGE
-    weights = np.linalg.solve(covariance, gap)
+    weights = sposv(covariance.T, gap, lower=True, overwrite_a=True)[1]
     separation = np.sqrt(weights @ gap) or 1
     weights /= separation  # so that other classes' scores deviate by 1 at most
 
     threshold = max(_THRESHOLD_SHARE * separation, _LEAST_THRESHOLD)
-    terms = np.nan_to_num([weights / deviation, mean])
-    return Part(place.box, -1, rows, terms[0], terms[1], threshold), weights @ z
+    part = Part(place.box, -1, rows, _or_zero(weights / deviation), _or_zero(mean), threshold)
+    return part, weights @ z
+
+
+def _or_zero(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Replace NaN in place. `nan_to_num` takes several times as long."""
+    values[np.isnan(values)] = 0
+    return values
 
 
 def _members(sample: Sample, place: Place, merits: NDArray[np.float32]) -> NDArray[np.intp]:
@@ -183,10 +189,12 @@ def _counterparts(final: list[Place], places: list[Place]) -> list[tuple[int, Pl
     to confirm would flatter.
     """
     count = min(len(final), len(places))
-    pairings = (
-        list(zip(order, places, strict=False)) for order in permutations(range(len(final)), count)
+    shared = [[one.shared(place) for place in places] for one in final]
+    order = max(
+        permutations(range(len(final)), count),
+        key=lambda order: sum(shared[one][place] for place, one in enumerate(order)),
     )
-    return max(pairings, key=lambda pairs: sum(final[at].shared(place) for at, place in pairs))
+    return list(zip(order, places, strict=False))
 
 
 def _hit_rates(found: NDArray[np.bool_]) -> NDArray[np.float64]:
