@@ -1,20 +1,18 @@
 """Write the picture and the JSON that explain one image's label."""
 
-import io
 import json
 from pathlib import Path
-
-import numpy as np
-from numpy.typing import NDArray
 
 from distfrag.errors import InputError, about
 from distfrag.images.files.signed import write_signed
 from distfrag.job import Place
 from distfrag.model.explanation import Explanation, explain
 from distfrag.model.recogniser import Recogniser
-from distfrag.model.sources import Sources
-from distfrag.report.explanation import draw
+from distfrag.report.explanation import SourcePicture, draw
+from distfrag.report.figures import FORMATS
 from distfrag.store.folder import existing, require_outside_runs
+from distfrag.store.part_examples import PartExamples
+from distfrag.store.pictures import read_pictures
 
 _PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
 
@@ -57,18 +55,18 @@ def write_explanation(
     with about(image):
         explanation = explain(model, model.framing.cut(image))
 
-    def training_image(source: Sources) -> NDArray[np.uint8] | None:
-        try:
-            store, _ = existing(origin)
-        except InputError:  # a model file, away from its run
-            return None
-        same_box = (store.read("images/box") == source.box).all(axis=1)
-        rows = np.flatnonzero(same_box & (store.read("images/path") == source.path[0]))
-        return np.asarray(store.tiles("images/detail").take(rows)[0]) if len(rows) else None
-
     out.parent.mkdir(parents=True, exist_ok=True)
-    drawing, kind = io.BytesIO(), picture.suffix.lower()[1:]
-    draw(explanation, drawing, kind if kind in ("svg", "pdf") else "png", training_image)
-    write_signed(drawing.getvalue(), picture)
+    kind = picture.suffix.lower()[1:]
+    drawing = draw(explanation, kind if kind in FORMATS else "png", _sources(model, origin))
+    write_signed(drawing, picture)
     text.write_text(json.dumps({"image": str(image), **explanation.to_json()}), encoding="utf-8")
     return explanation, picture, text
+
+
+def _sources(model: Recogniser, origin: Place) -> SourcePicture:
+    try:
+        store, _ = existing(origin)
+    except InputError:  # a model file, away from its run
+        return lambda _: None
+    images = PartExamples(store, model).source_images
+    return lambda source: read_pictures(store, images[[source]])[0] if images[source] >= 0 else None

@@ -1,78 +1,104 @@
-"""Write a run's top fragments as pictures, with a table of what each is worth."""
+"""Write a run's parts and top fragments as pictures, with tables of what each is worth."""
 
 import logging
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
+from distfrag.commands.originals import Originals
+from distfrag.commands.plates import SIDES, parts_table, write_plate
+from distfrag.commands.sort import folder_names
 from distfrag.errors import InputError
 from distfrag.evaluation.detections import DetectionCounts, count_detections
 from distfrag.fragments.templates import PERFECT_SCORE
 from distfrag.fragments.thresholds import COMPACT, FAMILIES
-from distfrag.images.channels import resized
-from distfrag.images.files.decode import decode
-from distfrag.images.files.limits import allowing
 from distfrag.images.files.signed import save_signed
 from distfrag.images.sources.entries import TEST
-from distfrag.images.sources.listing import read_source
-from distfrag.images.sources.manifest import locate_file
-from distfrag.images.working import Framing
 from distfrag.job import Place
 from distfrag.model.recogniser import Recogniser
 from distfrag.model.stream import BATCH
+from distfrag.report.figures import FORMATS
 from distfrag.store.folder import existing, require_empty
 from distfrag.store.model_file import load_model
+from distfrag.store.part_examples import PartExamples
 from distfrag.store.reader import read_detections, read_labels
 from distfrag.store.run_store import RunStore
 from distfrag.store.tables import csv_file
 
 log = logging.getLogger(__name__)
 
-TABLE = "fragments.csv"
-#: An original is the one that was trained on if its grey ncc are this close, on average.
-_SAME_IMAGE = 4
+TABLE, PARTS_TABLE, PLATES = "fragments.csv", "parts.csv", "plates"
 
 
-def export(run: Place, out: Path, top: int) -> int:
-    """Export each class's first `top` distinctive fragments, and as many compact ones in all.
+def export(run: Place, out: Path, top: int, plates: str | None = "png") -> int:
+    """Export each class's plate and first distinctive fragments, and as many compact ones in all.
 
     Parameters
     ----------
     run
         A run that has a model.
     out
-        A new or empty folder, for the pictures and `fragments.csv`.
+        A new or empty folder, for the pictures, `parts.csv` and `fragments.csv`.
     top
         Fragments of each family, for each class.
+    plates
+        Their format: `png`, `pdf` or `svg`. None draws none.
 
     Returns
     -------
     int
         The number of fragments written.
     """
+    if plates not in (None, *FORMATS):
+        raise InputError(f"--plates must be {', '.join(FORMATS)} or none, unlike {plates!r}.")
     store, record = existing(run)
     if not record.finished("fit"):
         raise InputError(f"The run in {run} has no model yet. Repeat its command to finish it.")
     require_empty(out)
     model = load_model(run)
+    originals = Originals(store, model.framing, Path(record.source))
+    names = [*folder_names(model.classes).values()]
+    count = _write_fragments(store, model, originals, out, top, names)
+    files = np.array([f"{PLATES}/{name}.{plates}" if plates else "" for name in names])
+    test, batches = _test_images(store)
+    _write_table(
+        out / PARTS_TABLE,
+        parts_table(model, files, batches, read_labels(store, model.classes)[test]),
+    )
+    if plates:
+        examples = PartExamples(store, model)
+        for label, file in zip(model.classes.tolist(), files, strict=True):
+            write_plate(examples, originals, label, out / file)
+    if gone := len(originals.gone):
+        log.warning("%d originals are gone or changed; the run's copies are used instead.", gone)
+    return count
+
+
+def _write_table(file: Path, table: dict[str, NDArray[Any]]) -> None:
+    rounded = {name: c.round(6) if c.dtype.kind == "f" else c for name, c in table.items()}
+    file.write_bytes(csv_file(rounded))
+
+
+def _write_fragments(
+    store: RunStore, model: Recogniser, originals: Originals, out: Path, top: int, names: list[str]
+) -> int:
     owners, compact = model.owners, model.fragments.family == COMPACT
     ranks = model.ranks + 1
     rows = np.flatnonzero(ranks <= top * np.where(compact, len(model.classes), 1))
 
     fragments, owners, compact = model.fragments[rows], owners[rows], compact[rows]
     sources = model.sources[fragments.source]
-    # Numbers name the files, since a label may hold anything.
     files = [
-        f"compact/{rank:04}.png" if joint else f"distinctive/{owner:04}-{rank:03}.png"
+        f"compact/{rank:04}-{names[owner]}.png"
+        if joint
+        else f"distinctive/{names[owner]}-{rank:03}.png"
         for joint, owner, rank in zip(compact, owners, ranks[rows], strict=True)
     ]
     paths = [out / file for file in files]
-    boxes = _recut(store, model, _locator(Path(record.source)), rows, paths)
+    boxes = _recut(originals, model, rows, store.read("fragments/source")[rows], paths)
     trained, tested = _counts(store, model, rows, owners, compact)
     table: dict[str, NDArray[Any]] = {
         "file": np.array(files),
@@ -80,7 +106,7 @@ def export(run: Place, out: Path, top: int) -> int:
         "family": np.array(FAMILIES)[fragments.family],
         "rank": ranks[rows],
         "source": sources.path,
-        **dict(zip(("left", "top", "right", "bottom"), boxes.T, strict=True)),
+        **dict(zip(SIDES, boxes.T, strict=True)),
         "channel": np.array(model.framing.channels)[fragments.channel],
         "threshold": fragments.threshold / PERFECT_SCORE,
         "window": (fragments.window[:, 2] - fragments.window[:, 0]) // 2,
@@ -97,9 +123,7 @@ def export(run: Place, out: Path, top: int) -> int:
             for name in trained.columns()
         },
     }
-    (out / TABLE).write_bytes(
-        csv_file({name: c.round(6) if c.dtype.kind == "f" else c for name, c in table.items()})
-    )
+    _write_table(out / TABLE, table)
     return len(rows)
 
 
@@ -114,33 +138,26 @@ def _counts(
     labels = read_labels(store, model.classes)
     fired, train = read_detections(store, rows)
     trained = count_detections(fired, labels[train], owners, compact)
-    test = np.flatnonzero(store.read("images/split") == TEST)
+    test, batches = _test_images(store)
     if not len(test):
         return trained, None
-    batches = (
-        store.tiles("images/pixels").take(test[start : start + BATCH])
-        for start in range(0, len(test), BATCH)
-    )
     ncc = np.concatenate([model.extract(pixels)[0, rows] for pixels in batches], axis=1)
     return trained, count_detections(
         ncc >= model.fragments.threshold[rows, np.newaxis], labels[test], owners, compact
     )
 
 
-def _locator(source: Path) -> Callable[[str], Path]:
-    """Give a function that finds an image's file by its path in the run."""
-    root, outside = source if source.is_dir() else source.parent, {}
-    if source.is_file():  # only a manifest knows where the images outside its folder are
-        with suppress(InputError):
-            outside = {entry.path: entry.file for entry in read_source(source) if entry.typed}
-    return lambda path: outside.get(path) or locate_file(root, path)
+def _test_images(store: RunStore) -> tuple[NDArray[np.intp], Iterator[NDArray[np.uint8]]]:
+    """Give the test images, and their working images in batches."""
+    test, pixels = np.flatnonzero(store.read("images/split") == TEST), store.tiles("images/pixels")
+    return test, (pixels.take(test[start : start + BATCH]) for start in range(0, len(test), BATCH))
 
 
 def _recut(
-    store: RunStore,
+    originals: Originals,
     model: Recogniser,
-    locate: Callable[[str], Path],
     rows: NDArray[np.int64],
+    images: NDArray[np.int32],
     files: list[Path],
 ) -> NDArray[np.int64]:
     """Cut fragments from the original files or, where those are gone, from the run's copies.
@@ -148,41 +165,16 @@ def _recut(
     Give their boxes in the originals. Where a frame leaves its photograph, they stop at the edge.
     """
     boxes = model.source_boxes(rows).clip(0)
-    images = store.read("fragments/source")[rows]
-    paths = store.read("images/path")
-    frames = store.read("images/box")
-    gone = 0
     for image in np.unique(images):
-        detail = Image.fromarray(store.tiles("images/detail").take(np.array([image]))[0])
-        frame = frames[image].tolist()
-        original = _original(locate(paths[image]), model.framing, frame, detail)
-        gone += original is None
+        original = originals.whole(image)
         for row in np.flatnonzero(images == image):
             files[row].parent.mkdir(parents=True, exist_ok=True)
             if original is None:
-                box = model.fragments[rows[[row]]].boxes()[0] * detail.width / model.framing.width
-                save_signed(detail.crop(box.tolist()), files[row])
+                copy = originals.copy(image)
+                box = model.fragments[rows[[row]]].boxes()[0] * copy.width / model.framing.width
+                save_signed(copy.crop(box.tolist()), files[row])
             else:
                 boxes[row, :2] = np.minimum(boxes[row, :2], np.subtract(original.size, 1))
                 boxes[row, 2:] = boxes[row, 2:].clip(boxes[row, :2] + 1, original.size)
                 save_signed(original.crop(boxes[row].tolist()), files[row])
-    if gone:
-        log.warning(
-            "%d originals are gone or changed; the run's grey copies are cut instead.", gone
-        )
     return boxes
-
-
-def _original(file: Path, framing: Framing, frame: Any, detail: Image.Image) -> Image.Image | None:
-    """Read a file at full size, if it still shows what the run's copy does."""
-    with suppress(InputError):
-        picture, _ = decode(
-            file, (), None, intensity_range=framing.intensity_range, channel=framing.channel
-        )
-        with allowing((frame[2] - frame[0]) * (frame[3] - frame[1])):
-            inside = Image.new("L", picture.size, 1).crop(frame)  # an automatic crop may overhang
-            now = resized(picture.crop(frame).convert("L"), detail.height, detail.width)
-        weights = np.asarray(inside.resize(detail.size, Image.Resampling.NEAREST))
-        if np.average(np.abs(now - np.asarray(detail, np.int16)), weights=weights) < _SAME_IMAGE:
-            return picture
-    return None

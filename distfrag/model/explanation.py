@@ -13,6 +13,7 @@ from distfrag.fragments.thresholds import FAMILIES
 from distfrag.images import geometry
 from distfrag.images.views import Pixels, mirrored, turned, whole_blocks
 from distfrag.images.working import Cut
+from distfrag.model.evidence_groups import Groups, group_evidence
 from distfrag.model.extraction import Fragments
 from distfrag.model.placements import allowed_shifts, single_shifts, turned_back
 from distfrag.model.recogniser import Recogniser, Recognition
@@ -44,14 +45,15 @@ class Explanation(Contributions):
     model: Recogniser
     cut: Cut
     recognition: Recognition
+    groups: Groups
 
     def to_json(self) -> dict[str, Any]:
         """Give plain values, with boxes in the pixels of the original images."""
         model, said, sources = self.model, self.recognition, self.model.sources
         fragments = model.fragments[self.fragment]
         scores = np.sort(said.scores[0])[::-1]
-        corners = model.framing.locate(self.corners(), self.cut.box)
-        bounds = np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)
+        corners, bounds = self._in_original(self.corners())
+        group_of = {row: group for group, row in np.argwhere(self.groups.members).tolist()}
         means = averaged(fragments, model.framing.search)
         origins = model.source_boxes(self.fragment)
         return {
@@ -67,11 +69,13 @@ class Explanation(Contributions):
             },
             "familiar": said.familiar.tolist()[0],
             "box": list(self.cut.box),
+            "parts": [self._group_json(group) for group in range(len(self.groups))],
             "fragments": [
                 {
                     "fragment": int(self.fragment[row]),
                     "share": float(self.shares[row, 0]),
                     "runner_up_share": float(self.shares[row, 1]),
+                    "part": group_of.get(row),
                     "family": FAMILIES[fragments.family[row]],
                     "channel": model.framing.channels[fragments.channel[row]],
                     "ncc": round(float(self.ncc[row]), 4),
@@ -89,15 +93,39 @@ class Explanation(Contributions):
             ],
         }
 
+    def _group_json(self, group: int) -> dict[str, Any]:
+        parts, row, members = self.model.parts, self.groups.part[group], self.groups.members[group]
+        corners, bounds = self._in_original(self.groups.corners()[[group]])
+        share, runner_up_share = self.shares[members].sum(axis=0).tolist()
+        return {
+            "label": str(parts.label[row]) if row >= 0 else None,
+            "rank": int(parts.rank[row]) if row >= 0 else None,
+            "found": bool(self.groups.found[group]) if row >= 0 else None,
+            "holds": parts.sentence(row) if row >= 0 else None,
+            "share": share,
+            "runner_up_share": runner_up_share,
+            "box": bounds[0].tolist(),
+            "corners": corners[0].tolist(),
+        }
+
+    def _in_original(
+        self, outlines: NDArray[np.float64]
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Carry outlines to the image as it was given, and bound each by a box."""
+        corners = self.model.framing.locate(outlines, self.cut.box)
+        return corners, np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)
+
 
 def explain(model: Recogniser, cut: Cut) -> Explanation:
-    """Split the two best classes' scores over the fragments, and find where each matched."""
+    """Split the two best classes' scores over the fragments, and group those by place."""
     pixels = model.framing.working([model.framing.shrink(cut)])
     ((head, _, ncc),) = model.by_head(pixels)
     said = model.decide(head, ncc)
     winner, runner_up = np.searchsorted(model.classes, [said.label[0], said.runner_up[0]])
     weighed = contributions(model, head.votes, pixels[0], ncc[..., 0], (winner, runner_up))
-    return Explanation(**weighed.columns(), model=model, cut=cut, recognition=said)
+    leads, labels = weighed.shares @ [1, -1], (said.label[0], said.runner_up[0])
+    groups = group_evidence(model, pixels[0], labels, weighed.match, leads)
+    return Explanation(**weighed.columns(), model=model, cut=cut, recognition=said, groups=groups)
 
 
 def contributions(

@@ -63,6 +63,16 @@ class PartExamples:
         rows = self.model.parts.of(label)
         return dict(zip(rows.tolist(), self._find(rows, self.images_of(rival)), strict=True))
 
+    def rival(self, label: str) -> str:
+        """Name the class that a class's images are most nearly taken for."""
+        (images, scores), own = self._validation, np.searchsorted(self.model.classes, label)
+        scores = scores[self._labels[images] == own]
+        if not len(scores):  # none was held out, so the model's own scores serve
+            scores = self.model.judge(self._pixels(self.images_of(label))).scores
+        means = scores.mean(axis=0)
+        means[own] = -np.inf
+        return str(self.model.classes[means.argmax()])
+
     def images_of(self, label: str) -> NDArray[np.int64]:
         """Give a few evenly spaced training images of a class, without warped copies."""
         images = np.flatnonzero(self._labels == np.searchsorted(self.model.classes, label))
@@ -70,12 +80,12 @@ class PartExamples:
 
     @cached_property
     def source_images(self) -> NDArray[np.int64]:
-        """The index among the run's images of each of the model's sources."""
+        """The index among the run's images of each of the model's sources, or -1 if it has none."""
         images, sources = np.flatnonzero(self._labels >= 0), self.model.sources
         paths, boxes = (self.store.read(f"images/{name}")[images] for name in ("path", "box"))
         index = dict(zip(zip(paths, map(bytes, boxes), strict=True), images, strict=True))
         return np.array(
-            [index[key] for key in zip(sources.path, map(bytes, sources.box), strict=True)]
+            [index.get(key, -1) for key in zip(sources.path, map(bytes, sources.box), strict=True)]
         )
 
     @cached_property
@@ -85,8 +95,15 @@ class PartExamples:
         used = (self.store.read("images/split") == TRAIN) & (origin == np.arange(len(origin)))
         return np.where(used, read_labels(self.store, self.model.classes), -1)
 
+    @cached_property
+    def _validation(self) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+        return self.store.read("validation/image"), self.store.read("validation/score")
+
+    def _pixels(self, images: NDArray[np.int64]) -> NDArray[np.uint8]:
+        return self.store.tiles("images/pixels").take(images)
+
     def _find(self, rows: NDArray[np.intp], images: NDArray[np.int64]) -> list[Examples]:
-        matches = locate_parts(self.model, rows, self.store.tiles("images/pixels").take(images))
+        matches = locate_parts(self.model, rows, self._pixels(images))
         return [
             Examples(images, box, turn, found)[np.argsort(-score, kind="stable")]
             for score, found, box, turn in zip(*matches.columns().values(), strict=True)

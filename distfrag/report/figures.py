@@ -1,0 +1,81 @@
+"""What the plate and the picture of a decision share: colours, outlines, lettering and files."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch, Polygon
+from numpy.typing import NDArray
+from PIL import Image
+
+from distfrag.images import geometry
+from distfrag.images.working import Framing
+from distfrag.report.text import drawable, fonts_for
+
+FORMATS = ("png", "pdf", "svg")
+OWN, RIVAL = "#0072b2", "#d55e00"  # told apart with any colour vision
+#: The longer side of an enlarged part, in pixels.
+_ENLARGED = 256
+
+#: Makes a user's text drawable, in at most so many characters.
+Name = Callable[[str, int], str]
+
+
+@contextmanager
+def lettering(texts: Iterable[str], size: float) -> Iterator[Name]:
+    """Set figures up for users' texts. A PDF gets TrueType fonts, as publishers ask."""
+    families = fonts_for(texts)
+    with mpl.rc_context(
+        {"font.family": families, "font.size": size, "text.parse_math": False, "pdf.fonttype": 42}
+    ):
+        yield lambda text, width: drawable(text, families, width)
+
+
+def rendered(figure: Figure, format: str, dpi: int) -> bytes:
+    """Give the content of a figure's file. A PNG is left for `write_signed` to compress."""
+    file = io.BytesIO()
+    options: dict[str, Any] = {"pil_kwargs": {"compress_level": 0}} if format == "png" else {}
+    figure.savefig(file, format=format, dpi=dpi, **options)
+    return file.getvalue()
+
+
+def outline(
+    axes: Axes, points: NDArray[np.float64], colour: str, tag: str = "", width: float = 1.8
+) -> list[Patch]:
+    """Draw a polygon that shows on any picture, with a tag at its first corner."""
+    patches = [
+        axes.add_patch(Polygon(points, fill=False, ec=edge, lw=line, clip_on=False))
+        for edge, line in (("white", 1.8 * width), (colour, width))
+    ]
+    if tag:
+        badge = {"fc": colour, "ec": "white", "boxstyle": "circle,pad=0.15"}
+        x, y = points[0]
+        axes.text(x, y, tag, color="white", size=8, ha="center", va="center", bbox=badge)
+    return patches
+
+
+def enlarged(picture: Image.Image, corners: NDArray[np.float64], framing: Framing) -> Image.Image:
+    """Cut an outline, given in working pixels, upright from a picture of the working image.
+
+    Where the outline leaves the picture, the edge is repeated.
+    """
+    sides = corners[[1, 3]] - corners[0]  # across and down
+    lengths = np.linalg.norm(sides, axis=1)
+    size = np.maximum(1, np.rint(lengths * _ENLARGED / lengths.max())).astype(int)
+    # Resizing does all the filtering, so that turning has only to interpolate.
+    scale = _ENLARGED / lengths.max()
+    low = np.floor(corners.min(axis=0)).clip(0, (framing.width - 1, framing.height - 1))
+    high = np.ceil(corners.max(axis=0)).clip(low + 1, (framing.width, framing.height))
+    box = np.append(low, high) * np.tile(picture.size, 2) / np.tile(framing.shape[:0:-1], 2)
+    shape = np.maximum(np.ceil((high - low) * scale), size).astype(int)
+    around = picture.resize(shape.tolist(), Image.Resampling.LANCZOS, box.tolist())
+    matrix, zoom = np.eye(3), shape / (high - low)
+    matrix[:2] = np.column_stack([*(sides / size[:, np.newaxis]), corners[0] - low]) * zoom[:, None]
+    planes = np.atleast_3d(around).transpose(2, 0, 1)
+    cut = geometry.warp(planes, geometry.affine(matrix=matrix), order=1)[:, : size[1], : size[0]]
+    return Image.merge(around.mode, [*map(Image.fromarray, np.rint(cut).astype(np.uint8))])
