@@ -71,7 +71,7 @@ class Originals:
         if (picture := self.whole(image)) is None:
             return copy
         cut, inside = _cut(picture, self._frames[image].tolist())
-        if not np.all(inside):
+        if not np.asarray(inside).all():
             cut = Image.composite(cut, copy.convert(cut.mode).resize(cut.size), inside)
         return cut.reduce(max(1, cut.width // (_MOST_ZOOM * copy.width)))
 

@@ -80,6 +80,7 @@ def best_places(
     count: int,
     *,
     aligned: bool,
+    least: int = 0,
 ) -> list[list[Place]]:
     """Find the boxes that hold the largest sums of fragments' squared merits.
 
@@ -98,13 +99,16 @@ def best_places(
         The most boxes for a case.
     aligned
         Whether a box is the same place in all images. If not, its fragments have one source.
+    least
+        The shortest side of a box, which is in any case enough for the smallest fragment.
 
     Returns
     -------
     list of list of Place
         For each case, the best first. No two are at the same place.
     """
-    height, width = part_shape(shape, int(np.maximum(fragments.height, fragments.width).min()))
+    least = max(least, int(np.maximum(fragments.height, fragments.width).min()))
+    height, width = part_shape(shape, least)
     tops, lefts = _starts(shape[-2], height), _starts(shape[-1], width)
     down = _shares(tops[:, np.newaxis], height, fragments.top, fragments.height)
     across = _shares(lefts[:, np.newaxis], width, fragments.left, fragments.width).T

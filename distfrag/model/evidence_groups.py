@@ -1,6 +1,6 @@
 """Group the fragments that count in one image by the part, or other place, where they match."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,55 +53,56 @@ def group_evidence(
         What each adds to the winner's lead.
     """
     rows = np.concatenate([model.parts.of(label) for label in labels])
-    located = locate_parts(model, rows, pixels[np.newaxis])
+    seen = locate_parts(model, rows, pixels[np.newaxis])
+    centres = (matches[:, :2] + matches[:, 2:]) / 2
+    parts = _groups(rows, seen.found[:, 0], seen.box[:, 0], seen.turn[:, 0], centres)
     # Under a wider search, a part that is not found has no place.
-    options = [
-        (row, located.found[at, 0], located.box[at, 0], located.turn[at, 0])
-        for at, row in enumerate(rows)
-        if located.found[at, 0] or model.framing.search == NEAR
-    ]
-    centres, free = (matches[:, :2] + matches[:, 2:]) / 2, np.ones(len(matches), np.bool_)
-    places: list[Place] = []
-    groups = []
+    parts = _distinct(parts[parts.found | (model.framing.search == NEAR)])
 
-    def add(part: int, found: bool, box: NDArray[np.int64], turn: int) -> None:
-        place, members = Place(tuple(box.tolist()), None), free & _inside(centres, box, turn)
-        is_new = all(other.shared(place) <= SAME_PLACE for other in places)
-        if is_new and members.any() and len(groups) < MOST_GROUPS:
-            places.append(place)
-            groups.append((part, found, box, turn, members))
-            free[members] = False
-
-    for option in options:
-        add(*option)
-    for place in _heaviest_places(matches[free], leads[free], pixels.shape):
-        add(-1, False, np.array(place.box), 0)
-    shapes = (), (), (4,), (), (len(matches),)
-    table = Groups(
-        *(
-            np.array([group[at] for group in groups], kind).reshape(len(groups), *shape)
-            for at, (kind, shape) in enumerate(
-                zip((int, bool, int, int, bool), shapes, strict=True)
-            )
-        )
-    )
-    return table[np.argsort(-(table.members @ leads), kind="stable")]
+    free = ~parts.members.any(axis=0)
+    boxes = _heaviest_boxes(centres[free], leads[free], pixels.shape)
+    upright = np.zeros(len(boxes), np.int64)
+    others = _groups(upright - 1, upright > 0, boxes, upright, centres)
+    groups = _distinct(Groups.concatenate([parts, others]))[:MOST_GROUPS]
+    return groups[np.argsort(-(groups.members @ leads), kind="stable")]
 
 
-def _inside(points: NDArray[np.float64], box: NDArray[np.int64], turn: int) -> NDArray[np.bool_]:
-    upright = geometry.turn((box[:2] + box[2:]) / 2, -turn)(points)
-    return np.asarray(np.all((box[:2] <= upright) & (upright < box[2:]), axis=1))
+def _groups(
+    part: NDArray[np.int64],
+    found: NDArray[np.bool_],
+    box: NDArray[np.int64],
+    turn: NDArray[np.int64],
+    points: NDArray[np.float64],
+) -> Groups:
+    """Give each box all the points that lie in it."""
+    members = np.empty((len(box), len(points)), np.bool_)
+    for inside, (low, high), degrees in zip(members, box.reshape(-1, 2, 2), turn, strict=True):
+        upright = geometry.turn((low + high) / 2, -degrees)(points)
+        inside[:] = np.all((low <= upright) & (upright < high), axis=1)
+    return Groups(part, found, box, turn, members)
 
 
-def _heaviest_places(
-    matches: NDArray[np.int64], leads: NDArray[np.float64], shape: tuple[int, ...]
-) -> list[Place]:
+def _distinct(groups: Groups) -> Groups:
+    """Leave each fragment in its first group, and drop groups that are empty or repeat a place."""
+    places = [Place(tuple(box), None) for box in groups.box.tolist()]
+    members, kept = groups.members.copy(), np.zeros(len(groups), np.bool_)
+    for index, place in enumerate(places):
+        members[index] &= ~members[kept].any(axis=0)
+        is_new = all(places[other].shared(place) <= SAME_PLACE for other in np.flatnonzero(kept))
+        kept[index] = is_new and members[index].any()
+    return replace(groups, members=members)[kept]
+
+
+def _heaviest_boxes(
+    points: NDArray[np.float64], leads: NDArray[np.float64], shape: tuple[int, ...]
+) -> NDArray[np.int64]:
     """List boxes of a part's size by their evidence for the winner, with the most against third."""
-    if not len(matches):
-        return []
-    left, top = ((matches[:, :2] + matches[:, 2:]) // 2).T.astype(np.int16)
-    nowhere, one = np.zeros_like(top), np.ones_like(top)
-    centres = Candidates(nowhere.astype(np.int32), nowhere, top, left, one, one)
+    if not len(points):
+        return np.empty((0, 4), np.int64)
+    left, top = points.T.astype(np.int16)
+    zero, one = np.zeros_like(top), np.ones_like(top)
+    pixels = Candidates(zero.astype(np.int32), zero, top, left, one, one)
     merits = np.sqrt(np.abs(leads)) * np.sign([leads, -leads])
-    favour, against = best_places(centres, merits, shape, 2 * MOST_GROUPS, aligned=True)
-    return [*favour[:2], *against[:1], *favour[2:]]
+    favour, against = best_places(pixels, merits, shape, 2 * MOST_GROUPS, aligned=True)
+    boxes = [place.box for place in (*favour[:2], *against[:1], *favour[2:])]
+    return np.array(boxes, np.int64).reshape(-1, 4)

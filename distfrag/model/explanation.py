@@ -134,22 +134,16 @@ def contributions(
     pixels: NDArray[np.uint8],
     ncc: NDArray[np.uint16],
     rivals: tuple[int, int],
-    ends: tuple[int, int] | None = None,
 ) -> Contributions:
-    """Split two classes' scores of a working image, given its `ncc[view, fragment]`.
-
-    `ends` keeps only so many of the strongest fragments for the first, and for the second.
-    """
+    """Split two classes' scores of a working image, given its `ncc[view, fragment]`."""
     evidence = votes.evidence(ncc[..., np.newaxis])
     shares = np.stack([votes.shares(evidence, label).sum(axis=0) for label in rivals], axis=1)
     rows, leads = np.flatnonzero(shares.any(axis=1)), shares[:, 0] - shares[:, 1]
     rows = rows[np.argsort(-leads[rows], kind="stable")]
-    if ends:
-        rows = np.append(rows[leads[rows] > 0][: ends[0]], rows[leads[rows] < 0][-ends[1] :])
     view = ncc[:, rows].argmax(axis=0)
     match, turn = np.empty((len(rows), 4), np.int64), np.empty(len(rows), np.int64)
     if len(rows):
-        match, turn = _best_matches(model, model.fragments[rows], pixels[np.newaxis], view)
+        match, turn = best_matches(model, model.fragments[rows], pixels[np.newaxis], view)
     return Contributions(
         rows,
         shares[rows],
@@ -161,7 +155,7 @@ def contributions(
     )
 
 
-def _best_matches(
+def best_matches(
     model: Recogniser, fragments: Fragments, image: Pixels, view: NDArray[np.intp]
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Find each fragment's best pose in its view of one image, and give its box and turn there."""

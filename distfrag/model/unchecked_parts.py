@@ -64,8 +64,10 @@ def _grouped(
     rows = rows[np.unique(cuts, axis=0, return_index=True)[1]]  # some are in both families
     own, mean, deviation = fragments[rows], votes.mean[0, rows], votes.deviation[rows]
     merits = (votes.leave_one_out[0, rows] - mean) / deviation
+    # Selected fragments are few, so a box must be large enough for most of them.
+    least, aligned = int(np.median(np.maximum(own.height, own.width))), framing.search == NEAR
     (places,) = best_places(
-        own, merits[np.newaxis], framing.shape, PARTS_PER_CLASS, aligned=framing.search == NEAR
+        own, merits[np.newaxis], framing.shape, PARTS_PER_CLASS, aligned=aligned, least=least
     )
     parts = []
     for place in places:

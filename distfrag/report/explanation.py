@@ -56,7 +56,9 @@ def draw(explanation: Explanation, format: str, sources: SourcePicture) -> bytes
             size=16,
             y=1 - 0.1 / sum(heights),
         )
-        boxes, heat, balance = map(figure.add_subplot, rows[1].subgridspec(1, 3))
+        boxes, heat, balance = (
+            figure.add_subplot(rows[1].subgridspec(1, 3)[at]) for at in range(3)
+        )
         rest = leads[~groups.members.any(axis=0)].sum()
         _show(boxes, e, f"The evidence by part; {rest:+.2g} lies elsewhere")
         _show(heat, e, "Where all the evidence lies")

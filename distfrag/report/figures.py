@@ -76,6 +76,6 @@ def enlarged(picture: Image.Image, corners: NDArray[np.float64], framing: Framin
     around = picture.resize(shape.tolist(), Image.Resampling.LANCZOS, box.tolist())
     matrix, zoom = np.eye(3), shape / (high - low)
     matrix[:2] = np.column_stack([*(sides / size[:, np.newaxis]), corners[0] - low]) * zoom[:, None]
-    planes = np.atleast_3d(around).transpose(2, 0, 1)
+    planes = np.atleast_3d(np.asarray(around)).transpose(2, 0, 1)
     cut = geometry.warp(planes, geometry.affine(matrix=matrix), order=1)[:, : size[1], : size[0]]
     return Image.merge(around.mode, [*map(Image.fromarray, np.rint(cut).astype(np.uint8))])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag.model.explanation import _best_matches
+from distfrag.model.explanation import best_matches
 from distfrag.model.extraction import Fragments
 from distfrag.model.stream import BATCH
 from distfrag.model.votes import Votes
@@ -67,7 +67,7 @@ def _evidence(
     fragments, views = model.fragments[rows], ncc[:, rows].argmax(axis=0)
     boxes, (matches, turns) = (
         fragments.boxes(),
-        _best_matches(model, fragments, pixels[None], views),
+        best_matches(model, fragments, pixels[None], views),
     )
     described = [
         {

@@ -123,7 +123,7 @@ def _merits(sample: Sample, rows: NDArray[np.intp]) -> NDArray[np.float32]:
         [(0, 0), (0, len(rows) - sample.usable.shape[1])],
         constant_values=-1,
     )
-    return _or_zero((typical - mean) / deviation * signs)
+    return _or_zero(((typical - mean) / deviation * signs).astype(np.float32))
 
 
 def _moments(
