@@ -53,7 +53,9 @@ def write_explanation(
                 f"{file} exists. Give another --out or, if it is not the image, add --overwrite."
             )
     with about(image):
-        explanation = explain(model, model.framing.cut(image))
+        if not (cut := model.cut(image)).box:
+            raise InputError("no subject is found. If it is cropped, give --crop none.")
+        explanation = explain(model, cut)
 
     out.parent.mkdir(parents=True, exist_ok=True)
     kind = picture.suffix.lower()[1:]

@@ -15,11 +15,11 @@ from distfrag.model.extraction import Matching, Scores
 
 Evidence = NDArray[np.float32]  # (view, fragment, image)
 
-#: A log score is -log(_CEILING - NCC), which spreads out the good matches but stays finite.
-_CEILING = 1.05
+#: A log score is -log(CEILING - NCC), which spreads out the good matches but stays finite.
+CEILING = 1.05
 #: Added to a standard deviation of log scores, so that a nearly constant one is not magnified.
 LEAST_DEVIATION = 0.01
-PERFECT_LOG_SCORE = -math.log(_CEILING - 1)
+PERFECT_LOG_SCORE = -math.log(CEILING - 1)
 #: Scores fall by a factor of e for each step of this size in how turned an image seems, but
 #: only so far that its best guess can still be told.
 _TURN_STEP, _LEAST_TRUST = 0.2, 0.02
@@ -163,5 +163,5 @@ def log_scores(ncc: NDArray[np.uint16]) -> NDArray[np.float32]:
     array([-0.05,  3.  ], dtype=float32)
     """
     values = np.multiply(ncc, np.float32(-1 / PERFECT_SCORE), order="C")
-    values += _CEILING
+    values += CEILING
     return np.asarray(np.negative(np.log(values, out=values), out=values))

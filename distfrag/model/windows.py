@@ -13,7 +13,7 @@ from distfrag.fragments.scanning import Scanner
 from distfrag.images.boxes import Boxes, areas, overlap, shared_area
 from distfrag.images.pyramid import NAMES, SCALE_STEP, Photo, Pyramid, levels
 from distfrag.images.views import mirrored
-from distfrag.model.votes import _CEILING as CEILING
+from distfrag.model.votes import CEILING
 
 #: Of two windows that overlap by more than this, or of which one lies in the other by this share,
 #: only the better is a peak.
