@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import distfrag
 from distfrag.fragments.thresholds import DISTINCTIVE
@@ -47,10 +48,13 @@ def test_the_papers_parts_are_its_first_fragments_in_order(reference, files):
     assert not model.parts.held_out.any()
 
 
-def test_a_model_without_stored_parts_makes_them_of_its_fragments(graded, files):
+def test_a_model_without_stored_parts_makes_them_of_its_fragments(graded, manifest):
     model = decode(encode(replace(distfrag.load_model(graded), stored_parts=None)), "old")
-    by_class = model.part_scores(files) @ (model.parts.label[:, np.newaxis] == model.classes)
-    assert by_class.argmax(axis=0).tolist() == [0, 1, 2, 3]
+    parts, test = model.parts, sorted(manifest.parent.glob("class*/[5-7].png"))
+    owners = model.classes[model.sources.label[parts.fragments.source]]
+    assert owners.tolist() == parts.label[parts.fragments.part].tolist()
+    inside = np.array([[file.parent.name] for file in test]) == parts.label
+    assert roc_auc_score(inside, model.part_scores(test)) > 0.75
     assert model.parts.sentence(0) == "Not checked on new images."
 
 
