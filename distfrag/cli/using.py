@@ -78,7 +78,7 @@ def explain(
     crop: Crop = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace those files.")] = False,
 ) -> None:
-    """Show the fragments that decided an image's label."""
+    """Show the parts that decided an image's label."""
     from distfrag.cli.printing import print_explanation
     from distfrag.commands.explain import write_explanation
 
@@ -92,11 +92,16 @@ def export(
     run: Annotated[str, typer.Argument(metavar="RUN", help="A run's folder or URL.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     top: Annotated[int, typer.Option(min=1, help="Fragments of each family, for each class.")] = 10,
+    plates: Annotated[
+        str, typer.Option(metavar="png|pdf|svg|none", help="The format of each class's plate.")
+    ] = "png",
 ) -> None:
-    """Write the top fragments as PNG files, with a table of their worth."""
-    from distfrag.commands.export import TABLE, export
+    """Write a plate of each class's parts, and the top fragments, with tables of their worth."""
+    from distfrag.commands.export import PARTS_TABLE, TABLE, export
 
-    print(f"{export(run, out, top):,} fragments, listed in {out / TABLE}")
+    count = export(run, out, top, None if plates.lower() == "none" else plates.lower())
+    print(f"Parts and their plates are listed in {out / PARTS_TABLE}")
+    print(f"{count:,} fragments, listed in {out / TABLE}")
 
 
 def entries_of(images: list[str], sorter: "Sorter | None" = None) -> Iterator["Entry"]:
