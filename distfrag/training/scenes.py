@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from distfrag.fragments.candidates import Columns
+from distfrag.images import geometry
 from distfrag.images.boxes import Boxes, areas, around, centres, overlap, sides
 from distfrag.images.pyramid import SCALE_STEP, Photo, Pyramid, Rows
 from distfrag.model.windows import SlidingWindow, WindowClassifier, best_rows, peaks, suppresses
@@ -24,6 +26,8 @@ _FOUND_OVERLAP = 0.5
 #: least and at most these multiples of that side.
 _OFF_CENTRE, _TURNED_SIDES = 0.08, (0.9, 1.35)
 _CANDIDATES_PER_PEAK = 300
+#: A varied copy is tilted by so many degrees, and its shadows keep this share of their light.
+_TILT, _SHADOW = 8, 0.3
 
 
 @dataclass(frozen=True)
@@ -66,13 +70,14 @@ class Scene:
     boxes: Boxes  # (subject, 4)
 
     def subjects(self, window: SlidingWindow) -> Windows:
-        """Cut the upright windows that fit each box best."""
+        """Cut the upright windows that fit each box best, also under other light and tilts."""
         parts = []
         for box in self.boxes:
-            scale = math.sqrt(window.height * window.width / areas(box))
-            pyramid = self._near(box, window, scale / SCALE_STEP**2, scale * SCALE_STEP**2)
-            fits = overlap(box, pyramid.boxes(np.arange(len(pyramid)), window.extents))
-            parts.append(self._cut(pyramid, best_rows(fits, _WINDOWS_PER_BOX), fits))
+            scale, near = math.sqrt(window.height * window.width / areas(box)), self._near(box)
+            for photo, share in (near, 1), *((_varied(near, box, sign), 2) for sign in (-1, 1)):
+                pyramid = window.pyramid(photo, scale / SCALE_STEP**1.5, scale * SCALE_STEP**1.5)
+                fits = overlap(box, pyramid.boxes(np.arange(len(pyramid)), window.extents))
+                parts.append(self._cut(pyramid, best_rows(fits, _WINDOWS_PER_BOX // share), fits))
         return Windows.concatenate(parts)
 
     def aligned_subjects(
@@ -82,7 +87,7 @@ class Scene:
         parts, poses, square = [], [], np.full_like(window.extents, window.width)
         for box in self.boxes:
             side = sides(box).max()
-            pyramid = self._near(box, window, *window.width / side / np.flip(_TURNED_SIDES))
+            pyramid = window.pyramid(self._near(box), *window.width / side / np.flip(_TURNED_SIDES))
             boxes = pyramid.boxes(np.arange(len(pyramid)), square)
             offsets = np.abs(centres(boxes) - centres(box)).max(axis=1) / side
             scores = classifier.scores(pyramid) - 100 * (offsets - _OFF_CENTRE).clip(0)
@@ -121,9 +126,8 @@ class Scene:
     def _whole(self, window: SlidingWindow, pixels: int) -> Pyramid:
         return window.pyramid(self.photo, 0, window.largest_scale(self.photo, pixels))
 
-    def _near(self, box: Boxes, window: SlidingWindow, least: float, most: float) -> Pyramid:
-        surroundings = around(centres(box), np.full(2, 1.8 * sides(box).max()))
-        return window.pyramid(self.photo.part(surroundings), least, most)
+    def _near(self, box: Boxes) -> Photo:
+        return self.photo.part(around(centres(box), np.full(2, 1.8 * sides(box).max())))
 
     def _is_background(self, boxes: Boxes) -> NDArray[np.bool_]:
         overlaps = overlap(self.boxes[:, np.newaxis], boxes)
@@ -132,3 +136,21 @@ class Scene:
     def _cut(self, pyramid: Pyramid, rows: Rows, scores: NDArray[np.floating]) -> Windows:
         scene = np.full(len(rows), self.index, np.int32)
         return Windows(pyramid.cut(rows), scene, scores[rows].astype(np.float32))
+
+
+def _varied(photo: Photo, box: Boxes, sign: int) -> Photo:
+    """Tilt a subject, light it from one side, and put it against the light or against the dark.
+
+    A few photos often share their light, and then an outline always has its bright side in.
+    """
+    grey, onto = np.asarray(photo.picture, np.float32), geometry.onto(photo.picture.size, photo.box)
+    own = onto.inverse(box.reshape(2, 2)).ravel()
+    (x, y), (width, height) = centres(own), sides(own)
+    rows, columns = np.ogrid[: len(grey), : grey.shape[1]]
+    across, down = 2 * (columns - x) / width, 2 * (rows - y) / height
+    inside = (1 - np.tanh(7 * (np.hypot(across, down) - 0.9))) / 2
+    subject, rest = (_SHADOW * grey, 100 + 0.6 * grey) if sign > 0 else (grey, _SHADOW * grey)
+    lit = _SHADOW + (1 - _SHADOW) * (1 - np.tanh(3 * sign * across)) / 2
+    relit = (inside * subject + (1 - inside) * rest) * lit
+    tilted = geometry.warp(relit, geometry.turn((x - 0.5, y - 0.5), sign * _TILT), order=1)
+    return photo._replace(picture=Image.fromarray(np.rint(tilted).astype(np.uint8)))
