@@ -12,9 +12,11 @@ from distfrag.evaluation.accuracy import accuracy, calibration_error
 from distfrag.evaluation.borders import BorderCheck, border_features, border_samples, check_borders
 from distfrag.evaluation.roc import FALSE_ALARM_RATES, Curves, class_curves
 from distfrag.images.sources.entries import TEST
+from distfrag.model.recogniser import UNKNOWN
 from distfrag.model.stream import BATCH
 from distfrag.stages.context import Context
 from distfrag.stages.suspects import find_suspects
+from distfrag.store.frames import read_frames
 from distfrag.store.reader import read_labels, read_training, saved_model
 from distfrag.store.run_store import RunStore
 from distfrag.store.schema import PREDICTIONS, SUSPECTS
@@ -36,7 +38,7 @@ def run(context: Context) -> None:
     curves = [class_curves(family, labels) for family in scores]
     probabilities = model.calibration.probabilities(scores[0])
 
-    suspects = find_suspects(context)
+    suspects, missed = find_suspects(context), _without_subject(store, model.classes)
     measures: dict[str, Any] = {
         "families": {},
         "borders": asdict(_borders(context, all_labels, index)),
@@ -46,7 +48,7 @@ def run(context: Context) -> None:
         measures["calibration_error"] = calibration_error(probabilities, labels)
         for family, name in enumerate(families):
             measures["families"][name] = _measures(
-                scores[family], labels, curves[family], model.classes
+                scores[family], labels, curves[family], model.classes, missed
             )
     store.create("evaluation", measures)
     store.write(
@@ -67,8 +69,19 @@ def run(context: Context) -> None:
         "predicted": model.classes[scores[0].argmax(axis=1)],
         "probability": probabilities.max(axis=1).round(4),
     }
+    table = {name: np.array([*table[name].tolist(), *missed[name]], object) for name in table}
     store.save(PREDICTIONS, csv_file(table))
     store.save(SUSPECTS, csv_file(suspects.table(store)))
+
+
+def _without_subject(store: RunStore, classes: NDArray[np.str_]) -> dict[str, list[str]]:
+    """Give the predictions for the test photos in which the finder saw nothing. All are wrong."""
+    paths = labels = []
+    if (frames := read_frames(store)) is not None:
+        missed = frames[~frames.found & (frames.split == TEST)]
+        paths, labels = missed.path.tolist(), missed.label.tolist()
+    blank, predicted = [""] * len(paths), [UNKNOWN * (UNKNOWN not in classes)] * len(paths)
+    return {"path": paths, "label": labels, "predicted": predicted, "probability": blank}
 
 
 def _borders(context: Context, labels: NDArray[np.int64], test: NDArray[np.int64]) -> BorderCheck:
@@ -94,8 +107,10 @@ def _measures(
     labels: NDArray[np.int64],
     curves: Curves,
     classes: NDArray[np.str_],
+    missed: dict[str, list[str]],
 ) -> dict[str, Any]:
     counts = accuracy(scores, labels)
+    np.add.at(counts.images, np.searchsorted(classes, np.array(missed["label"], str)), 1)
     areas = [None if math.isnan(area) else area for area in curves.area.tolist()]
     return {
         "accuracy": counts.overall,

@@ -9,6 +9,7 @@ from distfrag.images.channels import QUALITIES
 from distfrag.images.sources.entries import DUPLICATE, TEST, TRAIN
 from distfrag.images.working import Framing
 from distfrag.stages.suspects import Suspects
+from distfrag.store.frames import read_frames
 from distfrag.store.reader import column_index
 from distfrag.store.record import Record
 from distfrag.store.run_store import RunStore
@@ -38,6 +39,7 @@ def summarise(store: RunStore, record: Record) -> dict[str, Any]:
         "suspects": _suspects(store, evaluated["suspects"]) if "suspects" in evaluated else None,
         "validation": store.attributes("validation") if record.finished("fit") else None,
         "differences": _differences(store) if record.finished("differences") else None,
+        "finder": _finder(store),
         "classes": len(set(label.tolist())),
         "training_images": int(np.sum((split == TRAIN) & (origin == np.arange(len(origin))))),
         "test_images": int(np.sum(split == TEST)),
@@ -59,6 +61,15 @@ def summarise(store: RunStore, record: Record) -> dict[str, Any]:
         "choice": _choice(Framing.from_json(ingested["framing"])),
         "families": families,
     }
+
+
+def _finder(store: RunStore) -> dict[str, Any] | None:
+    if (frames := read_frames(store)) is None:
+        return None
+    notes = {
+        name: value for name, value in store.attributes("frames").items() if name != "examples"
+    }
+    return notes | {"photos": len(frames), "not_found": frames.path[~frames.found].tolist()}
 
 
 def _choice(framing: Framing) -> dict[str, Any]:

@@ -18,9 +18,18 @@ from distfrag.store.chunks import gathered
 from distfrag.store.places import HALF_WRITTEN, LOCK, Store, delete, lock, store_at
 from distfrag.store.record import Record, StageRecord, read_record
 from distfrag.store.run_store import RunStore
-from distfrag.store.schema import ARRAYS, GROUPS, METRICS, MODEL, PREDICTIONS, REPORT, SUSPECTS
+from distfrag.store.schema import (
+    ARRAYS,
+    BOXES,
+    GROUPS,
+    METRICS,
+    MODEL,
+    PREDICTIONS,
+    REPORT,
+    SUSPECTS,
+)
 
-_RESULTS = (MODEL, PREDICTIONS, SUSPECTS, REPORT)
+_RESULTS = (MODEL, PREDICTIONS, SUSPECTS, BOXES, REPORT)
 _OURS = (ARRAYS, METRICS, *_RESULTS)
 #: What desktops and file servers drop into any folder.
 _LITTER = re.compile(r"|\.DS_Store|\._.*|Thumbs\.db|desktop\.ini|\.nfs.*|lost\+found")
