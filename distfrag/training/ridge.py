@@ -28,7 +28,7 @@ from distfrag.training.types import Map, Scratch, Tiled, call, even_chunk, spans
 #: The classes that one task solves for.
 _CLASSES_PER_TASK = 128
 #: How often the primal moves its targets, and how far beyond the scores, to converge sooner.
-RETARGETINGS, _OVER_RELAXATION = 3, 1.6
+RETARGETINGS, _OVER_RELAXATION = 9, 1.6
 
 Task = Callable[[], None]
 
