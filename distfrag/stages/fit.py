@@ -14,6 +14,7 @@ from distfrag.settings import TURNED
 from distfrag.stages.context import Context
 from distfrag.stages.features import stored_features
 from distfrag.stages.validate import read_choices
+from distfrag.store.frames import read_finder
 from distfrag.store.model_file import encode
 from distfrag.store.reader import column_index, read_fragments
 from distfrag.store.schema import MODEL
@@ -74,6 +75,7 @@ def run(context: Context) -> None:
         own.votes,
         own.calibration,
         grey=grey[0] if grey else None,
+        finder=read_finder(store),
         stored_parts=None if parts is None else parts.among(used),
     )
     if training.framing.search != TURNED:
