@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from distfrag.evaluation.accuracy import accuracy
 from distfrag.report.album import Album
 from distfrag.report.content import Findings, curve_points
 from distfrag.store.part_examples import PartExamples
@@ -23,7 +22,7 @@ _PER_TASK = 32
 def describe_classes(found: Findings, album: Album, run: Map) -> list[dict[str, Any]]:
     """Give each class's record, ROC and parts, and the image that stands for it."""
     store, names, curves = found.store, found.model.classes.tolist(), found.curves
-    counts = accuracy(found.scores, found.labels[found.judged])
+    counts = found.counts
     if len(names) > _MOST_SOUGHT:
         parts = _where_cut(store)
     else:

@@ -7,10 +7,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag.evaluation.accuracy import accuracy, confidence_interval
+from distfrag.evaluation.accuracy import Accuracy, accuracy, confidence_interval
 from distfrag.evaluation.roc import FALSE_ALARM_RATES, Curves, class_curves
 from distfrag.fragments.thresholds import COMPACT
+from distfrag.images.sources.entries import TEST
 from distfrag.model.recogniser import Recogniser
+from distfrag.store.frames import Frames, read_frames
 from distfrag.store.reader import read_detections, read_labels, saved_model
 from distfrag.store.run_store import RunStore
 
@@ -31,6 +33,7 @@ class Findings:
     tested: bool  # whether the run has test images
     judged: NDArray[np.int32]  # the test images or, without any, those that folds held out
     scores: NDArray[np.floating]  # (judged, class)
+    frames: Frames | None  # what its finder found, if it has one
 
     @classmethod
     def of(cls, store: RunStore) -> Self:
@@ -40,7 +43,22 @@ class Findings:
         if not (tested := bool(len(judged))):
             judged, scores = store.read("validation/image"), store.read("validation/score")
         labels, sources = read_labels(store, model.classes), store.read("fragments/source")
-        return cls(store, model, labels, sources, tested, judged, scores)
+        return cls(store, model, labels, sources, tested, judged, scores, read_frames(store))
+
+    @cached_property
+    def without_subject(self) -> NDArray[np.intp]:
+        """The classes of the test photos in which the finder saw nothing. Each is a mistake."""
+        if self.frames is None or not self.tested:
+            return np.empty(0, np.intp)
+        missed = self.frames.label[~self.frames.found & (self.frames.split == TEST)]
+        return np.searchsorted(self.model.classes, np.array(missed.tolist(), str))
+
+    @cached_property
+    def counts(self) -> Accuracy:
+        """Each class's judged images, and those that were recognised."""
+        counts = accuracy(self.scores, self.labels[self.judged])
+        np.add.at(counts.images, self.without_subject, 1)
+        return counts
 
     @cached_property
     def curves(self) -> Curves:
@@ -52,13 +70,14 @@ def headline(found: Findings) -> dict[str, Any] | None:
     """Give the accuracy, with its interval."""
     if not len(found.judged):
         return None
-    counts = accuracy(found.scores, found.labels[found.judged])
-    right, images = int(counts.correct.sum()), len(found.judged)
+    counts = found.counts
+    right, images = int(counts.correct.sum()), int(counts.images.sum())
     return {
         "right": right,
         "images": images,
         "accuracy": counts.overall,
         "balanced": counts.balanced,
+        "without_subject": len(found.without_subject),
         "untested": int(np.sum(counts.images == 0)),
         "interval": confidence_interval(right, images),
     }

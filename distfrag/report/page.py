@@ -13,6 +13,7 @@ from distfrag.evaluation.borders import border_warning
 from distfrag.evaluation.leaks import copy_warning
 from distfrag.report import content
 from distfrag.report.album import Album, averaged
+from distfrag.report.boxes import describe_boxes
 from distfrag.report.classes import describe_classes
 from distfrag.report.mistakes import mistakes
 from distfrag.report.pairs import describe_pairs
@@ -52,6 +53,7 @@ def render(store: RunStore, metrics: Mapping[str, Any], run: Map) -> bytes:
         "pairs": describe_pairs(found, album, run),
         "mistakes": mistakes(found),
         "suspects": content.suspects(found),
+        "boxes": describe_boxes(found, run),
         "roc": content.mean_roc(found),
     }
     data["images"] = album.describe(data, BUDGET, run)

@@ -30,3 +30,7 @@ def path_of(picture):
 
 def address_of(page, selector):
     return page.locator(selector).first.get_attribute("href")
+
+
+def serially(_, function, tasks):
+    return map(function, tasks)

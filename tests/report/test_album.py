@@ -3,10 +3,7 @@ from PIL import Image
 
 from distfrag.report import album
 from distfrag.report.pictures import data_urls
-
-
-def serially(_, function, tasks):
-    return map(function, tasks)
+from tests.report.sample import serially
 
 
 def test_pictures_shrink_to_their_budget():

@@ -1,5 +1,6 @@
 """The report's parts, pairs, mistakes and suspect labels, in a real browser."""
 
+import json
 import shutil
 
 import numpy as np
@@ -9,8 +10,10 @@ from playwright.sync_api import expect
 
 import distfrag
 from distfrag.model.part_matches import locate_parts
+from distfrag.report import classes
+from distfrag.report.page import render
 from distfrag.store.folder import existing
-from tests.report.sample import LABELS, SETTINGS, address_of, drawn_box, path_of
+from tests.report.sample import LABELS, SETTINGS, address_of, drawn_box, path_of, serially
 from tests.sample import QUICK_DEFAULT, pictures, save, write_manifest
 
 
@@ -30,6 +33,19 @@ def test_a_class_shows_its_parts_with_boxes_only_on_the_photos_that_have_them(vi
             match = locate_parts(model, [row], pixels[[paths.index(path_of(picture))]])
             assert match.found.all()
             np.testing.assert_allclose(drawn_box(picture, width), match.box[0, 0], atol=0.6)
+
+
+def test_with_many_classes_a_part_is_shown_where_it_was_cut(visit, run, tmp_path, monkeypatch):
+    monkeypatch.setattr(classes, "_MOST_SOUGHT", 2)
+    model, metrics = distfrag.load_model(run), json.loads((run / "metrics.json").read_bytes())
+    (tmp_path / "report.html").write_bytes(render(existing(run)[0], metrics, serially))
+    page, rows = visit(tmp_path), model.parts.of(LABELS[2])
+    page.locator("#classes .tile", has_text=LABELS[2]).click()
+    expect(page.locator(".context .picture")).to_have_count(len(rows))
+    for row, picture in zip(rows, page.locator(".context .picture").all(), strict=True):
+        assert path_of(picture) == model.sources.path[model.parts.source[row]]
+        box = drawn_box(picture, model.framing.width)
+        np.testing.assert_allclose(box, model.parts.box[row], atol=0.6)
 
 
 @pytest.mark.slow

@@ -122,5 +122,11 @@ def test_it_fits_a_phone_and_follows_the_colour_scheme(visit, run):
 
 @pytest.mark.slow
 def test_with_too_few_images_to_hold_out_it_says_so(visit, tmp_path):
-    distfrag.run(write_manifest(tmp_path / "in", train=1, each=1), tmp_path / "run", **QUICK)
-    expect(visit(tmp_path / "run").locator("#accuracy")).to_contain_text("too few images")
+    distfrag.run(
+        write_manifest(tmp_path / "in", train=1, each=1), tmp_path / "run", **QUICK | {"pairs": 1}
+    )
+    page = visit(tmp_path / "run")
+    expect(page.locator("#accuracy")).to_contain_text("There are no test images")
+    expect(page.locator("#accuracy")).to_contain_text("too few images")
+    page.click("#pairs .tile")
+    expect(page.locator("#view")).to_contain_text("too few training images to tell")

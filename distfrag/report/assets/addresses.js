@@ -12,6 +12,7 @@ for (const c of data.classes) register(c, classView, ["class", c.name]);
 for (const pair of data.pairs) register(pair, pairView, ["pair", nameOf(pair.classes[0])], ["and", nameOf(pair.classes[1])]);
 for (const mistake of data.mistakes) register(mistake, mistakeView, ["mistake", data.images[mistake.image].path]);
 for (const suspect of data.suspects) register(suspect, suspectView, ["suspect", data.images[suspect.image].path]);
+for (const frame of data.boxes) register(frame, boxView, ["photo", frame.path]);
 for (const image of images) register(image, imageView, ["image", image.path]);
 
 function currentView() {

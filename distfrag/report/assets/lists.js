@@ -50,6 +50,7 @@ fill("#confusions", paged("pairs", data.pairs.filter((pair) => pair.validated + 
 fill("#close-pairs", paged("pairs", data.pairs.filter((pair) => !(pair.validated + pair.tested)), pairTile, 8));
 fill("#mistakes", paged("grid", data.mistakes, mistakeTile, 30));
 fill("#suspects", paged("grid", data.suspects, suspectTile, 20));
+fill("#boxes", paged("grid wide", data.boxes, boxTile, 12));
 fill("#shared", div("grid small", data.compact.map((f) => photo(f.image, f, "", `${f.channel}, ${percent(f.alarms)}`))));
 if (data.roc) {
   const area = `The mean area under it is ${areaText(data.roc.area, data.mistakes.length)}.`;

@@ -1,4 +1,4 @@
-// The tile that lists a class, a pair, a mistake or a suspect label, and the view that it opens.
+// The tile that lists a class, a pair, a mistake, a suspect label or a found box, and the view that it opens.
 const judged = data.tested ? "test image" : "held-out image";
 const record = (c) => (c.images ? `${c.right.toLocaleString("en")} of ${c.images.toLocaleString("en")} right` : "not tested");
 const truthOf = ({ image }) => data.images[image].label;
@@ -156,6 +156,24 @@ function mistakeView(mistake) {
     ],
   };
 }
+
+function wholePhoto(frame) {
+  const figure = framed(frame.url, `${frame.path} (${frame.label})`, outline({ box: frame.box, kind: frame.found ? "" : "misled missing" }, frame.size));
+  figure.style.setProperty("--aspect", frame.size.join(" / "));
+  return figure;
+}
+
+const boxTile = (frame) =>
+  tile(frame.address, wholePhoto(frame), breakable(abridge([...frame.path])), frame.found ? `score ${frame.score}` : `nothing found; score ${frame.score}`);
+
+const boxView = (frame) => ({
+  title: frame.path,
+  body: [
+    make("p", {}, "Class: ", breakable(frame.label), `. ${SPLITS[frame.split]}. `,
+      frame.found ? "The subject was found" : "No subject was found. The best guess is", ` at ${frame.pixels.join(", ")} (left, top, right, bottom), with score ${frame.score}.`),
+    make("div", { className: "large", style: `--aspect:${frame.size.join(" / ")}` }, wholePhoto(frame)),
+  ],
+});
 
 const SPLITS = { train: "Training image", test: "Test image", duplicate: "Left out, as it repeats a training image" };
 
