@@ -1,28 +1,41 @@
 """The report's wrong answers, each with the evidence that misled the model."""
 
-from typing import Any
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.model.explanation import best_matches
 from distfrag.model.extraction import Fragments
-from distfrag.model.stream import BATCH
+from distfrag.model.recogniser import Recogniser
 from distfrag.model.votes import Votes
 from distfrag.report.content import Findings
+from distfrag.store.reader import saved_model
+from distfrag.store.run_store import RunStore
+from distfrag.training.types import Map
 
 #: Mistakes listed, the most confident first.
-MOST_MISTAKES = 1000
+_MOST_MISTAKES = 1000
 #: Fragments shown for the wrong class, and as many for the right one.
 _FRAGMENTS = 3
+#: As many images as the kernel takes at once.
+_PER_TASK = 16
 
 
-def mistakes(found: Findings) -> list[dict[str, Any]]:
+class _Case(NamedTuple):
+    image: int
+    said: int
+    truth: int
+
+
+def mistakes(found: Findings, run: Map) -> list[dict[str, Any]]:
     """List wrong answers, with the probabilities of the class said and of the true one."""
     model, truths = found.model, found.labels[found.judged]
     wrong = np.flatnonzero(found.scores.argmax(axis=1) != truths)
     probabilities = model.calibration.probabilities(found.scores[wrong])
-    order = np.argsort(-probabilities.max(axis=1), kind="stable")[:MOST_MISTAKES]
+    order = np.argsort(-probabilities.max(axis=1), kind="stable")[:_MOST_MISTAKES]
     wrong, probabilities = wrong[order], probabilities[order]
     rivals = np.column_stack([found.scores[wrong].argmax(axis=1), truths[wrong]])
     listed: list[dict[str, Any]] = [
@@ -34,24 +47,33 @@ def mistakes(found: Findings) -> list[dict[str, Any]]:
     # The final model has trained on the images that folds held out, so has no evidence on them.
     if not found.tested:
         return listed
-    for start in range(0, len(wrong), BATCH):
-        pixels = found.store.tiles("images/pixels").take(found.judged[wrong[start : start + BATCH]])
-        for head, rows, ncc in model.by_head(pixels):
-            for row, own in zip(rows, np.moveaxis(ncc, 2, 0), strict=True):
-                mistake = listed[start + row]
-                mistake |= _evidence(found, mistake, head.votes, pixels[row], own)
-    return listed
+    cases = [_Case(*row) for row in np.column_stack([found.judged[wrong], rivals]).tolist()]
+    batches = [cases[at : at + _PER_TASK] for at in range(0, len(cases), _PER_TASK)]
+    weighed = chain.from_iterable(run("report", partial(_weigh, found.store), batches))
+    return [mistake | evidence for mistake, evidence in zip(listed, weighed, strict=True)]
+
+
+def _weigh(store: RunStore, cases: list[_Case]) -> list[dict[str, Any]]:
+    pixels = store.tiles("images/pixels").take(np.array([case.image for case in cases]))
+    model, sources = saved_model(store), store.read("fragments/source")
+    weighed = {
+        row: _evidence(model, head.votes, sources, cases[row], pixels[row], own)
+        for head, rows, ncc in model.by_head(pixels)
+        for row, own in zip(rows.tolist(), np.moveaxis(ncc, 2, 0), strict=True)
+    }
+    return [weighed[row] for row in range(len(cases))]
 
 
 def _evidence(
-    found: Findings,
-    mistake: dict[str, Any],
+    model: Recogniser,
     votes: Votes,
+    sources: NDArray[np.int32],
+    case: _Case,
     pixels: NDArray[np.uint8],
     ncc: NDArray[np.uint16],
 ) -> dict[str, Any]:
     """Split the wrong class's lead by where fragments were cut, and show the strongest."""
-    model, said, truth = found.model, mistake["said"], found.labels[mistake["image"]]
+    image, said, truth = case
     evidence = votes.evidence(ncc[..., np.newaxis])
     leads = (votes.shares(evidence, said) - votes.shares(evidence, truth)).sum(axis=0)
     is_found, owners = evidence.sum(axis=(0, 2)) > 0, model.owners
@@ -65,18 +87,11 @@ def _evidence(
     if not len(rows):
         return {"leads": totals, "evidence": []}
     fragments, views = model.fragments[rows], ncc[:, rows].argmax(axis=0)
-    boxes, (matches, turns) = (
-        fragments.boxes(),
-        best_matches(model, fragments, pixels[None], views),
-    )
+    matches, turns = best_matches(model, fragments, pixels[np.newaxis], views)
     described = [
         {
-            "source": {"image": int(found.sources[row]), "box": boxes[at].tolist()},
-            "match": {
-                "image": mistake["image"],
-                "box": matches[at].tolist(),
-                "turn": int(turns[at]),
-            },
+            "source": {"image": int(sources[row]), "box": fragments.boxes()[at].tolist()},
+            "match": {"image": image, "box": matches[at].tolist(), "turn": int(turns[at])},
             "found": bool(is_found[row]),
             "mirrored": bool(views[at]),
             "channel": model.framing.channels[fragments.channel[at]],

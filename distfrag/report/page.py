@@ -36,7 +36,7 @@ def render(store: RunStore, metrics: Mapping[str, Any], run: Map) -> bytes:
     metrics
         The content of its `metrics.json`.
     run
-        Maps a function over tasks, which find parts and encode pictures.
+        Maps a function over tasks, which find parts, weigh mistakes and encode pictures.
 
     Returns
     -------
@@ -51,7 +51,7 @@ def render(store: RunStore, metrics: Mapping[str, Any], run: Map) -> bytes:
         "classes": describe_classes(found, album, run),
         "compact": content.compact(found),
         "pairs": describe_pairs(found, album, run),
-        "mistakes": mistakes(found),
+        "mistakes": mistakes(found, run),
         "suspects": content.suspects(found),
         "boxes": describe_boxes(found, run),
         "roc": content.mean_roc(found),

@@ -20,7 +20,7 @@ _MOST_PIXELS, MOST_PICTURES = 250 * 250, 12_000
 _SAMPLE, _PER_TASK = 32, 256
 #: WebP takes longer than JPEG, so it is used only where its smaller files are needed.
 _FORMATS: dict[str, dict[str, Any]] = {
-    "jpeg": {"quality": 80, "optimize": True},
+    "jpeg": {"quality": 78},
     "webp": {"quality": 70, "method": 1},
 }
 #: From faint to strong: amber to red, as (share, red, green, blue, opacity).
