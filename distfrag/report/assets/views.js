@@ -6,7 +6,7 @@ const grid = (...tiles) => div("grid", tiles);
 const sheet = (some) => paged("sheet", some, (image) => photo(image.index), 36);
 
 function classTile(c) {
-  const marks = c.parts.flatMap((part, i) => part.marks.map((mark) => ({ ...mark, tag: `${i + 1}` })));
+  const marks = c.parts.flatMap((part, i) => part.marks.map((mark) => ({ ...mark, tag: `${i + 1}` }))).reverse(); // the first on top
   const closeUps = c.parts.map((part) => closeUp(part.marks.find((mark) => mark.image === c.image) ?? part.marks[0]));
   const figure = [picture(c.image, marks), make("span", { className: "strip" }, closeUps)];
   return tile(c.address, figure, breakable(c.short), record(c), !c.parts.length && "no part beats chance");
