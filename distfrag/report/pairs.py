@@ -19,8 +19,6 @@ from distfrag.training.types import Map
 _MOST_PAIRS, _BUDGET = 200, 1_000_000
 #: A map lies on the mean of at most so many of a class's training images.
 _AVERAGED = 40
-#: Much of an image may differ a little, so a contrast is raised to this power to show its peaks.
-_EMPHASIS = 1.5
 
 
 def describe_pairs(found: Findings, album: Album, run: Map) -> list[dict[str, Any]]:
@@ -43,7 +41,7 @@ def describe_pairs(found: Findings, album: Album, run: Map) -> list[dict[str, An
         if untested := np.isnan(p_values[row]):  # too few images leave only each side's own map
             maps = store.tiles("differences/map").band(row)[0]
         else:
-            maps = store.tiles("differences/contrast").band(row).repeat(2, axis=0) ** _EMPHASIS
+            maps = store.tiles("differences/contrast").band(row).repeat(2, axis=0)
         if maps.any() or validated[row] or tested[row]:
             overlays += [(album.trained(classes[row, s], most), maps[s]) for s in range(sides)]
             described.append(
