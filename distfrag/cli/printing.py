@@ -56,7 +56,7 @@ def print_result(metrics: Mapping[str, Any], job: Job) -> None:
     for heading, items in (
         ("Identical to a training image, so left out of training and of the metrics:", repeats),
         ("Skipped, because they cannot be read:", metrics["skipped"]),
-        (_NOT_FOUND, (metrics.get("finder") or {}).get("not_found")),
+        (_NOT_FOUND, (metrics["finder"] or {}).get("not_found")),
     ):
         if items:
             print(listed(heading, items), file=sys.stderr)
@@ -65,7 +65,7 @@ def print_result(metrics: Mapping[str, Any], job: Job) -> None:
         print(listed(copy_warning(copies), alike, 5), file=sys.stderr)
 
     rows = {"Images": _IMAGES.format_map(metrics)}
-    if finder := metrics.get("finder"):
+    if finder := metrics["finder"]:
         rows["Finder"] = _finder(finder, job)
     if metrics["choice"]["reason"]:
         rows["Chosen"] = metrics["choice"]["reason"]
