@@ -49,7 +49,9 @@ class Place:
 
     def shares(self, fragments: Candidates) -> NDArray[np.float32]:
         """Give the share of each fragment that lies in it."""
-        inside = self._covers(fragments.left, fragments.top, fragments.width, fragments.height)
+        left, top, right, bottom = self.box
+        inside = _shares(left, right - left, fragments.left, fragments.width)
+        inside *= _shares(top, bottom - top, fragments.top, fragments.height)
         return inside if self.source is None else inside * (fragments.source == self.source)
 
     def best_source(self, fragments: Candidates, merits: NDArray[np.floating]) -> int:
@@ -64,13 +66,12 @@ class Place:
         >>> Place((2, 0, 9, 9), None).shared(Place((0, 0, 4, 4), None))
         0.5
         """
-        left, top, right, bottom = other.box
-        inside = self._covers(left, top, right - left, bottom - top)
-        return float(inside) * (self.source == other.source)
-
-    def _covers(self, x: Any, y: Any, width: Any, height: Any) -> NDArray[np.float32]:
-        left, top, right, bottom = self.box
-        return _shares(left, right - left, x, width) * _shares(top, bottom - top, y, height)
+        a, b = self.box, other.box
+        across, down = (
+            max(0, min(a[at + 2], b[at + 2]) - max(a[at], b[at])) / (b[at + 2] - b[at])
+            for at in (0, 1)
+        )
+        return across * down * (self.source == other.source)
 
 
 def best_places(

@@ -146,10 +146,12 @@ def _discriminant(
     rows = _members(sample, place, merits)
     scores = sample.scores[rows].take(sample.columns, axis=1)
     inside, outside = seen & sample.inside, seen & ~sample.inside
-    (mean, typical), (deviation, _) = _moments(scores, np.stack([outside, inside]))
-    z = _or_zero((scores - mean[:, np.newaxis]) / deviation[:, np.newaxis])
+    (mean, typical), (deviation, _) = _moments(scores, np.array([outside, inside]))
+    scores -= mean[:, np.newaxis]
+    z = _or_zero(np.divide(scores, deviation[:, np.newaxis], out=scores))
     gap, background = _or_zero((typical - mean) / deviation), z.compress(outside, axis=1)
-    covariance = background @ background.T / np.float32(outside.sum())
+    covariance = background @ background.T
+    covariance /= background.shape[1]
     covariance.flat[:: len(rows) + 1] += _SHRINKAGE
     weights = sposv(covariance.T, gap, lower=True, overwrite_a=True)[1]
     separation = np.sqrt(weights @ gap) or 1

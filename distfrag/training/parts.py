@@ -21,7 +21,9 @@ from distfrag.training.types import Data, Map
 
 #: A class takes part with at most so many images, and so many candidates from so many sources.
 _IMAGES, _CANDIDATES, _SOURCES = 40, 3000, 20
-#: It is set against about so many images of other classes.
+#: Under a wider search a part has one source, which must supply enough candidates on its own.
+_WIDE_CANDIDATES = 8000
+#: A class is set against about so many images of other classes.
 _OTHER_IMAGES = 192
 #: A task's classes lend each other fragments. It has about so many, and candidates, or more.
 _TASK_CLASSES, _TASK_CANDIDATES = 8, 8000
@@ -100,12 +102,12 @@ def _candidates(data: Data, labels: NDArray[np.int64]) -> tuple[NDArray[np.intp]
     every, framing = data.candidates(slice(None)), data.training.framing
     owners = data.training.labels[data.columns]
     edges = np.searchsorted(every.source, np.searchsorted(owners, [*labels, labels[-1] + 1]))
-    sampled = []
+    sampled, most = [], _CANDIDATES if framing.search == NEAR else _WIDE_CANDIDATES
     for start, stop in pairwise(edges):
         own = every[start:stop]
-        fits = ~own.cut_from([SIZE], framing.channels)
-        fits &= np.isin(own.source, spaced(np.unique(own.source), _SOURCES))
-        sampled.append(start + spaced(np.flatnonzero(fits), _CANDIDATES))
+        usable = ~own.cut_from([SIZE], framing.channels)
+        usable &= np.isin(own.source, spaced(np.unique(own.source), _SOURCES))
+        sampled.append(start + spaced(np.flatnonzero(usable), most))
     rows = np.concatenate(sampled)
     return rows, every[rows]
 

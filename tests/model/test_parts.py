@@ -114,3 +114,19 @@ def test_explain_puts_each_fragment_in_the_one_part_where_it_matches(request, fi
         assert part["share"] == pytest.approx(sum(each["share"] for each in members))
         centres = np.reshape([each["match_box"] for each in members], (-1, 2, 2)).mean(axis=1)
         assert np.all(np.abs(centres.clip(part["box"][:2], part["box"][2:]) - centres) <= 1)
+
+
+@pytest.mark.filterwarnings("ignore:The image borders alone")
+def test_colour_gives_a_part_no_evidence_in_a_grey_image():
+    labels, _, greys = zip(*pictures(classes=3), strict=True)
+    tints = {"class0": (1, 0.6, 0.6), "class1": (0.6, 1, 0.6), "class2": (0.6, 0.6, 1)}
+    images = [np.uint8(g[..., None] * tints[label]) for label, g in zip(labels, greys, strict=True)]
+    estimator = distfrag.FragmentClassifier(**QUICK_DEFAULT, settings={"evidence": "colour"})
+    model = estimator.fit(images, labels).model_
+    terms = model.parts.fragments
+    weight = terms.weight * ~terms.cut_from(["colour"], model.framing.channels)
+    blind = replace(
+        model, stored_parts=replace(model.parts, fragments=replace(terms, weight=weight))
+    )
+    np.testing.assert_array_equal(model.part_scores(greys[0]), blind.part_scores(greys[0]))
+    assert np.abs(model.part_scores(images[0]) - blind.part_scores(images[0])).max() > 1
