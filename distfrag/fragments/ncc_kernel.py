@@ -106,7 +106,7 @@ def correlate(
                     measure_placements(work, shape, height, width, top, bottom)
             for run in templates.runs:
                 if run.channel == channel:
-                    source = templates.sources[run.source, channel]
+                    source = templates.planes[run.plane]
                     rows = slice(run.start, run.stop)
                     _shared(
                         templates.each[rows],

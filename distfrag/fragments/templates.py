@@ -49,7 +49,7 @@ RUN = np.dtype(
         for name in (
             "start",
             "stop",
-            "source",
+            "plane",
             "channel",
             "top",
             "left",
@@ -86,7 +86,7 @@ class Templates(NamedTuple):
     direct_blocks: NDArray[np.int32]  # their blocks, end to end, so that reading them never waits
     channel_starts: NDArray[np.int64]  # (channel + 1,): where each channel begins in `direct`
     shapes: NDArray[np.int64]  # (shape, 2): height and width
-    sources: NDArray[np.int32]  # (source, channel, row, column): blocks of centred pixels
+    planes: NDArray[np.int32]  # (plane, row, column): centred blocks that shared runs are cut from
 
 
 def blocks(pixels: NDArray[np.uint8], *, centred: bool = False) -> NDArray[np.int32]:
@@ -114,35 +114,36 @@ def prepare(
     pixels: NDArray[np.uint8], candidates: Candidates, reach: int, *, may_share: bool
 ) -> Templates:
     """Describe candidates cut from `pixels[source, channel, y, x]`, for shifts up to `reach`."""
-    first, last = candidates.source.min(), candidates.source.max()
-    sources = blocks(pixels[first : last + 1], centred=True)
+    _, channels, height, width = pixels.shape
+    place = candidates.source.astype(np.int64) * channels + candidates.channel
+    cut_from = np.bincount(place) > 0
+    planes = blocks(pixels[np.divmod(np.flatnonzero(cut_from), channels)], centred=True)
     boxes = np.stack([candidates.top, candidates.left, candidates.height, candidates.width]) // STEP
     in_use = np.zeros((boxes[2].max() + 1, boxes[3].max() + 1), np.bool_)
     in_use[boxes[2], boxes[3]] = True
     shapes = np.ascontiguousarray(np.argwhere(in_use))
 
     each, runs = np.empty(len(candidates), TEMPLATE), np.empty(len(candidates), RUN)
-    source = (candidates.source - first).astype(np.int32)
-    channel = candidates.channel.copy()
+    plane, channel = (cut_from.cumsum() - 1)[place], candidates.channel.copy()
     shape = (in_use.cumsum() - 1).reshape(in_use.shape)[boxes[2], boxes[3]]
     each["y"], each["x"], each["height"], each["width"] = boxes
-    runs = runs[: _group(each, runs, source, channel, may_share)]
+    runs = runs[: _group(each, runs, plane, channel, may_share)]
     # The direct route takes one shape at a time, whose placements then stay in the cache.
-    grid = Grid(
-        sources.shape[2], sources.shape[3], reach, len(shapes) if runs["shared"].any() else 1
-    )
+    grid = Grid(height // STEP, width // STEP, reach, len(shapes) if runs["shared"].any() else 1)
     _locate(each, grid, shape % grid.shapes)
-    _measure(each, runs, sources, np.zeros((grid.rows + 1, grid.columns + 1, 2), np.int64))
+    _measure(each, runs, planes, np.zeros((grid.rows + 1, grid.columns + 1, 2), np.int64))
 
     # Neighbours of one shape read the same placements, and their loops are equally long.
     direct = np.flatnonzero(np.repeat(runs["shared"] == 0, runs["stop"] - runs["start"]))
-    place = candidates.channel[direct], shape[direct], boxes[0, direct], boxes[1, direct]
-    order = np.ravel_multi_index(place, (sources.shape[1], len(shapes), grid.rows, grid.columns))
+    keys = candidates.channel[direct], shape[direct], boxes[0, direct], boxes[1, direct]
+    order = np.ravel_multi_index(keys, (channels, len(shapes), grid.rows, grid.columns))
     direct = direct[np.argsort(order)]
-    starts = np.searchsorted(candidates.channel[direct], np.arange(sources.shape[1] + 1))
+    starts = np.searchsorted(candidates.channel[direct], np.arange(channels + 1))
     own = np.empty(np.dot(boxes[2, direct].astype(int), boxes[3, direct]), np.int32)
-    _line_up(each, direct, source, channel, sources, own)
-    return Templates(grid, each, runs[runs["shared"] == 1], direct, own, starts, shapes, sources)
+    _line_up(each, direct, plane, planes, own)
+    shared = runs[runs["shared"] == 1]
+    planes, shared["plane"] = planes[shared["plane"]], np.arange(len(shared))
+    return Templates(grid, each, shared, direct, own, starts, shapes, planes)
 
 
 def moved(templates: Templates, y: int, x: int) -> Templates:
@@ -158,9 +159,8 @@ def moved(templates: Templates, y: int, x: int) -> Templates:
 def _line_up(
     each: NDArray[Any],
     direct: NDArray[np.int64],
-    source: NDArray[np.int32],
-    channel: NDArray[np.int16],
-    sources: NDArray[np.int32],
+    plane: NDArray[np.int64],
+    planes: NDArray[np.int32],
     own: NDArray[np.int32],
 ) -> None:
     at = 0
@@ -169,7 +169,7 @@ def _line_up(
         template.own_blocks = at
         for y in range(template.y, template.y + template.height):
             for x in range(template.x, template.x + template.width):
-                own[at] = sources[source[index], channel[index], y, x]
+                own[at] = planes[plane[index], y, x]
                 at += 1
 
 
@@ -190,18 +190,18 @@ def _locate(each: NDArray[Any], grid: Grid, slot: NDArray[np.int64]) -> None:
 def _group(
     each: NDArray[Any],
     runs: NDArray[Any],
-    source: NDArray[np.int32],
+    plane: NDArray[np.int64],
     channel: NDArray[np.int16],
     may_share: bool,
 ) -> int:
     """Split the templates into runs, choose each one's route, and say how many there are."""
     start = count = 0
-    while start < len(source):
+    while start < len(plane):
         run, saving = runs[count], 0
-        run.start, run.stop, run.source, run.channel = start, start, source[start], channel[start]
+        run.start, run.stop, run.plane, run.channel = start, start, plane[start], channel[start]
         run.top, run.left, run.bottom, run.right = each[start].y, each[start].x, 0, 0
-        for index in range(start, min(start + LONGEST_RUN, len(source))):
-            if source[index] != run.source or channel[index] != run.channel:
+        for index in range(start, min(start + LONGEST_RUN, len(plane))):
+            if plane[index] != run.plane:
                 break
             template = each[index]
             run.top, run.left = min(run.top, template.y), min(run.left, template.x)
@@ -217,7 +217,7 @@ def _group(
 
 @kernel
 def _measure(
-    each: NDArray[Any], runs: NDArray[Any], sources: NDArray[np.int32], integral: NDArray[np.int64]
+    each: NDArray[Any], runs: NDArray[Any], planes: NDArray[np.int32], integral: NDArray[np.int64]
 ) -> None:
     """Find each template's mean and norm from integral images of its run's box."""
     for run in runs:
@@ -226,7 +226,7 @@ def _measure(
             for x in range(run.left, run.right + 1):
                 integral[y + 1, x, 0] = integral[y, x, 0] + total
                 integral[y + 1, x, 1] = integral[y, x, 1] + squares
-                block = sources[run.source, run.channel, y, min(x, run.right - 1)]
+                block = planes[run.plane, y, min(x, run.right - 1)]
                 for byte in range(4):
                     pixel = (block >> 8 * byte & 0xFF ^ MID_GREY) - MID_GREY
                     total, squares = total + pixel, squares + pixel * pixel

@@ -97,8 +97,8 @@ class FoldCost:
         """Held by its largest task: for features, a tile of the Gram matrix, or held-out images."""
         job, fold = self.job, self.fold
         images, fragments = min(fold.images, TILE_IMAGES), min(fold.fragments, 8 * TILE_FRAGMENTS)
-        sources = min(fragments, job.sources)
-        features = (images + 2 * sources) * job.image_bytes + 2 * job.views * fragments * images
+        planes = min(fragments, job.sources * job.channels) * math.prod(job.working)
+        features = images * job.image_bytes + 2 * planes + 2 * job.views * fragments * images
         gram = 4 * (2 * job.heads + 4) * min(self._unknowns, TILE_IMAGES) ** 2
         judging = 10 * job.views * fold.fragments * min(fold.held_out, TILE_IMAGES)
         pool = 3 * self.detector_bytes // 2

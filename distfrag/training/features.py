@@ -116,11 +116,7 @@ def _extract(
 ) -> None:
     bands, images, out, block = task
     fragments, framing = Fragments.concatenate([*bands.values()]), data.training.framing
-    used, source = np.unique(fragments.source, return_inverse=True)
-    fragments = replace(fragments, source=source.astype(np.int32))
-    extractor = Extractor(
-        data.column_pixels[used], fragments, framing, matching, data.reach, data.memo
-    )
+    extractor = Extractor(data.column_pixels, fragments, framing, matching, data.reach, data.memo)
 
     pixels = data.pixels(images)
     ncc = np.empty((len(fragments), matching.views, len(images)), np.uint16)
