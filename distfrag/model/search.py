@@ -2,7 +2,8 @@
 
 A wider search pools several near ones, each in another *pose*. A shape is whether a fragment
 matches in any pose, and a texture is how often it does. So half the fragments take their best
-pose, and half the mean of all.
+pose, and half the mean of all. Under `anywhere` that mean includes the image upside down, which
+doubles the sample of a texture and keeps its direction. Objects on a plain backdrop stay upright.
 """
 
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from distfrag.fragments.candidates import STEP, Candidates
 from distfrag.fragments.correlation import Matcher, Windows, centred_windows
 from distfrag.fragments.templates import PERFECT_SCORE
-from distfrag.images.views import ANGLES, Memo, Pixels, mirrored, turns
+from distfrag.images.views import ANGLES, Memo, Pixels, mirrored, turned, turns
 from distfrag.images.working import Framing
 from distfrag.settings import ANYWHERE, NEAR, TURNED
 
@@ -81,6 +82,11 @@ class Searcher:
         self._matcher = Matcher(
             sources, fragments, windows, signed=signed, reach=reach, movable=anywhere
         )
+        self._upside_down = None
+        if anywhere and not framing.backdrop and self._averaged.any():
+            self._upside_down = Matcher(
+                sources, fragments[self._averaged], windows, signed=signed, movable=True
+            )
 
     def __call__(
         self, images: Pixels, out: NDArray[np.uint16] | None = None, *, mirror: bool = False
@@ -99,7 +105,12 @@ class Searcher:
         for scores in each:
             np.maximum(best, scores, out=best)
             total += scores[rows]
-        best[rows] = np.where(best[rows] == PERFECT_SCORE, PERFECT_SCORE, total // len(self.poses))
+        count = len(self.poses)
+        if self._upside_down:
+            view = turned(images, self._framing.channels, 180)
+            for scores in self._by_place(self._upside_down, view, mirror=mirror):
+                total, count = total + scores, count + 1
+        best[rows] = np.where(best[rows] == PERFECT_SCORE, PERFECT_SCORE, total // count)
         return best
 
     def by_pose(
@@ -110,7 +121,13 @@ class Searcher:
         for view in (
             turns(images, names, self._memo) if self._framing.search == TURNED else [images]
         ):
-            both = np.concatenate([view, mirrored(view, names)]) if mirror else view
-            for place in dict.fromkeys(pose.place for pose in self.poses):
-                yield self._matcher(both, out, around=place)
-                out = None
+            yield from self._by_place(self._matcher, view, out, mirror=mirror)
+            out = None
+
+    def _by_place(
+        self, matcher: Matcher, view: Pixels, out: NDArray[np.uint16] | None = None, *, mirror: bool
+    ) -> Iterator[NDArray[np.uint16]]:
+        both = np.concatenate([view, mirrored(view, self._framing.channels)]) if mirror else view
+        for place in dict.fromkeys(pose.place for pose in self.poses):
+            yield matcher(both, out, around=place)
+            out = None

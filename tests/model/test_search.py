@@ -97,3 +97,15 @@ def test_no_candidate_is_cut_from_the_backdrop():
     drawn = draw_candidates(np.arange(1), boxes(mask.shape, (4, 10)), None, 0, 2, [mask])
     assert set(drawn.channel) == {0, 1}
     assert all(mask[t:b, left:r].mean() >= 0.1 for left, t, r, b in drawn.boxes())
+
+
+@pytest.mark.parametrize("backdrop", [False, True])
+def test_a_textures_mean_includes_the_image_upside_down_but_its_best_match_does_not(backdrop):
+    pixels, fragments, framing = noise_and_fragments((24, 40))
+    framing = replace(framing, search="anywhere", backdrop=backdrop)
+    search = Searcher(pixels, fragments, WINDOW, framing, signed=True)
+    upright, inverted = ([*search.by_pose(v)] for v in (pixels[1:], pixels[1:, :, ::-1, ::-1]))
+    means = np.mean(upright if backdrop else upright + inverted, axis=0)
+    rows = averaged(fragments, "anywhere")[:, None, None]
+    expected = np.where(rows, means, np.max(upright, axis=0))
+    np.testing.assert_allclose(search(pixels[1:]), expected, atol=1)
