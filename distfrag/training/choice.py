@@ -18,13 +18,16 @@ from distfrag.images.decoding import Bands
 from distfrag.images.readable import TrainingImages
 from distfrag.images.working import Framing
 from distfrag.settings import ANYWHERE, NEAR, TURNED, Settings
-from distfrag.training.data import evenly
-from distfrag.training.pilot import Outcome, Pilot, leave_one_out
+from distfrag.training.kernel_ridge import Kernels, Outcome, cross_validate
+from distfrag.training.pilot import Pilot
+from distfrag.training.sample import (
+    ENOUGH_TO_LINE_UP,
+    FEWEST_TO_LINE_UP,
+    Sample,
+    draw_sample,
+    likeliest_twins,
+)
 
-#: The sample has at most so many images, bytes of one channel, and classes.
-_IMAGES, _BYTES, _CLASSES = 192, 192 * 64 * 64, 32
-#: So many of them are enough to see whether images line up, and fewer than so many are too few.
-_ENOUGH_TO_LINE_UP, _FEWEST_TO_LINE_UP = 24, 8
 #: Images that line up by less than the first figure lie anyhow. Faces exceed the second.
 _ANYHOW, _UPRIGHT = 0.18, 0.3
 #: Above this likeness one image is another, turned. Different specimens stay below 0.45.
@@ -36,8 +39,6 @@ _LEAST_GAIN, _CONFIDENCE = 0.02, 0.975
 _CLEAR_SHARE, _CLEAR_SHARE_IF_LARGE, _LARGE = 0.1, 0.3, 2000
 #: Line drawings are blurred by this share of the width, since no two hands draw one line alike.
 _DRAWING_BLUR = 1 / 28
-
-Kernels = dict[str, NDArray[np.float32]]
 
 
 class _Choice(NamedTuple):
@@ -64,29 +65,20 @@ def choose(images: TrainingImages, settings: Settings) -> Framing:
     framing = images.framing
     if not (settings.frame or "auto" in (settings.search, settings.evidence, settings.crop)):
         return _with_evidence(replace(framing, search=settings.search), settings.evidence)
-    rows = _sample(images.labels, images.groups, framing)
-    study = _Study(images, rows, np.unique(images.labels[rows], return_inverse=True)[1], settings)
+    study = _Study(images, draw_sample(images, framing), settings)
     framing = replace(framing, backdrop=study.asks(have_plain_backdrop, framing))
+    framed = replace(framing, crop="auto", height=settings.height or framing.width)
+    may_frame = settings.frame and framing.backdrop and not (framing.crop or framing.boxed)
+    if settings.search == "auto" and images.labels[-1] >= ENOUGH_TO_LINE_UP // 2:
+        twins = likeliest_twins(images, framed if may_frame else framing)
+        study = replace(study, sample=draw_sample(images, framing, twins))
     if framing.crop == "auto":
         chosen = study.framed(framing)
-    elif settings.frame and framing.backdrop and not (framing.crop or framing.boxed):
-        chosen = study.framed_or_not(framing)
+    elif may_frame:
+        chosen = study.framed_or_not(framed, framing)
     else:
         chosen = study.best(framing)
     return replace(chosen.framing, reason="; ".join(chosen.reasons))
-
-
-def _sample(labels: NDArray[np.int64], groups: NDArray[np.integer], framing: Framing) -> Any:
-    """Take a few images of a few classes, and only one of any group such as near-copies."""
-    most = max(min(_IMAGES, _BYTES // (framing.height * framing.width)), _FEWEST_TO_LINE_UP)
-    rows = np.sort(np.unique(np.stack([labels, groups]), axis=1, return_index=True)[1])
-    sizes = np.bincount(labels[rows])
-    # Classes that can spare an image come first, in an order that owes nothing to their names.
-    shuffled = np.random.default_rng(0).permutation(len(sizes))
-    classes = shuffled[np.argsort(sizes[shuffled] < 2, kind="stable")][: min(_CLASSES, most // 2)]
-    counts = np.zeros_like(sizes)
-    counts[classes] = np.minimum(sizes[classes], most // len(classes))
-    return rows[evenly(labels[rows], counts)]
 
 
 def _with_evidence(framing: Framing, wanted: Iterable[str]) -> Framing:
@@ -101,25 +93,23 @@ class _Study:
     """Compares choices on one sample."""
 
     images: TrainingImages
-    rows: NDArray[np.int64]
-    labels: NDArray[np.int64]
+    sample: Sample
     settings: Settings
 
     @property
     def validated(self) -> bool:
         """Whether at least two classes can spare an image."""
-        return bool(np.sum(np.bincount(self.labels) > 1) > 1)
+        return bool(np.sum(np.bincount(self.sample.labels) > 1) > 1)
 
     def asks(self, question: Callable[[NDArray[np.uint8]], bool], framing: Framing) -> bool:
         """Put a question about the sample's grey images to a worker."""
-        grey = self.images.pixels(replace(framing, channels=(GREY,)), self.rows)
+        grey = self.images.pixels(replace(framing, channels=(GREY,)), self.sample.rows)
         (answer,) = self.images.run(partial(_on_grey, question), [grey])
         return bool(answer)
 
-    def framed_or_not(self, framing: Framing) -> _Choice:
+    def framed_or_not(self, by_object: Framing, framing: Framing) -> _Choice:
         """Frame objects on a plain backdrop, unless they do better where they lie."""
-        height = self.settings.height or framing.width
-        framed = self.framed(replace(framing, crop="auto", height=height))
+        framed = self.framed(by_object)
         framed.reasons.insert(0, "objects framed, as the backdrop is plain")
         if framed.outcome is None:
             return framed
@@ -149,29 +139,43 @@ class _Study:
         # The size of a crop tells only of the photograph's resolution.
         extra = [BRIGHTNESS, *[SIZE] * (framing.crop in ((), "auto"))] * (given == "auto")
         every = _with_evidence(framing, [*usual.channels, *extra])
-        study = partial(_on_pilot, self.images.pixels(every, self.rows), every, settings)
+        study = partial(_on_pilot, self.images.pixels(every, self.sample.rows), every, settings)
         if settings.search != "auto" or not widen:
             searches, expected = [NEAR if settings.search == "auto" else settings.search], None
         else:
-            ((searches, expected),) = self.images.run(study, [_worth_trying])
+            ((searches, expected),) = self.images.run(
+                study, [partial(_worth_trying, self.sample.few)]
+            )
 
         if not self.validated:
             search = expected or searches[0]
             reason = _WHY_UNVALIDATED[search] if settings.search == "auto" else "as given"
             return _Choice(replace(usual, search=search), None, [f"search {search}, {reason}"])
 
-        tasks = [partial(Pilot.kernels, search=search) for search in searches]
+        (masks,) = self.images.run(study, [Pilot.objects])
+        tasks = [
+            partial(Pilot.kernels, labels=self.sample.labels, masks=masks, search=s)
+            for s in searches
+        ]
         kernels = dict(zip(searches, self.images.run(study, tasks), strict=True))
-        outcomes = {name: self._outcome(own, usual.channels) for name, own in kernels.items()}
+        # Brightness can make up for what a wider search gives up, so each search may use it.
+        trials = {
+            usual.channels,
+            tuple(n for n in every.channels if n in (*usual.channels, BRIGHTNESS)),
+        }
+        outcomes = {
+            name: max(
+                (self._outcome(own, each) for each in sorted(trials)), key=lambda o: o.probability
+            )
+            for name, own in kernels.items()
+        }
         search = searches[0]
         for wider in searches[1:]:
             if self._gains(outcomes[search], outcomes[wider], expected=wider == expected):
                 search = wider
-        figures = ", ".join(f"{name} {each.accuracy:.0%}" for name, each in outcomes.items())
-        reason = f"by a pilot ({figures})" if settings.search == "auto" else "as given"
-        chosen = _Choice(
-            replace(usual, search=search), outcomes[search], [f"search {search}, {reason}"]
-        )
+        reason = _why(search, outcomes) if settings.search == "auto" else "as given"
+        outcome = self._outcome(kernels[search], usual.channels)
+        chosen = _Choice(replace(usual, search=search), outcome, [f"search {search}, {reason}"])
         for name in QUALITIES if given == "auto" else ():
             if name in every.channels:
                 chosen = self._reconsidered(chosen, name, kernels[search])
@@ -183,15 +187,14 @@ class _Study:
         outcome = self._outcome(kernels, framing.channels)
         # A wider search gives up a fragment's place, and then its brightness usually helps.
         expected = name == BRIGHTNESS and framing.search != NEAR
-        if not self._gains(choice.outcome, outcome, expected=expected):
+        if not (choice.outcome and self._gains(choice.outcome, outcome, expected=expected)):
             return choice
         verb = "counts" if name in framing.channels else "ignored"
-        return _Choice(
-            framing, outcome, [*choice.reasons, f"{name} {verb} ({outcome.accuracy:.0%})"]
-        )
+        figures = f"{outcome.probability:.0%} against {choice.outcome.probability:.0%}"
+        return _Choice(framing, outcome, [*choice.reasons, f"{name} {verb} ({figures})"])
 
     def _outcome(self, kernels: Kernels, channels: Sequence[str]) -> Outcome:
-        return leave_one_out([kernels[name] for name in channels], self.labels)
+        return cross_validate([kernels[name] for name in channels], self.sample.labels)
 
     def _gains(self, old: Outcome | None, new: Outcome | None, *, expected: bool = False) -> bool:
         """Say whether `new` is clearly better or, if that is expected, better at all."""
@@ -213,6 +216,14 @@ _WHY_UNVALIDATED = {
 }
 
 
+def _why(search: str, outcomes: dict[str, Outcome]) -> str:
+    """Give the figures that a search was chosen by."""
+    best = max(outcomes, key=lambda name: outcomes[name].probability)
+    figures = ", ".join(f"{name} {each.probability:.0%}" for name, each in outcomes.items())
+    verdict = "it best" if best == search else "no other clearly better"
+    return f"as a pilot finds {verdict} (probability of the right class: {figures})"
+
+
 def _on_grey(question: Callable[[NDArray[np.uint8]], bool], grey: Bands) -> bool:
     return question(grey.take(slice(None))[:, 0])
 
@@ -223,10 +234,10 @@ def _on_pilot(
     return task(Pilot(pixels.take(slice(None)), framing, settings))
 
 
-def _worth_trying(pilot: Pilot) -> tuple[list[str], str | None]:
+def _worth_trying(rows: NDArray[np.int64], pilot: Pilot) -> tuple[list[str], str | None]:
     """List the searches to compare, and name the wider one that the images suggest, if any."""
-    few = replace(pilot, pixels=pilot.pixels[:: -(-len(pilot.pixels) // _ENOUGH_TO_LINE_UP)])
-    if len(few.pixels) < _FEWEST_TO_LINE_UP:
+    few = replace(pilot, pixels=pilot.pixels[rows])
+    if len(few.pixels) < FEWEST_TO_LINE_UP:
         return [NEAR, ANYWHERE, TURNED], None
     place, up = few.line_up()
     searches = [NEAR, ANYWHERE, *[TURNED] * (up < _UPRIGHT)]

@@ -1,39 +1,25 @@
-"""A pilot study: a few unselected fragments on a few images, to compare ways of looking at them.
+"""A pilot study: a few unselected fragments on a few images, to compare ways of looking at them."""
 
-Nothing is selected, so no label steers a feature, and the ridge's closed-form leave-one-out
-scores are honest.
-"""
-
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import Candidates, boxes, draw_candidates
 from distfrag.fragments.correlation import centred_windows
+from distfrag.images.backdrop import object_mask
 from distfrag.images.channels import QUALITIES
 from distfrag.images.views import Pixels, turned
 from distfrag.images.working import Framing
 from distfrag.model.search import Searcher
 from distfrag.model.votes import LEAST_DEVIATION, PERFECT_LOG_SCORE, log_scores
 from distfrag.settings import NEAR, TURNED, Settings
+from distfrag.training.kernel_ridge import Kernels, fold_kernels
+from distfrag.training.recipes import DefaultRecipe
 
-_FRAGMENTS_PER_CHANNEL = 200
-_PENALTY = 0.1
-#: The prior variance of an intercept. Without one, centred features would give the left-out image
-#: away, as minus the sum of the others.
-_INTERCEPT = 100
-#: Each way of looking gets the best of these. Larger ones would only magnify chance in easy sets.
-_INVERSE_TEMPERATURES = (1, 2, 3, 4, 6, 8, 11, 15, 20)
+_FRAGMENTS_PER_CHANNEL, _MASKED_BOXES = 200, 1000
 
-
-class Outcome(NamedTuple):
-    """How each image fares when it is left out."""
-
-    loss: NDArray[np.float64]  # cross-entropy
-    accuracy: float
+Masks = NDArray[np.bool_] | None  # (image, y, x)
 
 
 @dataclass(frozen=True)
@@ -44,18 +30,27 @@ class Pilot:
     framing: Framing
     settings: Settings
 
-    def kernels(self, search: str) -> dict[str, NDArray[np.float32]]:
-        """Give each channel's `(image, image)` inner products of standardised log scores."""
-        fragments, searcher = self._searcher(search)
-        scores = log_scores(searcher(self.pixels)[:, 0])
-        other = self._others(fragments)  # a fragment says nothing of its own source
-        scores = (scores - scores.mean(axis=1, where=other, keepdims=True)) * other
-        scores /= scores.std(axis=1, keepdims=True) + LEAST_DEVIATION
-        parts = (scores[fragments.channel == index] for index in range(len(self.framing.channels)))
-        return {
-            name: part.T @ part / max(len(part), 1)
-            for name, part in zip(self.framing.channels, parts, strict=True)
-        }
+    def objects(self) -> Masks:
+        """Mark the objects, if the backdrop is plain."""
+        return np.array([*map(object_mask, self.pixels[:, 0])]) if self.framing.backdrop else None
+
+    def kernels(self, labels: NDArray[np.integer], masks: Masks, search: str) -> Kernels:
+        """Give each channel's kernel in each fold of the images, whose `labels` are ascending.
+
+        As in the model, fragments lie on the objects and are matched in the mirror image too.
+        Without that, `turned` would seem better than it is, for finding the other side of things.
+        """
+        fragments, searcher = self._searcher(search, _FRAGMENTS_PER_CHANNEL // 2, masks)
+        plain, mirror = np.hsplit(log_scores(searcher(self.pixels, mirror=True)[:, 0]), 2)
+        kernels = {}
+        for index, name in enumerate(self.framing.channels):
+            rows = fragments.channel == index
+            mean, difference = (
+                fold_kernels(feature[rows] / 2, fragments.source[rows], labels)
+                for feature in (plain + mirror, plain - mirror)
+            )
+            kernels[name] = mean + DefaultRecipe.grid[0].handedness * difference
+        return kernels
 
     def line_up(self) -> tuple[float, float]:
         """Say how much the images agree on where things are, and on which way is up.
@@ -96,10 +91,14 @@ class Pilot:
             self.pixels[:, : len(names)], replace(self.framing, channels=names), self.settings
         )
 
-    def _searcher(self, search: str) -> tuple[Candidates, Searcher]:
+    def _searcher(
+        self, search: str, each: int = _FRAGMENTS_PER_CHANNEL, masks: Masks = None
+    ) -> tuple[Candidates, Searcher]:
         images, channels, *shape = self.pixels.shape
-        every, count = boxes(tuple(shape), self.settings.sizes), _FRAGMENTS_PER_CHANNEL * channels
-        fragments = draw_candidates(np.arange(images), every, count, seed=0, channels=channels)
+        every = boxes(tuple(shape), self.settings.sizes)
+        if masks is not None:  # each box is checked against each mask
+            every = np.random.default_rng(0).permutation(every)[:_MASKED_BOXES]
+        fragments = draw_candidates(np.arange(images), every, each * channels, 0, channels, masks)
         window = centred_windows(self.settings.windows[-1:])
         framing = replace(self.framing, search=search)
         return fragments, Searcher(self.pixels, fragments, window, framing, signed=True)
@@ -114,34 +113,3 @@ def _advantage(
     """Compare `plain[fragment, image]` with `altered[view, fragment, image]`."""
     deviation = np.sqrt(np.vstack([[plain], altered]).var(axis=0)[other].mean())
     return float((plain - altered.mean(axis=0))[other].mean() / (deviation + LEAST_DEVIATION))
-
-
-def dual_ridge(
-    kernel: NDArray[np.floating], targets: NDArray[np.floating]
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Fit `targets[image, output]` with an intercept. Give the duals, and leave-one-out scores."""
-    inverse = np.linalg.inv(kernel + _PENALTY * np.eye(len(kernel)) + _INTERCEPT)
-    duals = inverse @ targets
-    return duals, targets - duals / np.diag(inverse)[:, np.newaxis]
-
-
-def leave_one_out(kernels: Sequence[NDArray[np.float32]], labels: NDArray[np.integer]) -> Outcome:
-    """Judge each image that has a classmate by a ridge regression on all the others.
-
-    Parameters
-    ----------
-    kernels : (channel, image, image)
-        They count alike.
-    labels : (image,)
-        Classes, numbered from 0.
-    """
-    from scipy.special import log_softmax
-
-    sizes = np.bincount(labels)
-    targets = np.eye(len(sizes))[labels] - 1 / len(sizes)
-    left_out = dual_ridge(np.mean(kernels, axis=0), targets)[1]
-    judged = sizes[labels] > 1
-    scores = left_out[judged]
-    own = np.arange(len(scores)), labels[judged]
-    losses = (-log_softmax(factor * scores, axis=1)[own] for factor in _INVERSE_TEMPERATURES)
-    return Outcome(min(losses, key=np.sum), float(np.mean(scores.argmax(axis=1) == own[1])))

@@ -10,7 +10,7 @@ from distfrag.images.views import Pixels, turned
 from distfrag.model.extraction import Extractor
 from distfrag.model.recogniser import Recogniser
 from distfrag.model.votes import LogScoreVotes
-from distfrag.training.pilot import dual_ridge
+from distfrag.training.kernel_ridge import dual_ridge
 
 #: So many training images and fragments are enough to learn it from.
 IMAGES, _FRAGMENTS = 84, 1500

@@ -1,6 +1,7 @@
 """What a run chooses by itself, on generated specimens."""
 
 import csv
+import re
 
 import numpy as np
 import pytest
@@ -11,7 +12,8 @@ from distfrag.commands.export import export
 from distfrag.job import resolve
 from distfrag.model.explanation import explain
 from distfrag.store.model_file import decode, encode
-from distfrag.training.pilot import leave_one_out
+from distfrag.training import choice
+from distfrag.training.sample import draw_sample
 from tests.sample import QUICK_DEFAULT, save, texture
 
 pytestmark = pytest.mark.filterwarnings("ignore:The image borders")
@@ -61,12 +63,12 @@ def fitted(make, classes=6, each=4, **settings):
 )
 def test_the_search_and_the_frame_follow_the_images(make, search, framed, each):
     model = fitted(make, 8, each)
-    choice = model.metrics_["choice"]
-    assert (choice["search"], choice["framed"]) == (search, framed)
-    assert f"search {search}" in choice["reason"]
+    chosen = model.metrics_["choice"]
+    assert (chosen["search"], chosen["framed"]) == (search, framed)
+    assert f"search {search}" in chosen["reason"]
     assert model.score(*drawn(make, 8, 5, seed=1)) >= 0.9
     saved = decode(encode(model.model_), "model").framing
-    assert (saved, saved.reason) == (model.model_.framing, choice["reason"])
+    assert (saved, saved.reason) == (model.model_.framing, chosen["reason"])
 
 
 @pytest.mark.parametrize("each", [1, 2, 5])
@@ -77,6 +79,39 @@ def test_classes_that_differ_only_by_a_turn_stay_apart(each):
     model = fitted(make, 8, each)
     assert model.metrics_["choice"]["search"] == "near"
     assert model.score(*drawn(make, 8, 5, seed=1)) == 1
+
+
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
+@pytest.mark.parametrize("each", [1, 2])
+def test_among_many_classes_the_two_that_differ_only_by_a_turn_are_in_the_pilot(each, monkeypatch):
+    def make(random, label):
+        look = texture(np.random.default_rng(31 if label == 77 else label), (48, 48), 4)
+        return noisy(random, np.where(DISC, np.rot90(look, 2 * (label == 77)), LOOKS[0]))
+
+    def keep(images, framing, twins=None):
+        samples.append((images.labels, sample := draw_sample(images, framing, twins)))
+        return sample
+
+    samples = []
+    monkeypatch.setattr(choice, "draw_sample", keep)
+    model = fitted(make, 100, each)
+    labels, sample = samples[-1]
+    assert {31, 77} <= set(labels[sample.rows[sample.few]])
+    assert model.metrics_["choice"]["search"] == "near"
+    assert model.predict([make(np.random.default_rng(1), n) for n in (31, 77)]).tolist() == [31, 77]
+
+
+@pytest.mark.parametrize("make", [upright, scattered, coin])
+def test_the_reason_gives_the_figures_that_decided(make):
+    chosen = fitted(make).metrics_["choice"]
+    figures = {
+        name: int(n) for name, n in re.findall(r"(near|anywhere|turned) (\d+)%", chosen["reason"])
+    }
+    if "finds it best" in chosen["reason"]:
+        assert figures[chosen["search"]] == max(figures.values())
+    else:
+        assert "no other clearly better" in chosen["reason"]
+        assert figures[chosen["search"]] <= max(figures.values())
 
 
 def test_mirror_images_stay_apart_at_any_angle():
@@ -123,8 +158,8 @@ def test_line_drawings_are_blurred_and_kept_upright():
         ImageDraw.Draw(page).line(points.tolist(), fill=0, width=2)
         return page
 
-    choice = distfrag.FragmentClassifier(candidates=3000).fit(*drawn(make, 8, 1)).metrics_["choice"]
-    assert (choice["search"], choice["blur"] > 0) == ("near", True)
+    chosen = distfrag.FragmentClassifier(candidates=3000).fit(*drawn(make, 8, 1)).metrics_["choice"]
+    assert (chosen["search"], chosen["blur"] > 0) == ("near", True)
 
 
 @pytest.mark.parametrize("search", ["turned", "anywhere"])
@@ -161,18 +196,12 @@ def test_exported_parts_stop_at_the_photographs_edge(tmp_path):
             assert np.asarray(part).min() > 0
 
 
-def test_the_pilot_learns_nothing_from_noise():
-    features = np.random.default_rng(0).normal(size=(12, 500))
-    features -= features.mean(axis=0)
-    assert leave_one_out([features @ features.T / 500], np.arange(12) % 3).accuracy < 0.5
-
-
 @pytest.mark.parametrize(
     ("options", "sizes", "windows"),
     [
         ({}, (4, 6, 10, 16), (8,)),
         ({"width": 128}, (8, 12, 20, 32), (16,)),
-        ({"width": 32, "windows": 2}, (4, 6, 10, 16), (2,)),
+        ({"width": 48, "windows": 2}, (4, 6, 10, 16), (2,)),
         ({"width": 60, "preset": "paper"}, (6, 10, 14, 20), (2, 4, 6)),
     ],
 )
