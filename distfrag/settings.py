@@ -33,13 +33,13 @@ _CANDIDATES = 100_000
 
 
 def _for_width(lengths: tuple[int, ...], width: int) -> tuple[int, ...]:
-    """Scale default lengths up for wider working images.
+    """Scale default lengths to the working images. Two blocks is the least that is of use.
 
-    >>> _for_width(_SIZES, 96)
-    (6, 10, 16, 24)
+    >>> _for_width(_SIZES, 96), _for_width(_WINDOWS, 20)
+    ((6, 10, 16, 24), (4,))
     """
-    scale = max(1, width / _WIDTH)
-    return _ascending(tuple(min(2 * int(n * scale / 2 + 0.5), LARGEST_FRAGMENT) for n in lengths))
+    even = (2 * int(n * width / _WIDTH / 2 + 0.5) for n in lengths)
+    return _ascending(tuple(min(max(n, min(_SIZES)), LARGEST_FRAGMENT) for n in even))
 
 
 def _names(value: Any) -> Any:
@@ -187,6 +187,7 @@ class Settings(BaseModel):
     background: Label | None = None
     width: Side = _WIDTH
     height: Side | None = None
+    enlarge: bool = True
     search: Annotated[Literal["auto", "near", "anywhere", "turned"], AnyCase] = "auto"
     evidence: Evidence = "auto"
 
@@ -213,7 +214,10 @@ class Settings(BaseModel):
             width = TypeAdapter(Side).validate_python(given.get("width", _WIDTH))
         except ValidationError:  # the field will say what is wrong
             return given
-        return {"sizes": _for_width(_SIZES, width), "windows": _for_width(_WINDOWS, width), **given}
+        # Fragments do not shrink, since those of fewer pixels match too much by chance.
+        sizes = _for_width(_SIZES, max(width, _WIDTH))
+        lengths = {"sizes": sizes, "windows": _for_width(_WINDOWS, width)}
+        return {**lengths, "enlarge": "width" not in given and not given.get("height"), **given}
 
     def candidate_count(self, search: str) -> int | None:
         """Say how many candidates to draw for a search, or None for all."""

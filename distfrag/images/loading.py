@@ -20,7 +20,7 @@ from distfrag.images.decoding import (
     Workspace,
     warp_all,
 )
-from distfrag.images.readable import Readable, Samples, TrainingImages, in_grey
+from distfrag.images.readable import Readable, Samples, TrainingImages, in_grey, typical_width
 from distfrag.images.sources import split
 from distfrag.images.sources.entries import DUPLICATE, TEST, TRAIN, Entry
 from distfrag.images.sources.survey import Survey, check_classes
@@ -130,7 +130,8 @@ def load(
     labels = np.unique([entry.label for entry in training], return_inverse=True)[1]
     pixels = Samples(read.subset(trained), space)
     run = partial(space.map, "choose")
-    framing = choose(TrainingImages(labels, groups[trained], framing, pixels, run), settings)
+    images = TrainingImages(labels, groups[trained], framing, pixels, run, typical_width(training))
+    framing = choose(images, settings)
     read = replace(read.under(framing, training, space), skipped=skipped)
     return _in_order(read, framing, _Sides(splits, origins, groups, leaks), finder, space)
 

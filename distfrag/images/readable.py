@@ -70,9 +70,9 @@ class Readable:
         return self.decode(self.entries, framing, detail_shape(training, framing), space)
 
     def under(self, framing: Framing, training: list[Entry], space: Workspace) -> "Readable":
-        """Decode again if a framing cuts or blurs the images otherwise. Channels can follow."""
+        """Decode again if a framing cuts, sizes or blurs images otherwise. Channels can follow."""
         before = self.decoded.framing
-        if (framing.crop, framing.blur) == (before.crop, before.blur):
+        if (framing.crop, framing.width, framing.blur) == (before.crop, before.width, before.blur):
             return self
         framing = replace(framing, channels=before.channels)
         return self.decode(self.entries, framing, detail_shape(training, framing), space)
@@ -104,6 +104,11 @@ def _framing(entries: Sequence[Entry], training: Sequence[Entry], settings: Sett
     return framing if any(e.coloured for e in entries if e.split != TEST) else in_grey(framing)
 
 
+def typical_width(entries: Sequence[Entry]) -> float:
+    """Give the median width of the images' boxes."""
+    return float(np.median([entry.box[2] - entry.box[0] for entry in entries]))
+
+
 def in_grey(framing: Framing) -> Framing:
     """Leave out the colour channel."""
     return replace(framing, channels=tuple(name for name in framing.channels if name != COLOUR))
@@ -119,6 +124,7 @@ class TrainingImages:
     #: Stores the working images of some rows under any framing, for tasks to read.
     pixels: Callable[[Framing, NDArray[np.int64]], Bands]
     run: Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]  # a function, on tasks
+    width: float = 0  # of a typical one in its file, after any fixed crop; 0 if unknown
 
 
 class Samples:

@@ -13,12 +13,13 @@ from PIL import Image
 
 from distfrag.images import geometry
 from distfrag.images.backdrop import FrameBy, find_object
-from distfrag.images.channels import Shrunk, channels, shrink
+from distfrag.images.channels import BRIGHTNESS, FINE, Shrunk, channels, shrink
 from distfrag.images.files.crop import Crop
 from distfrag.images.files.decode import decode, from_memory
 from distfrag.images.files.depth import Samples
 from distfrag.images.files.intensity import IntensityRange
 from distfrag.images.files.stored import Channel
+from distfrag.images.relighting import relit
 from distfrag.images.sources.entries import Box
 from distfrag.settings import NEAR
 
@@ -148,7 +149,7 @@ def warped_copies(cut: Cut, framing: Framing) -> list[Cut]:
     """Make `COPIES` copies of a cut picture, each a little turned, stretched and sheared.
 
     They come in opposite pairs. Each is also shifted by a working pixel, which falls between the
-    steps of a search.
+    steps of a search. Photographs of upright things are also relit, unless brightness is evidence.
     """
     size = np.array([2 * framing.width, 2 * framing.height])
     picture = cut.picture.resize(tuple(size.tolist()), Image.Resampling.LANCZOS)
@@ -156,11 +157,13 @@ def warped_copies(cut: Cut, framing: Framing) -> list[Cut]:
     # Stretch across, stretch down, turn and shear: four directions of unit deviation an entry.
     changes = np.array([[2, 0, 0, 0], [0, 0, 0, 2], [0, -1.4, 1.4, 0], [0, 1.4, 1.4, 0]])
     changes = changes.reshape(-1, 2, 2) * (_DRAWING_WARP if framing.blur else _WARP)
-    copies = []
+    lighting_free = FINE in framing.channels and BRIGHTNESS not in framing.channels
+    relight, copies = lighting_free and framing.search == NEAR and not framing.blur, []
     for index, change in enumerate([*changes, *-changes]):
         origin = geometry.about((size - 1) / 2, np.eye(2) + change)
         origin += geometry.affine(translation=(2 * (index % 2), 2 * (index // 2 % 2)))
-        warped = np.rint(geometry.warp(planes, origin, order=1)).astype(np.uint8)
+        levels = geometry.warp(planes, origin, order=1)
+        warped = np.rint(relit(levels, index) if relight else levels).astype(np.uint8)
         copies.append(
             cut._replace(picture=Image.merge(picture.mode, [*map(Image.fromarray, warped)]))
         )

@@ -166,7 +166,12 @@ def test_few_classes_claim_to_know_nothing_of_strangers(graded):
 def test_single_images_claim_no_confidence_where_labels_mean_nothing(preset, classes):
     random = np.random.default_rng(0)
     X = [texture(random, (32, 32), 3) for _ in range(classes + 60)]
-    model = fitted(X[:classes], range(classes), preset=preset)
+    model = fitted(
+        X[:classes],
+        range(classes),
+        preset=preset,
+        settings={"windows": 8} if preset == "default" else {},
+    )
     assert model.predict_proba(X[classes:]).max(axis=1).mean() < 1 / classes + 0.15
 
 

@@ -12,7 +12,8 @@ def peak(difference_map):
 
 
 def test_a_runs_maps_lie_on_the_planted_part_as_its_fragments_do(manifest, tmp_path):
-    measured = distfrag.run(manifest, tmp_path, **QUICK_DEFAULT, pairs="all")["differences"]
+    options = QUICK_DEFAULT | {"windows": 8, "pairs": "all"}
+    measured = distfrag.run(manifest, tmp_path, **options)["differences"]
     maps = distfrag.open_run(tmp_path)["differences/map"].values
     assert maps.shape[:2] == (6, 2)
     assert all(7 <= x < 25 and 9 <= y < 27 for x, y in map(peak, maps.reshape(12, *maps.shape[2:])))

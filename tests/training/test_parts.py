@@ -65,7 +65,7 @@ def test_near_copies_do_not_vouch_for_each_other(tmp_path):
         for shot in range(3):
             noisy = (look + random.normal(0, 10, look.shape)).clip(0, 255).astype(np.uint8)
             save(tmp_path / f"in/{label}/visit{label}{visit}_{shot}.png", noisy)
-    parts = trained(tmp_path / "in", group_by=r"visit\d+").parts
+    parts = trained(tmp_path / "in", group_by=r"visit\d+", windows=8).parts
     assert set(parts.held_out) == {12}
     assert parts.hit_rate.mean() < 0.25
 
