@@ -81,7 +81,7 @@ class Examples:
         """Describe a fold's training images, given fragments whose sources are columns."""
         source = np.searchsorted(fold.train, data.columns[fragments.source]).astype(np.int32)
         return cls(
-            replace(_bare(fragments), source=source),
+            replace(bare(fragments), source=source),
             features,
             fold.labels,
             data.training.framing.channels,
@@ -94,7 +94,7 @@ def extract(run: Map, data: Data, matching: Matching, extractions: Sequence[Extr
     for each in extractions:
         bands, blocks = spans(each.out.ncc, 0), spans(each.out.ncc, 2)
         tiles = np.ndindex(len(bands), len(blocks)) if each.tiles is None else each.tiles
-        shares, fragments = math.ceil(len(bands) / _TILES_PER_TASK), _bare(each.fragments)
+        shares, fragments = math.ceil(len(bands) / _TILES_PER_TASK), bare(each.fragments)
         if len(extractions) == len(blocks) == 1:  # these few tasks are all that workers have
             shares += shares % 2
         together: dict[tuple[int, int], dict[int, Fragments]] = defaultdict(dict)
@@ -104,7 +104,7 @@ def extract(run: Map, data: Data, matching: Matching, extractions: Sequence[Extr
     run("features", partial(_extract, data, matching), tasks)
 
 
-def _bare(fragments: Fragments) -> Fragments:
+def bare(fragments: Fragments) -> Fragments:
     """Drop all but what matching needs, since tasks carry it."""
     return Fragments(**{f.name: getattr(fragments, f.name) for f in fields(Fragments)})
 

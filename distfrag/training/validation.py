@@ -18,7 +18,8 @@ from distfrag.training import calibration
 from distfrag.training.calibration import Scaling
 from distfrag.training.data import TrainingSet
 from distfrag.training.detectors import scratch_tables, threshold
-from distfrag.training.features import Examples, Extraction, Features, extract
+from distfrag.training.features import Examples, Features
+from distfrag.training.fold_features import extract_folds
 from distfrag.training.folds import Fold, class_folds, image_folds
 from distfrag.training.gram import Hyperparameters
 from distfrag.training.recipes import Fitted, Recipe, recipe_for
@@ -54,7 +55,7 @@ class CrossValidation:
 
 
 @dataclass(frozen=True)
-class _FoldFeatures:
+class _ScoredFold:
     """A fold's fragments, scored in the images that it learns from and in those held out."""
 
     fold: Fold
@@ -66,9 +67,9 @@ class _FoldFeatures:
     def in_colour(self) -> NDArray[np.bool_]:
         return self.examples.fragments.cut_from([COLOUR], self.examples.channels)
 
-    def with_grey_as_colour(self) -> "_FoldFeatures":
+    def with_grey_as_colour(self) -> "_ScoredFold":
         examples = replace(self.examples, features=self.examples.features.with_grey_as_colour())
-        return _FoldFeatures(self.fold, examples, self.held_out.with_grey_as_colour())
+        return _ScoredFold(self.fold, examples, self.held_out.with_grey_as_colour())
 
 
 @dataclass(frozen=True)
@@ -118,9 +119,7 @@ def cross_validate(run: Map, scratch: Scratch, data: Data, settings: Settings) -
     return CrossValidation(heads, held_out[order], own.scores[order])
 
 
-def _told_by_being_grey(
-    validator: "_Validator", data: Data, folds: Sequence[_FoldFeatures]
-) -> bool:
+def _told_by_being_grey(validator: "_Validator", data: Data, folds: Sequence[_ScoredFold]) -> bool:
     """Say whether some class is always grey, unlike others, and is not well told by its patterns.
 
     Such a class is a grey thing among coloured ones, rather than a thing photographed in grey.
@@ -152,7 +151,7 @@ def _beyond_matrix(images: NDArray[np.int32], columns: NDArray[np.int32]) -> NDA
     return outside[:: 1 + len(outside) // _KNOWN_IMAGES]
 
 
-def _held_out(folds: Sequence[_FoldFeatures]) -> NDArray[np.int32]:
+def _held_out(folds: Sequence[_ScoredFold]) -> NDArray[np.int32]:
     return np.concatenate([np.empty(0, np.int32), *(each.fold.held_out for each in folds)])
 
 
@@ -162,7 +161,7 @@ def _extract(
     data: Data,
     settings: Settings,
     folds: Sequence[Fold],
-) -> list[_FoldFeatures]:
+) -> list[_ScoredFold]:
     """Take folds through the final model's own steps, but with centred windows."""
     recipe, centred = recipe_for(settings), settings.model_copy(update={"shortlist": 0})
     threshold(run, data, tables := scratch_tables(scratch, data, folds))
@@ -173,24 +172,13 @@ def _extract(
         return recipe.fold_quota(whole, classes, search)
 
     selectors = [Selector(data, t, quota(t.fold), centred, recipe.matching.signed) for t in tables]
-    extracted, extractions = [], []
-    for fold, fragments in zip(folds, select(run, selectors), strict=True):
-        if fragments is not None:
-            train, held_out = (
-                Extraction(
-                    fragments,
-                    images,
-                    Features.in_scratch(
-                        scratch, len(fragments), recipe.matching.views, len(images)
-                    ),
-                )
-                for images in (fold.train, fold.held_out)
-            )
-            extractions += [train, held_out]
-            examples = Examples.of(data, fold, fragments, train.out)
-            extracted.append(_FoldFeatures(fold, examples, held_out.out))
-    extract(run, data, recipe.matching, extractions)
-    return extracted
+    selected = zip(folds, select(run, selectors), strict=True)
+    usable = [(fold, fragments) for fold, fragments in selected if fragments is not None]
+    features = extract_folds(run, scratch, data, recipe.matching, usable)
+    return [
+        _ScoredFold(fold, Examples.of(data, fold, fragments, own.train), own.held_out)
+        for (fold, fragments), own in zip(usable, features, strict=True)
+    ]
 
 
 @dataclass(frozen=True)
@@ -202,20 +190,18 @@ class _Validator:
     recipe: Recipe
     training: TrainingSet
 
-    def prepare(self, folds: Sequence[_FoldFeatures]) -> list[_FoldFeatures]:
+    def prepare(self, folds: Sequence[_ScoredFold]) -> list[_ScoredFold]:
         """Prepare folds for fitting."""
         prepared = self.recipe.prepare(self.run, self.scratch, [each.examples for each in folds])
         return [replace(each, prepared=own) for each, own in zip(folds, prepared, strict=True)]
 
-    def by_kind(
-        self, folds: Sequence[_FoldFeatures]
-    ) -> tuple[list[_FoldFeatures], list[_FoldFeatures]]:
+    def by_kind(self, folds: Sequence[_ScoredFold]) -> tuple[list[_ScoredFold], list[_ScoredFold]]:
         """Give the folds of images, and those of classes."""
         classes = len(self.training.classes)
         of_images = [each for each in folds if len(each.fold.classes) == classes]
         return of_images, [each for each in folds if len(each.fold.classes) < classes]
 
-    def best(self, folds: Sequence[_FoldFeatures], grid: Sequence[Hyperparameters]) -> _Choice:
+    def best(self, folds: Sequence[_ScoredFold], grid: Sequence[Hyperparameters]) -> _Choice:
         """Choose what makes the held-out images' labels likeliest."""
         sizes, labels = self.training.class_sizes, self.training.labels[_held_out(folds)]
         tried = [0.0] if self.recipe.own_fragments_only else calibration.adjustments(sizes, labels)
@@ -232,8 +218,8 @@ class _Validator:
 
     def impostor_scores(
         self,
-        of_classes: Sequence[_FoldFeatures],
-        of_images: Sequence[_FoldFeatures],
+        of_classes: Sequence[_ScoredFold],
+        of_images: Sequence[_ScoredFold],
         choices: Sequence[_Choice],
         known: NDArray[np.int32],
     ) -> list[NDArray[np.float32]]:
@@ -258,13 +244,13 @@ class _Validator:
         return [calibration.impostor_quantiles(own, labels) for own in scores[:, strange]]
 
     def _fit(
-        self, folds: Sequence[_FoldFeatures], grid: Sequence[Hyperparameters]
+        self, folds: Sequence[_ScoredFold], grid: Sequence[Hyperparameters]
     ) -> Sequence[Sequence[Fitted]]:
         return self.recipe.fit(self.run, self.scratch, [(each.prepared, grid) for each in folds])
 
     def _predict(
         self,
-        folds: Sequence[_FoldFeatures],
+        folds: Sequence[_ScoredFold],
         fitted: Sequence[Sequence[Fitted]],
         adjustments: Sequence[float],
         *,
