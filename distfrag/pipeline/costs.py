@@ -49,25 +49,29 @@ class FoldCost:
     fold: FoldShape
 
     @property
+    def matching_seconds(self) -> float:
+        """To compute its features."""
+        return self._scores * per_direct_cell(self.job)
+
+    @property
     def seconds(self) -> float:
-        """Of all its tasks."""
+        """Of all its other tasks."""
         job, fold = self.job, self.fold
         per_pick = fold.classes * _PER_CLASS_AND_PICK + fold.columns * _PER_COLUMN_AND_PICK
         selection = fold.candidates * fold.columns * job.windows * _PER_THRESHOLDED_SCORE
         selection += fold.fragments * per_pick
-        scores = job.views * fold.fragments * (fold.images + fold.held_out)
         if not (unknowns := self._unknowns):
-            return selection + scores * per_direct_cell(job)
+            return selection
         solves = 1 + RETARGETINGS * (unknowns < fold.images)
-        each_prior = unknowns**3 / 6 + solves * fold.classes * (unknowns**2 + 1.5 * scores)
+        each_prior = unknowns**3 / 6 + solves * fold.classes * (unknowns**2 + 1.5 * self._scores)
         gram = unknowns * fold.fragments * fold.images * _PER_BYTE_MULTIPLY
-        per_score = per_direct_cell(job) + (2 + solves) * _PER_FEATURE_PASS
-        return selection + scores * per_score + gram + fold.priors * each_prior * _PER_MULTIPLY
+        passes = self._scores * (2 + solves / 2) * _PER_FEATURE_PASS
+        return selection + passes + gram + fold.priors * each_prior * _PER_MULTIPLY
 
     @property
     def feature_bytes(self) -> int:
         """Stored for its features."""
-        return 2 * self.job.views * self.fold.fragments * (self.fold.images + self.fold.held_out)
+        return 2 * self._scores
 
     @property
     def weight_bytes(self) -> int:
@@ -103,6 +107,10 @@ class FoldCost:
         judging = 10 * job.views * fold.fragments * min(fold.held_out, TILE_IMAGES)
         pool = 3 * self.detector_bytes // 2
         return max(features, gram, pool, judging + 2 * self.weight_bytes * bool(fold.held_out))
+
+    @property
+    def _scores(self) -> int:
+        return self.job.views * self.fold.fragments * (self.fold.images + self.fold.held_out)
 
     @property
     def _unknowns(self) -> int:

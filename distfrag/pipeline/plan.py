@@ -17,6 +17,7 @@ from distfrag.report.pictures import MOST_PICTURES
 from distfrag.runtime.create import LOCAL, chosen
 from distfrag.settings import BATCH_SYSTEM, PROCESSES, Execution
 from distfrag.stages.score import tile_shape
+from distfrag.training.fold_features import MOST_SHARED_CELLS
 
 #: Python with the libraries and kernels loaded.
 _PROCESS_BYTES = 280_000_000
@@ -26,6 +27,10 @@ _BYTES_PER_CANDIDATE = 70
 _BYTES_PER_FILE = 2000
 #: Between a PNG's 4 and a WebP's 12.
 _BYTES_PER_DECODED_PIXEL = 7
+#: While a finder is learnt.
+_FINDER_BYTES = 150_000_000
+#: The folds' distinct fragments, as a share of all that they select.
+_DISTINCT = 0.3
 #: The arrays' descriptions, and the small files.
 _METADATA_BYTES, _SMALL_FILE_BYTES = 40_000, 130_000
 #: The report's pictures, in all and for a pixel.
@@ -35,7 +40,7 @@ _REPORT_BYTES, _PER_PICTURE_PIXEL = 15_000_000, 1 / 3
 _TO_START = 1.5
 _PER_LISTED_FILE = 1e-4
 _PER_FILE, _PER_SOURCE_PIXEL, _PER_WORKING_BYTE = 4e-4, 3e-9, 2e-8
-_PER_PAIR = 0.2
+_PER_PAIR, _TO_LEARN_FINDER, _PER_FRAMED_PHOTO = 0.03, 8, 0.012
 #: How much longer an AVX2 core takes.
 _SLOWDOWN = 1 if LANES == 16 else 2.3
 
@@ -63,6 +68,7 @@ class Plan:
     def disk(self) -> int:
         """Bytes in the run's folder at most: with the matrix, and the largest stage's scratch."""
         folds = sum(f.detector_bytes + f.feature_bytes + f.solver_bytes for f in self._folds)
+        folds += round(self._shared * sum(fold.feature_bytes for fold in self._folds))
         last = max(folds, self._final.solver_bytes, self._results)
         return max(2 * self._image_bytes, self._arrays + self._matrix * (not self.reuses) + last)
 
@@ -99,7 +105,7 @@ class Plan:
         job, apart = self.shape, self.execution.scheduler == PROCESSES
         decoding = max(job.held_pixels, min(self.threads * job.held_pixels, PIXELS_AT_ONCE))
         alone = max(
-            _BYTES_PER_DECODED_PIXEL * decoding,
+            _BYTES_PER_DECODED_PIXEL * decoding + _FINDER_BYTES * job.finds,
             2 * self._model_bytes + 48 * job.test * job.classes,
         )
         tasks = self.workers * self.task_memory * self._local
@@ -112,10 +118,14 @@ class Plan:
         job = self.shape
         decoding = _PER_SOURCE_PIXEL * job.source_pixels + _PER_WORKING_BYTE * job.image_bytes
         tasks = (
-            job.images * (_PER_FILE + decoding)
+            (job.images + 2 * job.unboxed) * (_PER_FILE + decoding)
+            + job.finds * _TO_LEARN_FINDER
+            + job.unboxed * _PER_FRAMED_PHOTO
             + costs.matrix_seconds(job) * (not self.reuses)
             + costs.shortlist_seconds(job)
             + sum(fold.seconds for fold in [self._final, *self._folds])
+            + self._final.matching_seconds
+            + sum(fold.matching_seconds for fold in self._folds) * (self._shared or 1)
             + job.pairs * _PER_PAIR
             + job.test * job.views * job.fragments * costs.per_direct_cell(job)
         )
@@ -190,6 +200,12 @@ class Plan:
         job = self.shape
         sources = min(job.fragments, job.sources)
         return job.heads * self._final.weight_bytes + sources * job.image_bytes
+
+    @property
+    def _shared(self) -> float:
+        """The features that the folds share, as a part of their own; 0 if they share none."""
+        cells = _DISTINCT * sum(fold.fragments for fold in self.shape.folds) * self.shape.examples
+        return _DISTINCT * (cells <= MOST_SHARED_CELLS)
 
     @property
     def _final(self) -> FoldCost:

@@ -15,6 +15,7 @@ from distfrag.images.decoding import Bands, Workspace, detail_shape
 from distfrag.images.readable import Readable, Samples, TrainingImages, in_grey
 from distfrag.images.sources.survey import Survey, framing_for
 from distfrag.images.working import Framing
+from distfrag.pipeline.shape import framed_already
 from distfrag.settings import Settings
 from distfrag.store.run_store import in_memory
 from distfrag.store.scratch import scratch
@@ -24,9 +25,10 @@ from distfrag.training.choice import choose
 def expected_framing(found: Survey, settings: Settings) -> Framing:
     """Choose as the ingest stage does, but decode only the pilot's sample.
 
-    A run keeps near-copies out of its sample, so a close choice may still go the other way.
+    A run keeps near-copies out of its sample, and takes in the photos that a finder has framed.
+    So a close choice may still go the other way.
     """
-    entries, plain = found.training, framing_for(found.training, settings)
+    plain = framing_for(entries := framed_already(found, settings), settings)
     plain, detail = plain if found.coloured else in_grey(plain), detail_shape(entries, plain)
     labels = np.unique([entry.label for entry in entries], return_inverse=True)[1]
 

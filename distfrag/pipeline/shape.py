@@ -13,7 +13,9 @@ from distfrag.fragments.candidates import count_boxes
 from distfrag.fragments.families import Quota
 from distfrag.images.channels import COLOUR
 from distfrag.images.decoding import colour_shape, detail_shape
+from distfrag.images.photos import needs_finder
 from distfrag.images.readable import in_grey
+from distfrag.images.sources.entries import Entry
 from distfrag.images.sources.survey import Survey, framing_for
 from distfrag.images.working import COPIES, Framing
 from distfrag.model.search import poses
@@ -23,6 +25,14 @@ from distfrag.training.data import column_counts, source_counts
 from distfrag.training.detectors import candidate_step
 from distfrag.training.folds import FOLDS, fold_counts
 from distfrag.training.recipes import recipe_for
+
+
+def framed_already(found: Survey, settings: Settings) -> list[Entry]:
+    """Give the training images whose boxes are known before any finder has run."""
+    if not needs_finder(found.entries, settings):
+        return found.training
+    subjects = [entry for entry in found.training if entry.label != settings.background]
+    return [entry for entry in subjects if entry.boxed] or subjects or found.training
 
 
 class FoldShape(NamedTuple):
@@ -52,14 +62,17 @@ class Shape:
     detail_pixels: int
     colour_bytes: int  # of an image's colour copy
     held_pixels: int  # while the largest image is decoded
+    finds: bool  # whether it learns a finder
+    unboxed: int  # the photos that the finder frames
 
     @classmethod
     def of(cls, found: Survey, settings: Settings, framing: Framing | None = None) -> Self:
         """Size a job from its survey. Without the pilot's `framing`, `auto` is taken for `near`."""
+        framed, finds = framed_already(found, settings), needs_finder(found.entries, settings)
         search = framing.search if framing else settings.search
-        framing = framing or framing_for(found.training, settings)
+        framing = framing or framing_for(framed, settings)
         framing = framing if found.coloured else in_grey(framing)
-        sizes = Counter(entry.label for entry in found.training)
+        sizes = Counter(e.label for e in found.training if e.label != settings.background)
         return cls(
             settings,
             class_sizes=np.array([*sizes.values()]),
@@ -69,9 +82,11 @@ class Shape:
             coloured=COLOUR in framing.channels,
             search=NEAR if search == "auto" else search,
             source_pixels=round(statistics.mean(entry.area for entry in found.entries)),
-            detail_pixels=math.prod(detail_shape(found.training, framing)),
+            detail_pixels=math.prod(detail_shape(framed, framing)),
             colour_bytes=math.prod(colour_shape(found.entries, framing)),
             held_pixels=max(entry.held for entry in found.entries),
+            finds=finds,
+            unboxed=sum(not e.boxed for e in found.entries) * (finds and framed[0].boxed),
         )
 
     @property
