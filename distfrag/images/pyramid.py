@@ -19,6 +19,7 @@ from distfrag.images.files.decode import decode, from_memory
 from distfrag.images.files.depth import Samples
 from distfrag.images.files.stored import Channel
 from distfrag.images.lanczos import resize
+from distfrag.images.sources.entries import Box
 from distfrag.images.working import ImageLike
 
 if TYPE_CHECKING:
@@ -36,7 +37,19 @@ MOST_LEVEL_PIXELS = 2**22
 _OVERHANG = 0.2
 #: Windows lie on the channels' blocks.
 _STRIDE = 2
+#: A file is decoded to at least this side, which costs no more than less, and holds most subjects
+#: in enough detail to recognise them.
+_SIDE = 640
 _AVERAGE = Image.Resampling.BOX
+
+
+def read_whole(
+    image: ImageLike | Samples, pixels: int, channel: Channel
+) -> tuple[Image.Image, Box]:
+    """Give a picture of at least so many pixels, if the image has them, and the image's own box."""
+    if isinstance(image, str | PathLike):
+        return decode(Path(image), (), max(math.isqrt(pixels), _SIDE), channel=channel)
+    return from_memory(image, (), channel=channel)
 
 
 class Photo(NamedTuple):
@@ -48,10 +61,11 @@ class Photo(NamedTuple):
     @classmethod
     def read(cls, image: ImageLike | Samples, pixels: int, channel: Channel = ()) -> Self:
         """Read a file or an image in memory. A large one is reduced, to at least so many pixels."""
-        if isinstance(image, str | PathLike):
-            picture, box = decode(Path(image), (), math.isqrt(pixels), channel=channel)
-        else:
-            picture, box = from_memory(image, (), channel=channel)
+        return cls.of(*read_whole(image, pixels, channel), pixels)
+
+    @classmethod
+    def of(cls, picture: Image.Image, box: Box, pixels: int) -> Self:
+        """Do the same for the result of `read_whole`."""
         factor = max(1, math.isqrt(picture.width * picture.height // pixels))
         return cls(picture.convert("L").reduce(factor), np.array(box, np.float64))
 

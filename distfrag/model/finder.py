@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag.images.boxes import areas, overlap, shared_area, sides
+from distfrag.images.boxes import overlap, sides
 from distfrag.images.pyramid import Photo
 from distfrag.images.sources.entries import Box
-from distfrag.model.windows import SlidingWindow, WindowClassifier, best_rows, peaks
+from distfrag.model.windows import SlidingWindow, WindowClassifier, best_rows, peaks, shared_part
 
 #: A box is the mean of the windows that overlap its peak by so much and score within so much of
 #: it. That places it between the pyramid's steps.
@@ -89,9 +89,7 @@ class Finder:
         else:
             rows = np.flatnonzero(scores >= self.threshold - _VOTE_RANGE)
         boxes = pyramid.boxes(rows, self.window.extents)
-        mostly_inside = 2 * shared_area(boxes, photo.box) > np.minimum(
-            areas(boxes), areas(photo.box)
-        )
+        mostly_inside = shared_part(boxes, photo.box) > 0.5
         boxes, scores = boxes[mostly_inside], scores[rows[mostly_inside]]
         for peak in peaks(boxes, scores):
             near = overlap(boxes[peak], boxes) > _VOTE_OVERLAP

@@ -1,14 +1,17 @@
 """Cut out what is recognised of an image: its box, its crop, or the subjects that are found."""
 
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image
 
+from distfrag.images.boxes import areas, sides
 from distfrag.images.files.decode import decode
 from distfrag.images.files.depth import Samples
-from distfrag.images.pyramid import Photo
+from distfrag.images.pyramid import Photo, read_whole
 from distfrag.images.sources.entries import Box
 from distfrag.images.working import Cut, Framing, ImageLike
 from distfrag.model.finder import Detection, Finder
@@ -28,21 +31,42 @@ class Subject(NamedTuple):
 
 def cut_main(image: ImageLike | Samples, box: Box, framing: Framing, finder: Finder | None) -> Cut:
     """Cut an image by its own box, or else by the crop, or else by the finder."""
-    if finder and not box and framing.crop in ((), "auto"):
-        (box, _), found = finder.frame(
-            Photo.read(image, finder.window.most_pixels, framing.channel)
-        )
-        if not found:
-            return NOTHING
-    return framing.cut(image, box)
+    if box or finder is None or framing.crop not in ((), "auto"):
+        return framing.cut(image, box)
+    whole = _Whole(image, framing, finder)
+    best, found = finder.frame(whole.photo)
+    return whole.cut(best.box) if found else NOTHING
 
 
 def cut_all(
     image: ImageLike | Samples, top: int | None, framing: Framing, finder: Finder
 ) -> list[tuple[Detection, Cut]]:
     """Find and cut the subjects that pass the finder's threshold, or else the best `top`."""
-    found = finder.detect(Photo.read(image, finder.window.most_pixels, framing.channel), top)
-    if len(found) > 1 and isinstance(image, str | PathLike):  # once, rather than for each
-        reading = framing.intensity_range, framing.channel
-        image, _ = decode(Path(image), (), None, intensity_range=reading[0], channel=reading[1])
-    return [(each, framing.cut(image, each.box)) for each in found]
+    whole = _Whole(image, framing, finder)
+    found = finder.detect(whole.photo, top)
+    return [(each, whole.cut(each.box, alone=len(found) == 1)) for each in found]
+
+
+class _Whole:
+    """An image that is searched and then cut, with as little decoding as will do."""
+
+    def __init__(self, image: ImageLike | Samples, framing: Framing, finder: Finder) -> None:
+        self._image, self._framing = image, framing
+        self._picture, box = read_whole(image, finder.window.most_pixels, framing.channel)
+        self.photo = Photo.of(self._picture, box, finder.window.most_pixels)
+
+    def cut(self, box: Box, *, alone: bool = True) -> Cut:
+        framing, own = self._framing, np.array(box, np.float64)
+        scale = self._picture.width / self.photo.box[2]
+        enough = scale == 1 or scale * sides(own).min() >= 2 * max(framing.shape)
+        if enough and framing.crop != "auto" and framing.intensity_range == "image":
+            part = self._picture.crop(np.rint(scale * own).tolist())
+            return Cut(part, box, float(np.sqrt(areas(own))))
+        return framing.cut(self._image if alone else self._in_full, box)
+
+    @cached_property
+    def _in_full(self) -> ImageLike | Samples:
+        if not isinstance(self._image, str | PathLike):
+            return self._image
+        scaling, channel = self._framing.intensity_range, self._framing.channel
+        return decode(Path(self._image), (), None, intensity_range=scaling, channel=channel)[0]

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import Candidates
 from distfrag.fragments.scanning import Scanner
-from distfrag.images.boxes import Boxes, areas, overlap, shared_area
+from distfrag.images.boxes import Boxes, areas, shared_area
 from distfrag.images.pyramid import NAMES, SCALE_STEP, Photo, Pyramid, levels
 from distfrag.images.views import mirrored
 from distfrag.model.votes import CEILING
 
-#: Of two windows that overlap by more than this, or of which one lies in the other by this share,
-#: only the better is a peak.
-_SAME_OVERLAP, _INSIDE = 0.3, 0.6
+#: A window is no peak if better ones take this share of it. Their shares add up, since a window
+#: between two subjects sees half of each.
+SAME_SUBJECT = 0.4
 #: The best false alarm scores about so much higher among e times as many windows.
 _PER_FOLD = 0.08
 
@@ -76,16 +76,16 @@ class WindowClassifier:
 
 def peaks(boxes: Boxes, scores: NDArray[np.floating]) -> Iterator[int]:
     """Yield the rows that survive non-maximum suppression, the best first."""
-    rows = np.argsort(-scores, kind="stable")
+    rows, taken = np.argsort(-scores, kind="stable"), np.zeros(len(scores))
     while len(rows):
         yield int(rows[0])
-        rows = rows[~suppresses(boxes[rows[0]], boxes[rows])]
+        taken[rows] += shared_part(boxes[rows[0]], boxes[rows])
+        rows = rows[taken[rows] < SAME_SUBJECT]
 
 
-def suppresses(a: Boxes, b: Boxes) -> NDArray[np.bool_]:
-    """Say whether boxes lie on one subject, with broadcasting."""
-    inside = shared_area(a, b) / np.minimum(areas(a), areas(b))
-    return (overlap(a, b) >= _SAME_OVERLAP) | (inside >= _INSIDE)
+def shared_part(a: Boxes, b: Boxes) -> NDArray[np.float64]:
+    """Give the share of the smaller of two boxes that lies in the other, with broadcasting."""
+    return np.asarray(shared_area(a, b) / np.minimum(areas(a), areas(b)))
 
 
 def best_rows(scores: NDArray[np.floating], count: int) -> NDArray[np.intp]:

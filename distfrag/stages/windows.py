@@ -28,11 +28,11 @@ from distfrag.training.gram import Hyperparameters
 from distfrag.training.recipes import recipe_for
 from distfrag.training.scenes import Windows
 
-_SETTINGS = Settings(sizes=(4, 8, 12), windows=(RADIUS,), distinctive=200, compact=0)
+_SETTINGS = Settings(sizes=(4, 8, 12), windows=(RADIUS,), distinctive=280, compact=0)
 #: So many candidates are cut from at most so many of the subject's windows.
 _CANDIDATES, _SOURCES = 10_000, 100
 #: The ridge's penalty for each window and fragment. It is heavy, since the subjects are few.
-_PENALTY, _HANDEDNESS = 1.0, 0.15
+_PENALTY, _HANDEDNESS = 1.0, 0.03
 
 
 def fit_classifier(subjects: Windows, backgrounds: Windows) -> WindowClassifier:

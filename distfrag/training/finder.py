@@ -14,14 +14,15 @@ from distfrag.images.boxes import Boxes, areas, sides
 from distfrag.images.pyramid import MOST_LEVEL_PIXELS, Photo
 from distfrag.model.finder import Finder
 from distfrag.model.windows import SlidingWindow, WindowClassifier, best_rows
+from distfrag.training.collages import collages
 from distfrag.training.scenes import Pose, Scan, Scene, Windows
 from distfrag.training.types import Map
 
 #: A window's area. Its sides differ at most by the second factor.
 _WINDOW_PIXELS, _MOST_ELONGATED = 1400, 8
-#: A pyramid's largest level has so many pixels, which finds a subject that covers 1% of the photo.
-#: It has more where training shows smaller subjects.
-_LEVEL_PIXELS = 2**17
+#: A pyramid's largest level has twice the pixels that usual subjects need, and at least the first
+#: number. Crops tell nothing of that, so they get the second, which finds 1% of a photo.
+_LEVEL_PIXELS, _CROPS_LEVEL_PIXELS = 2**16, 2**17
 #: A subject is of a usual size down to this share of the smallest one's side.
 _SMALLER = 0.6
 #: This share of the boxes, the very smallest, may be slips.
@@ -57,7 +58,9 @@ Fit = Callable[[Windows, Windows], WindowClassifier]
 
 def level_pixels(subjects: NDArray[np.number], photos: NDArray[np.number]) -> int:
     """Size a pyramid's largest level, from the areas of training subjects and of their photos."""
-    return max(_usual_pixels(subjects, photos), _LEVEL_PIXELS)
+    if np.array_equal(subjects, photos):
+        return _CROPS_LEVEL_PIXELS
+    return min(max(2 * _usual_pixels(subjects, photos), _LEVEL_PIXELS), MOST_LEVEL_PIXELS)
 
 
 def _usual_pixels(subjects: NDArray[np.number], photos: NDArray[np.number]) -> int:
@@ -162,6 +165,8 @@ class _Trainer:
     def of(cls, scenes: Sequence[Scene], fit: Fit, run: Map, *, turned: bool) -> Self:
         boxes = np.concatenate([scene.boxes for scene in scenes])
         photos = np.array([scene.photo.box for scene in scenes for _ in scene.boxes])
+        if np.array_equal(boxes, photos):
+            scenes = collages(scenes)
         if turned:
             boxed, empty = ([s for s in scenes if bool(len(s.boxes)) == b] for b in (True, False))
             scenes = boxed[:_TURNED_SCENES] + empty[: 4 * _TURNED_SCENES]

@@ -14,7 +14,14 @@ from distfrag.fragments.candidates import Columns
 from distfrag.images import geometry
 from distfrag.images.boxes import Boxes, areas, around, centres, overlap, sides
 from distfrag.images.pyramid import SCALE_STEP, Photo, Pyramid, Rows
-from distfrag.model.windows import SlidingWindow, WindowClassifier, best_rows, peaks, suppresses
+from distfrag.model.windows import (
+    SAME_SUBJECT,
+    SlidingWindow,
+    WindowClassifier,
+    best_rows,
+    peaks,
+    shared_part,
+)
 
 #: Each box gives so many windows, which differ as much as those of a scan do.
 _WINDOWS_PER_BOX = 4
@@ -119,7 +126,7 @@ class Scene:
             return rows[among][[*islice(peaks(boxes[among], scores[rows[among]]), count)]]
 
         # A window on a part of a subject is worth learning from, but is never reported.
-        apart = suppresses(self.boxes[:, np.newaxis], boxes).sum(axis=0) == 0
+        apart = shared_part(self.boxes[:, np.newaxis], boxes).sum(axis=0) < SAME_SUBJECT
         hard = self._cut(pyramid, worst(self._is_background(boxes)), scores)
         return hard, Scan(found, scores[worst(apart)], len(pyramid))
 
