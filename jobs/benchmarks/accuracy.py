@@ -1,12 +1,16 @@
 """Measure the default recogniser beside its peers, on given and on random splits.
 
-Usage: python -m jobs.benchmarks.accuracy FOLDER, where FOLDER has the manifests named in `SETS`.
+`--sets` and `--parts` choose what is run, and `--no-peers` leaves out the other recognisers.
 """
 
+import argparse
 import csv
-import sys
 import tempfile
+import time
+from collections import defaultdict
+from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +18,6 @@ from PIL import Image
 
 import distfrag
 from distfrag.evaluation.accuracy import calibration_error
-from jobs.benchmarks.recognition_peers import DESCRIPTORS, PEERS, best_accuracy
 from jobs.measuring import Report
 
 LFW_CROP = (78, 70, 172, 195)
@@ -28,7 +31,7 @@ SETS = {
     "lfw62": ({"crop": LFW_CROP}, 0.95),
     "yaleb": ({}, 0.993),
 }
-SPLITS = 5
+OMNIGLOT = "omniglot"
 #: The mean accuracy to reach over Omniglot's one-shot runs, and how many there are.
 ONE_SHOT_TARGET, ONE_SHOT_RUNS = 0.88, 20
 #: Runs that differ only from `select` on come together, so that they share a matrix.
@@ -41,6 +44,35 @@ VARIANTS = {
     "200, compact only": {"distinctive": 0, "compact": 200},
     "Paper preset": {"preset": "paper"},
 }
+
+
+#: The most that a run may take, as a multiple of a `near` one: if it chooses that, and `turned`.
+CHOOSING_TARGET, TURNED_TARGET = 1.3, 3
+#: The sets of upright things, the angles that they are turned by, and the share that may then be
+#: confidently wrong.
+UPRIGHT, TURNS, TURNED_WRONG_TARGET = ("orl", "lfw62", "yaleb"), (0, 20, 45, 90, 180), 0.01
+
+
+@dataclass(frozen=True)
+class Study:
+    """What is measured, and where."""
+
+    folder: Path
+    scratch: Path
+    report: Report
+    sets: list
+    splits: int
+    peers: bool
+
+    def run(self, manifest, **options):
+        """Train and test without difference maps or a report, and give the metrics."""
+        quick = {"pairs": 0, "until": "evaluate", "overwrite": True}
+        return distfrag.run(manifest, self.scratch / "run", **quick | options)
+
+    def tabled(self):
+        """Give the rows and options of each chosen set that has one manifest."""
+        names = [name for name in self.sets if name in SETS]
+        return {name: (rows_of(self.folder / f"{name}.csv"), SETS[name][0]) for name in names}
 
 
 def rows_of(manifest):
@@ -82,6 +114,8 @@ def described(describe, files, crop):
 
 def descriptor_accuracies(rows, options):
     """Score the peers that describe whole pictures, on one split."""
+    from jobs.benchmarks.recognition_peers import DESCRIPTORS
+
     files, labels, splits = (tuple(row[key] for row in rows) for key in ("path", "label", "split"))
     labels, train, found = np.array(labels), np.array(splits) == "train", {}
     for name, (describe, classifier) in DESCRIPTORS.items():
@@ -91,15 +125,10 @@ def descriptor_accuracies(rows, options):
     return found
 
 
-def accuracies(rows, options, scratch, variants):
-    """Score some of our variants, and every peer, on one split."""
-    manifest = write(rows, scratch / "split.csv")
-    found = {
-        name: distfrag.run(
-            manifest, scratch / "run", **options, **VARIANTS[name], pairs=0, overwrite=True
-        )["accuracy"]
-        for name in variants
-    }
+def peer_accuracies(manifest, rows, options):
+    """Score every peer on one split."""
+    from jobs.benchmarks.recognition_peers import PEERS, best_accuracy
+
     images = distfrag.load_images(manifest, **options, preset="paper")
     used = images.split != "duplicate"
     data = (
@@ -107,48 +136,101 @@ def accuracies(rows, options, scratch, variants):
         np.unique(images.label, return_inverse=True)[1][used],
         images.split[used] == "train",
     )
-    found |= {name: best_accuracy(peer, *data) for name, peer in PEERS.items()}
+    found = {name: best_accuracy(peer, *data) for name, peer in PEERS.items()}
     return found | descriptor_accuracies(rows, options)
 
 
-def compare(folder, scratch, report):
-    """Tabulate accuracy on the given splits, then its mean and deviation over random ones."""
-    sets = [(rows_of(folder / f"{name}.csv"), options) for name, (options, _) in SETS.items()]
-    default, *_, paper = VARIANTS
-    given = [accuracies(rows, options, scratch, [default, paper]) for rows, options in sets]
-    report.table("Given split", *SETS)
-    report.row("Target", *(f"{target:.1%}" for _, target in SETS.values()))
-    for name in given[0]:
-        report.row(name, *(f"{found[name]:.1%}" for found in given))
-    for (name, (_, target)), found in zip(SETS.items(), given, strict=True):
-        report.expect(name, found[default] >= target)
-
-    drawn = [
-        [accuracies(reshuffled(rows, seed), options, scratch, VARIANTS) for seed in range(SPLITS)]
-        for rows, options in sets
-    ]
-    report.table(f"{SPLITS} random splits, %", *SETS)
-    for name in drawn[0][0]:
-        columns = (100 * np.array([found[name] for found in splits]) for splits in drawn)
-        report.row(name, *(f"{column.mean():.1f} ± {column.std(ddof=1):.1f}" for column in columns))
+def accuracies(study, rows, options):
+    """Score the default recogniser, and any peers, on one split. Also give its search."""
+    manifest = write(rows, study.scratch / "split.csv")
+    metrics = study.run(manifest, **options)
+    peers = peer_accuracies(manifest, rows, options) if study.peers else {}
+    return {"Default": metrics["accuracy"]} | peers, metrics["choice"]["search"]
 
 
-def one_shot(folder, scratch, report):
-    """Tabulate the mean and deviation over Omniglot's runs, which have one image a class."""
-    runs = []
+def spread(shares):
+    """Give the mean and deviation, in percent."""
+    return f"{100 * np.mean(shares):.1f} ± {100 * np.std(shares, ddof=1):.1f}"
+
+
+def given(study):
+    """Tabulate accuracy on the given splits."""
+    report, results = study.report, {}
+    for name, (rows, options) in study.tabled().items():
+        results[name] = (*accuracies(study, rows, options), SETS[name][1])
+    if OMNIGLOT in study.sets:
+        results[OMNIGLOT] = (*one_shot(study), ONE_SHOT_TARGET)
+    found, searches, targets = zip(*results.values(), strict=True)
+    report.table("Given split, %", *results)
+    report.row("Target", *(f"{100 * target:.1f}" for target in targets))
+    for row in found[0]:
+        report.row(row, *(f"{100 * each[row]:.1f}" if row in each else "" for each in found))
+    report.row("Search", *searches)
+    for name, each, target in zip(results, found, targets, strict=True):
+        report.expect(name, round(each["Default"], 3) >= target)
+
+
+def one_shot(study):
+    """Give the mean accuracies over Omniglot's runs, which have one image a class."""
+    runs, searches = [], set()
     for number in range(1, ONE_SHOT_RUNS + 1):
-        manifest = folder / f"omniglot/run{number:02}.csv"
-        ours = distfrag.run(manifest, scratch / "run", pairs=0, overwrite=True)["accuracy"]
-        runs.append({"Default": ours} | descriptor_accuracies(rows_of(manifest), {}))
-    report.table(f"Omniglot, {ONE_SHOT_RUNS} runs", "%")
-    for name in runs[0]:
-        column = 100 * np.array([run[name] for run in runs])
-        report.row(name, f"{column.mean():.1f} ± {column.std(ddof=1):.1f}")
-    report.expect("omniglot", np.mean([run["Default"] for run in runs]) >= ONE_SHOT_TARGET)
+        metrics = study.run(manifest := study.folder / f"omniglot/run{number:02}.csv")
+        peers = descriptor_accuracies(rows_of(manifest), {}) if study.peers else {}
+        runs.append({"Default": metrics["accuracy"]} | peers)
+        searches.add(metrics["choice"]["search"])
+    return {row: np.mean([run[row] for run in runs]) for row in runs[0]}, ", ".join(
+        sorted(searches)
+    )
 
 
-def strangers(folder, scratch, report):
+def random_splits(study):
+    """Tabulate the mean and deviation of accuracy over random splits."""
+    drawn = {
+        name: [accuracies(study, reshuffled(rows, seed), options) for seed in range(study.splits)]
+        for name, (rows, options) in study.tabled().items()
+    }
+    columns = [[found for found, _ in splits] for splits in drawn.values()]
+    study.report.table(f"{study.splits} random splits, %", *drawn)
+    for row in columns[0][0] if columns else ():
+        study.report.row(row, *(spread([found[row] for found in each]) for each in columns))
+    searches = (sorted({search for _, search in splits}) for splits in drawn.values())
+    study.report.row("Search", *map(", ".join, searches))
+
+
+def variants(study):
+    """Tabulate smaller models, single families and the paper preset over random splits."""
+    sets, found = study.tabled(), defaultdict(list)
+    for (name, (rows, options)), seed in product(sets.items(), range(study.splits)):
+        manifest = write(reshuffled(rows, seed), study.scratch / "split.csv")
+        for variant, own in VARIANTS.items():
+            found[variant, name].append(study.run(manifest, **options, **own)["accuracy"])
+    study.report.table(f"{study.splits} random splits, %", *sets)
+    for variant in VARIANTS:
+        study.report.row(variant, *(spread(found[variant, name]) for name in sets))
+
+
+def speed(study):
+    """Compare the processor time of default runs with that of runs that choose nothing."""
+
+    def seconds(name, **options):
+        whole = SETS[name][0] | {"pairs": "auto", "until": "report", "scheduler": "threads"}
+        with tempfile.TemporaryDirectory() as out:
+            began = time.process_time()
+            distfrag.run(study.folder / f"{name}.csv", out, **whole, **options)
+            return time.process_time() - began
+
+    study.report.table("Processor seconds", "Default", "near", "Ratio", "At most")
+    for name, target in (("lfw62", CHOOSING_TARGET), ("pollen37", TURNED_TARGET)):
+        fixed = {"search": "near", "evidence": "colour", "frame": False}
+        near = min(seconds(name, **fixed) for _ in range(2))  # the first loads the kernels
+        ours = seconds(name)
+        study.report.row(name, f"{ours:.1f}", f"{near:.1f}", f"{ours / near:.2f}x", f"{target}x")
+        study.report.expect(f"speed, {name}", ours <= target * near)
+
+
+def strangers(study):
     """Leave a third of lfw62's people out of training, each third in turn, and show them."""
+    folder, scratch, report = study.folder, study.scratch, study.report
     rows, rates = rows_of(folder / "lfw62.csv"), (0.01, 0.05, 0.1)
     people, accepted, recognised, errors = sorted({row["label"] for row in rows}), [], [], []
     for third in range(3):
@@ -182,8 +264,9 @@ def strangers(folder, scratch, report):
         report.expect(f"calibration, {name}", error <= 0.05)
 
 
-def loose_objects(folder, scratch, report):
+def loose_objects(study):
     """Scatter coil20's objects, at one to two times their size, over a larger backdrop."""
+    folder, scratch, report = study.folder, study.scratch, study.report
     random, rows = np.random.default_rng(0), rows_of(folder / "coil20.csv")
     for index, row in enumerate(rows):
         side, canvas = int(random.integers(64, 129)), Image.new("L", (240, 180))
@@ -204,14 +287,54 @@ def loose_objects(folder, scratch, report):
         report.row(name, f"{metrics['accuracy']:.1%}")
 
 
-def main(folder):
-    """Run every comparison."""
-    report = Report()
+def turned_images(study):
+    """Show models of upright things their test images, turned."""
+    study.report.table("Wrong with a probability above 0.9, %", *(f"{by}°" for by in TURNS))
+    for name in (name for name in UPRIGHT if name in study.sets):
+        options, rows = SETS[name][0], rows_of(study.folder / f"{name}.csv")
+        study.run(study.folder / f"{name}.csv", **options, until="fit")
+        model = distfrag.load_model(study.scratch / "run")
+        test = [row for row in rows if row["split"] == "test"]
+        labels, shares = np.array([row["label"] for row in test]), []
+        for degrees in TURNS:
+            said = model.recognise([turned_picture(row["path"], degrees) for row in test])
+            shares.append(np.mean((said.label != labels) & (said.probability > 0.9)))
+        study.report.row(name, *(f"{100 * share:.1f}" for share in shares))
+        study.report.expect(f"turned images, {name}", max(shares) <= TURNED_WRONG_TARGET)
+
+
+def turned_picture(path, degrees):
+    """Read a picture, and turn it within its frame."""
+    with Image.open(path) as picture:
+        return picture.rotate(degrees, Image.Resampling.BICUBIC)
+
+
+PARTS = {
+    "given": given,
+    "splits": random_splits,
+    "speed": speed,
+    "turns": turned_images,
+    "strangers": strangers,
+    "loose": loose_objects,
+    "variants": variants,
+}
+
+
+def main(arguments=None):
+    """Run the chosen comparisons."""
+    parser, sets = argparse.ArgumentParser(description=__doc__), [*SETS, OMNIGLOT]
+    parser.add_argument("folder", type=Path, help="has a manifest for each set")
+    parser.add_argument("--sets", nargs="+", choices=sets, default=sets)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=[*PARTS])
+    parser.add_argument("--splits", type=int, choices=range(2, 21), default=5, metavar="N")
+    parser.add_argument("--no-peers", dest="peers", action="store_false")
+    asked, report = parser.parse_args(arguments), Report()
     with tempfile.TemporaryDirectory() as scratch:
-        for part in (strangers, loose_objects, one_shot, compare):
-            part(Path(folder), Path(scratch), report)
+        study = Study(asked.folder, Path(scratch), report, asked.sets, asked.splits, asked.peers)
+        for part in asked.parts:
+            PARTS[part](study)
     report.close()
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
