@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from distfrag.fragments.candidates import STEP
 from distfrag.images.backdrop import are_drawings, have_plain_backdrop
 from distfrag.images.channels import BRIGHTNESS, COLOUR, GREY, QUALITIES, SIZE
 from distfrag.images.decoding import Bands
 from distfrag.images.readable import TrainingImages
 from distfrag.images.working import Framing
-from distfrag.settings import ANYWHERE, NEAR, TURNED, Settings
+from distfrag.settings import ANYWHERE, LARGEST_SIDE, NEAR, TURNED, Settings
 from distfrag.training.kernel_ridge import Kernels, Outcome, cross_validate
 from distfrag.training.pilot import Pilot
 from distfrag.training.sample import (
@@ -39,6 +40,8 @@ _LEAST_GAIN, _CONFIDENCE = 0.02, 0.975
 _CLEAR_SHARE, _CLEAR_SHARE_IF_LARGE, _LARGE = 0.1, 0.3, 2000
 #: Line drawings are blurred by this share of the width, since no two hands draw one line alike.
 _DRAWING_BLUR = 1 / 28
+#: A wider search gains from finer detail. Five of `anywhere`'s windows span this width.
+_ENLARGED_WIDTH = 90
 
 
 class _Choice(NamedTuple):
@@ -62,6 +65,11 @@ def choose(images: TrainingImages, settings: Settings) -> Framing:
     Framing
         With a line that says what was chosen, and why.
     """
+    framing = _studied(images, settings)
+    return _enlarged(framing, images) if settings.enlarge else framing
+
+
+def _studied(images: TrainingImages, settings: Settings) -> Framing:
     framing = images.framing
     if not (settings.frame or "auto" in (settings.search, settings.evidence, settings.crop)):
         return _with_evidence(replace(framing, search=settings.search), settings.evidence)
@@ -79,6 +87,17 @@ def choose(images: TrainingImages, settings: Settings) -> Framing:
     else:
         chosen = study.best(framing)
     return replace(chosen.framing, reason="; ".join(chosen.reasons))
+
+
+def _enlarged(framing: Framing, images: TrainingImages) -> Framing:
+    """Show a wider search more detail, if the images have it and are few enough to afford it."""
+    width = min(_ENLARGED_WIDTH, int(images.width) // STEP * STEP)
+    few = len(images.labels) <= _LARGE
+    if framing.search == NEAR or framing.blur or width <= framing.width or not few:
+        return framing
+    height = min(round(framing.height * width / framing.width / STEP) * STEP, LARGEST_SIDE)
+    reason = "; ".join(filter(None, [framing.reason, f"enlarged to {width} wide for that search"]))
+    return replace(framing, width=width, height=height, reason=reason)
 
 
 def _with_evidence(framing: Framing, wanted: Iterable[str]) -> Framing:

@@ -146,6 +146,26 @@ def test_brightness_and_size_count_where_they_alone_tell():
     assert fitted(lit, 3, 6, evidence="none").metrics_["choice"]["evidence"] == []
 
 
+@pytest.mark.parametrize(
+    ("size", "settings", "shape"),
+    [
+        ((120, 80), {"search": "turned"}, (60, 90)),
+        ((75, 75), {"search": "anywhere"}, (74, 74)),
+        ((60, 60), {"search": "turned"}, (64, 64)),
+        ((120, 120), {"search": "near"}, (64, 64)),
+        ((120, 120), {"search": "turned", "width": 64}, (64, 64)),
+        ((120, 120), {"search": "turned", "height": 40}, (40, 64)),
+    ],
+)
+def test_a_wider_search_gets_what_detail_there_is_unless_a_size_is_given(
+    size, settings, shape, tmp_path
+):
+    for index, (image, label) in enumerate(zip(*drawn(coin, 2, 3), strict=True)):
+        save(tmp_path / f"{label}/{index}.png", np.array(Image.fromarray(image).resize(size)))
+    images = distfrag.load_images(tmp_path, **settings)
+    assert images.pixels.shape[2:] == images.framing.shape[1:] == shape
+
+
 def test_a_given_crop_is_kept():
     model = distfrag.FragmentClassifier(**QUICK_DEFAULT, crop=(0, 0, 120, 110))
     assert model.fit(*drawn(loose, 3, 2)).model_.framing.crop == (0, 0, 120, 110)
@@ -201,6 +221,8 @@ def test_exported_parts_stop_at_the_photographs_edge(tmp_path):
     [
         ({}, (4, 6, 10, 16), (8,)),
         ({"width": 128}, (8, 12, 20, 32), (16,)),
+        ({"width": 32}, (4, 6, 10, 16), (4,)),
+        ({"width": 8}, (4, 6, 10, 16), (4,)),
         ({"width": 48, "windows": 2}, (4, 6, 10, 16), (2,)),
         ({"width": 60, "preset": "paper"}, (6, 10, 14, 20), (2, 4, 6)),
     ],
