@@ -15,6 +15,8 @@ from distfrag.model.votes import LEAST_DEVIATION
 
 #: No share counts as less than this, so that some weights can be fitted in any case.
 _LEAST_SHARE = 0.01
+#: More images than this teach the ridge much of it anyway, so the exponent falls in proportion.
+_FEW_IMAGES = 200
 
 #: Weighted sums over images. Pairs are for the mean of the two views, and half their difference.
 _SUMS = np.dtype(
@@ -75,7 +77,7 @@ class Variances:
         sums, weight = self._sums, self._sums["weight"].clip(1e-9)[:, np.newaxis]
         offset = np.square(sums["values"] / weight)
         both = relevance(sums["between"] / weight - offset, sums["squares"] / weight - offset)
-        return np.asarray(both.max(axis=1))
+        return np.asarray(both.max(axis=1) ** min(1, _FEW_IMAGES / len(self._last)))
 
 
 @kernel

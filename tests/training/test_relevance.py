@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn.feature_selection import f_classif
 
+from distfrag.training import relevance
 from distfrag.training.relevance import Variances
 
 LABELS = np.repeat(np.arange(3, dtype=np.int32), [7, 2, 11])
@@ -35,3 +36,10 @@ def test_a_fragment_that_tells_only_left_from_right_is_relevant_and_a_flat_one_i
     handed = np.array([100 + 40 * LABELS, 100 - 40 * LABELS])
     found = measured(np.array([handed, np.full((2, 20), 9)]), [0, 0])
     np.testing.assert_allclose(found, [1, 1e-4], rtol=1e-4)
+
+
+def test_relevance_evens_out_as_images_grow_many(monkeypatch):
+    scores = np.random.default_rng(0).integers(0, 200, (4, 2, 20)) + 80 * LABELS
+    few = measured(scores, [0] * 4)
+    monkeypatch.setattr(relevance, "_FEW_IMAGES", 10)
+    np.testing.assert_allclose(measured(scores, [0] * 4), np.sqrt(few), rtol=1e-6)
