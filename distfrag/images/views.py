@@ -43,13 +43,15 @@ def turned(pixels: Pixels, names: Sequence[str], degrees: int) -> Pixels:
     return _rearranged(pixels, names, lambda planes: np.rot90(planes, quarters, axes=(-2, -1)))
 
 
-def turns(pixels: Pixels, names: Sequence[str], memo: Memo | None = None) -> Iterator[Pixels]:
-    """Yield working images turned by each of `ANGLES`, interpolating as seldom as possible.
+def turns(
+    pixels: Pixels, names: Sequence[str], memo: Memo | None = None, angles: Sequence[int] = ANGLES
+) -> Iterator[Pixels]:
+    """Yield working images turned by each angle, interpolating as seldom as possible.
 
     Training turns the same images in many tasks, so it passes a `memo` that they share.
     """
     oblique = {0: pixels}
-    for degrees in ANGLES:
+    for degrees in angles:
         rest = _split(degrees, pixels.shape)[1]
         if rest not in oblique:
             oblique[rest] = _remembered(pixels, names, rest, {} if memo is None else memo)
