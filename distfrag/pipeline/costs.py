@@ -87,7 +87,7 @@ class FoldCost:
     def solver_bytes(self) -> int:
         """Stored while it is fitted: design and Gram matrix, each prior's factor and weights."""
         fold, unknowns = self.fold, self._unknowns
-        tiles = math.ceil(unknowns / TILE_IMAGES)
+        tiles = math.ceil(unknowns / self._tile)
         triangle = 2 * unknowns**2 * (tiles + 1) // max(tiles, 1)
         dual = unknowns == fold.images
         parts = 2 * self.job.heads if dual else 1
@@ -103,10 +103,15 @@ class FoldCost:
         images, fragments = min(fold.images, TILE_IMAGES), min(fold.fragments, 8 * TILE_FRAGMENTS)
         planes = min(fragments, job.sources * job.channels) * math.prod(job.working)
         features = images * job.image_bytes + 2 * planes + 2 * job.views * fragments * images
-        gram = 4 * (2 * job.heads + 4) * min(self._unknowns, TILE_IMAGES) ** 2
+        gram = 4 * (2 * job.heads + 4) * min(self._unknowns, self._tile) ** 2
         judging = 10 * job.views * fold.fragments * min(fold.held_out, TILE_IMAGES)
         pool = 3 * self.detector_bytes // 2
         return max(features, gram, pool, judging + 2 * self.weight_bytes * bool(fold.held_out))
+
+    @property
+    def _tile(self) -> int:
+        """The most unknowns in a tile of the ridge's system."""
+        return TILE_IMAGES if self._unknowns == self.fold.images else 2 * TILE_FRAGMENTS
 
     @property
     def _scores(self) -> int:

@@ -14,9 +14,9 @@ from distfrag.model.extraction import Extractor, Fragments, Matching, coloured
 from distfrag.training.folds import Fold
 from distfrag.training.types import Data, Map, Scratch, Tiled, even_chunk, spans
 
-#: A tile's most fragments and images. Products of such tiles keep BLAS near its full speed, and
-#: are still short tasks.
-TILE_FRAGMENTS, TILE_IMAGES = 768, 1536
+#: A tile's most fragments and images. Products of such tiles run near full speed, and are still
+#: short tasks.
+TILE_FRAGMENTS, TILE_IMAGES = 768, 768
 #: A task fills up to so many tiles of the same images, which repays preparing those.
 _TILES_PER_TASK = 8
 #: It scores so many images at a time, which keeps them and their scores in the processor's cache.
