@@ -65,7 +65,11 @@ def _remedies(plan: Plan, fits: Callable[[Plan], bool]) -> Iterator[str]:
             range(job.classes, job.fragments),
             with_setting("most_fragments"),
         ),
-        ("--width {}", range(max(job.settings.sizes), job.settings.width), with_setting("width")),
+        (
+            "--width {}",
+            range(max(job.settings.sizes), job.width),
+            lambda width: replace(plan, shape=replace(job, width=width)),
+        ),
     ]
     for option, values, plan_with in options:
         fitting = bisect.bisect_left(values, True, key=lambda value: not fits(plan_with(value)))

@@ -12,7 +12,7 @@ from distfrag.host import machine
 from distfrag.host.blas import at_most
 from distfrag.host.threads import in_order
 from distfrag.images.decoding import Bands, Workspace, detail_shape
-from distfrag.images.readable import Readable, Samples, TrainingImages, in_grey
+from distfrag.images.readable import Readable, Samples, TrainingImages, in_grey, typical_width
 from distfrag.images.sources.survey import Survey, framing_for
 from distfrag.images.working import Framing
 from distfrag.pipeline.shape import framed_already
@@ -49,7 +49,9 @@ def expected_framing(found: Survey, settings: Settings) -> Framing:
             return decoded(tuple(rows.tolist()))(framing, np.arange(len(rows)))
 
         groups, run = np.arange(len(entries)), partial(_on_threads, "choose")
-        return choose(TrainingImages(labels, groups, plain, pixels, run), settings)
+        return choose(
+            TrainingImages(labels, groups, plain, pixels, run, typical_width(entries)), settings
+        )
 
 
 def _on_threads(_title: str, function: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:

@@ -19,7 +19,7 @@ from distfrag.images.sources.entries import Entry
 from distfrag.images.sources.survey import Survey, framing_for
 from distfrag.images.working import COPIES, Framing
 from distfrag.model.search import poses
-from distfrag.settings import NEAR, Settings
+from distfrag.settings import ANYWHERE, NEAR, Settings
 from distfrag.stages.differences import pair_count
 from distfrag.training.data import column_counts, source_counts
 from distfrag.training.detectors import candidate_step
@@ -54,6 +54,7 @@ class Shape:
     settings: Settings
     class_sizes: NDArray[np.int64]  # training images
     test: int
+    width: int  # of a working image
     aspect: float  # height over width
     channels: int
     coloured: bool
@@ -77,6 +78,7 @@ class Shape:
             settings,
             class_sizes=np.array([*sizes.values()]),
             test=len(found.entries) - len(found.training),
+            width=framing.width,
             aspect=framing.height / framing.width,
             channels=len(framing.channels),
             coloured=COLOUR in framing.channels,
@@ -119,7 +121,7 @@ class Shape:
     @property
     def working(self) -> tuple[int, int]:
         """The working images' height and width."""
-        return round(self.settings.width * self.aspect), self.settings.width
+        return round(self.width * self.aspect), self.width
 
     @property
     def images(self) -> int:
@@ -153,9 +155,9 @@ class Shape:
         return round(statistics.mean(self.settings.sizes) ** 2)
 
     @property
-    def poses(self) -> int:
-        """The near searches that make up one search."""
-        return len(poses(self.search, self.working))
+    def poses(self) -> float:
+        """The near searches that make up one search. Half of a texture's are done twice."""
+        return len(poses(self.search, self.working)) * (1.5 if self.search == ANYWHERE else 1)
 
     @property
     def views(self) -> int:
