@@ -6,7 +6,8 @@ pose, and half the mean of all. Under `anywhere` that mean includes the image up
 doubles the sample of a texture and keeps its direction. Objects on a plain backdrop stay upright.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 from distfrag.fragments.candidates import STEP, Candidates
 from distfrag.fragments.correlation import Matcher, Windows, centred_windows
 from distfrag.fragments.templates import PERFECT_SCORE
+from distfrag.images.channels import SIZE
 from distfrag.images.views import ANGLES, Memo, Pixels, mirrored, turned, turns
 from distfrag.images.working import Framing
 from distfrag.settings import ANYWHERE, NEAR, TURNED
@@ -46,6 +48,13 @@ def poses(search: str, shape: tuple[int, ...]) -> list[Pose]:
 def averaged(fragments: Candidates, search: str) -> NDArray[np.bool_]:
     """Say which fragments take the mean over poses. They alternate like a chessboard's squares."""
     return np.asarray(((fragments.top + fragments.left) // STEP % 2 == 1) & (search != NEAR))
+
+
+class _Subset(NamedTuple):
+    """Some of a searcher's fragments."""
+
+    rows: NDArray[np.bool_]
+    matcher: Matcher
 
 
 class Searcher:
@@ -79,14 +88,18 @@ class Searcher:
         if anywhere := framing.search == ANYWHERE:
             windows, reach = centred_windows([_RADIUS] * windows.shape[-2]), 0
         self.windows, self._averaged = windows, averaged(fragments, framing.search)
-        self._matcher = Matcher(
-            sources, fragments, windows, signed=signed, reach=reach, movable=anywhere
-        )
-        self._upside_down = None
-        if anywhere and not framing.backdrop and self._averaged.any():
-            self._upside_down = Matcher(
-                sources, fragments[self._averaged], windows, signed=signed, movable=True
-            )
+        prepare = partial(Matcher, sources, signed=signed, reach=reach, movable=anywhere)
+        self._matcher = prepare(fragments, windows)
+
+        def some(rows: NDArray[np.bool_]) -> _Subset:
+            own = windows[rows] if windows.ndim > 2 else windows
+            return _Subset(rows, prepare(fragments[rows], own))
+
+        textures = anywhere and not framing.backdrop and self._averaged.any()
+        self._upside_down = some(self._averaged) if textures else None
+        # An image's size is the same in every pose.
+        posed = ~fragments.cut_from([SIZE], framing.channels)
+        self._posed = some(posed) if len(self.poses) > 1 and 0 < posed.sum() < len(posed) else None
 
     def __call__(
         self, images: Pixels, out: NDArray[np.uint16] | None = None, *, mirror: bool = False
@@ -108,8 +121,8 @@ class Searcher:
         count = len(self.poses)
         if self._upside_down:
             view = turned(images, self._framing.channels, 180)
-            for scores in self._by_place(self._upside_down, view, mirror=mirror):
-                total, count = total + scores, count + 1
+            for seen, place in self._placed([view], mirror=mirror):
+                total, count = total + self._upside_down.matcher(seen, around=place), count + 1
         best[rows] = np.where(best[rows] == PERFECT_SCORE, PERFECT_SCORE, total // count)
         return best
 
@@ -117,17 +130,27 @@ class Searcher:
         self, images: Pixels, out: NDArray[np.uint16] | None = None, *, mirror: bool = False
     ) -> Iterator[NDArray[np.uint16]]:
         """Yield the scores in each pose. The first go into `out`."""
-        names = self._framing.channels
-        for view in (
-            turns(images, names, self._memo) if self._framing.search == TURNED else [images]
-        ):
-            yield from self._by_place(self._matcher, view, out, mirror=mirror)
-            out = None
+        names, at_any_angle = self._framing.channels, self._framing.search == TURNED
+        each = self._placed(
+            turns(images, names, self._memo) if at_any_angle else [images], mirror=mirror
+        )
+        seen, place = next(each)
+        yield (first := self._matcher(seen, out, around=place))
+        for seen, place in each:
+            if self._posed:
+                scores = first.copy()
+                scores[self._posed.rows] = self._posed.matcher(seen, around=place)
+                yield scores
+            else:
+                yield self._matcher(seen, around=place)
 
-    def _by_place(
-        self, matcher: Matcher, view: Pixels, out: NDArray[np.uint16] | None = None, *, mirror: bool
-    ) -> Iterator[NDArray[np.uint16]]:
-        both = np.concatenate([view, mirrored(view, self._framing.channels)]) if mirror else view
-        for place in dict.fromkeys(pose.place for pose in self.poses):
-            yield matcher(both, out, around=place)
-            out = None
+    def _placed(
+        self, views: Iterable[Pixels], *, mirror: bool
+    ) -> Iterator[tuple[Pixels, tuple[int, int] | None]]:
+        """Yield each view, with its mirror image if wanted, and each place to search around."""
+        for view in views:
+            both = (
+                np.concatenate([view, mirrored(view, self._framing.channels)]) if mirror else view
+            )
+            for place in dict.fromkeys(pose.place for pose in self.poses):
+                yield both, place

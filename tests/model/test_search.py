@@ -109,3 +109,16 @@ def test_a_textures_mean_includes_the_image_upside_down_but_its_best_match_does_
     rows = averaged(fragments, "anywhere")[:, None, None]
     expected = np.where(rows, means, np.max(upright, axis=0))
     np.testing.assert_allclose(search(pixels[1:]), expected, atol=1)
+
+
+@pytest.mark.parametrize("search", ["turned", "anywhere"])
+def test_size_is_matched_once_and_scores_as_if_in_every_pose(search):
+    pixels = np.vstack([working(coloured(24, 24)), working(coloured(24, 24).rotate(20))])
+    pixels[1:] = channels.rechannelled(pixels[1:, :5], NAMES[:5], NAMES, [100])
+    fragments = draw_candidates(np.arange(1), boxes((24, 24), (4, 10)), 70, 0, len(NAMES))
+    framing, sizes = Framing((), 24, 24, NAMES, search=search), fragments.channel == len(NAMES) - 1
+    windows = np.tile(WINDOW, (len(fragments), 1, 1))
+    together = Searcher(pixels, fragments, windows, framing, signed=True)(pixels, mirror=True)
+    for rows in (sizes, ~sizes):
+        alone = Searcher(pixels, fragments[rows], WINDOW, framing, signed=True)
+        np.testing.assert_array_equal(together[rows], alone(pixels, mirror=True))
