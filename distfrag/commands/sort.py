@@ -65,12 +65,17 @@ class Sorter:
         return (entry for entry in entries if own not in entry.file.resolve().parents)
 
     def sort(self, files: Sequence[Path], said: Recognition) -> None:
-        """Copy each file into the folder of its best class, under `DOUBTFUL` if it is in doubt."""
+        """Copy each file into the folder of its best class, under `DOUBTFUL` if it is in doubt.
+
+        A photo in which no subject is found has no best class, and goes into `DOUBTFUL` itself.
+        """
         answers = said.best_guess.tolist(), said.probability.tolist(), said.familiar.tolist()
-        for file, guess, probability, familiar in zip(files, *answers, strict=True):
-            doubtful = probability < SURE or familiar is False  # None if the model cannot tell
+        rows = zip(files, said.found.tolist(), *answers, strict=True)
+        for file, found, guess, probability, familiar in rows:
+            # `familiar` is None if the model cannot tell.
+            doubtful = not found or probability < SURE or familiar is False
             home = self.folder / DOUBTFUL if doubtful else self.folder
-            copied = self._place(file, home / self._names[guess])
+            copied = self._place(file, home / self._names[guess] if found else home)
             self.copied += copied
             self.doubtful += copied and doubtful
             self.present += not copied

@@ -16,7 +16,8 @@ LABELS = ["ann", "bob"]
 def said(labels, probability=0.99, familiar=None):
     guess, each = np.array(labels), np.ones(len(labels))
     known = np.ma.masked_all(len(labels), bool) if familiar is None else np.array(familiar)
-    return Recognition(guess, each * probability, guess, each, known, guess, each)
+    boxes = np.tile([0, 0, 9, 9], (len(labels), 1))
+    return Recognition(guess, each * probability, guess, each, known, guess, each, boxes)
 
 
 def write(root, contents):
@@ -34,6 +35,14 @@ def test_unsure_and_unfamiliar_images_are_set_apart(tmp_path):
     assert files(tmp_path / "out") == expected
     assert (sorter.copied, sorter.doubtful, sorter.present) == (3, 2, 0)
     assert (tmp_path / "out/ann/1.jpg").stat().st_mtime_ns == given[0].stat().st_mtime_ns
+
+
+def test_a_photo_without_a_subject_is_doubtful_and_has_no_label(tmp_path):
+    given, nothing = write(tmp_path, {"1.jpg": b"1"}), said([""], np.nan)
+    nothing.box[:] = 0
+    for copied in (1, 0):
+        (sorter := Sorter(tmp_path / "out", LABELS)).sort(given, nothing)
+        assert (files(tmp_path / "out"), sorter.doubtful) == ({"_doubtful/1.jpg": b"1"}, copied)
 
 
 def test_nothing_is_replaced_and_a_second_call_respects_corrections(tmp_path):
