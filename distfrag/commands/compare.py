@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from distfrag.errors import InputError
 from distfrag.evaluation.paired import paired_p_value
-from distfrag.images.sources.entries import TRAIN
+from distfrag.images.sources.entries import TEST, TRAIN
 from distfrag.store.folder import existing
+from distfrag.store.frames import read_frames
 from distfrag.store.run_store import RunStore
 
 #: The chance of calling any pair of runs different when none is.
@@ -97,7 +98,7 @@ def _read(folder: str | Path) -> Run:
         split, origin = (store.read(f"images/{name}").tolist() for name in ("split", "origin"))
         training = sum(side == TRAIN and origin[row] == row for row, side in enumerate(split))
     settings = {"source": record.source, "version": record.version, **record.settings}
-    outcomes = _outcomes(store) if record.finished("evaluate") else None
+    outcomes = _outcomes(store) + _without_subject(store) if record.finished("evaluate") else None
     return Run(str(folder), settings, training, outcomes)
 
 
@@ -110,6 +111,15 @@ def _outcomes(store: RunStore) -> list[Outcome]:
     )
     right = [said == true for said, true in zip(predicted.tolist(), label, strict=True)]
     return list(map(Outcome, path, label, box, group, right))
+
+
+def _without_subject(store: RunStore) -> list[Outcome]:
+    """Count the test photos in which the finder saw nothing as mistakes, as the run does."""
+    if (frames := read_frames(store)) is None:
+        return []
+    missed = frames[~frames.found & (frames.split == TEST)]
+    named = zip(missed.path.tolist(), missed.label.tolist(), strict=True)
+    return [Outcome(path, label, [], "", right=False) for path, label in named]
 
 
 def _pair(runs: Sequence[Run], both: tuple[int, int], level: float) -> Pair:

@@ -3,6 +3,7 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from scipy.stats import binomtest
 from typer.testing import CliRunner
@@ -11,7 +12,8 @@ import distfrag
 from distfrag import InputError
 from distfrag.cli.compare import app
 from distfrag.commands.compare import compare
-from tests.sample import QUICK, files
+from tests.sample import QUICK, QUICK_DEFAULT, files, save
+from tests.scenes import write_scenes
 from tests.store.test_bucket import server, url  # noqa: F401
 
 #: A corner in which the classes do not differ.
@@ -70,6 +72,19 @@ def test_an_unfinished_run_shows_its_settings_and_one_run_is_too_few(manifest, r
     assert all(text in printed for text in ("seed", "unfinished", "share no test images"))
     with pytest.raises(InputError, match="two runs"):
         compare([reference])
+
+
+@pytest.mark.slow
+def test_a_photo_in_which_the_finder_sees_nothing_is_a_mistake(tmp_path):
+    manifest, _ = write_scenes(tmp_path)
+    save(tmp_path / "empty.png", np.zeros((110, 150), np.uint8))
+    manifest.write_text(manifest.read_text() + "empty.png,class0,test,,,,\n")
+    runs = [tmp_path / "framed", tmp_path / "whole"]
+    for run, frame in zip(runs, (True, False), strict=True):
+        distfrag.run(manifest, run, **QUICK_DEFAULT, pairs=0, search="near", frame=frame)
+    (pair,) = compare(runs).pairs
+    assert not right(runs[0])["empty.png"]
+    assert (pair.shared, pair.right) == (7, tuple(sum(right(run).values()) for run in runs))
 
 
 @pytest.mark.slow
