@@ -143,3 +143,11 @@ def test_a_class_with_one_training_image_gets_warped_copies(tmp_path):
     assert set(images.split[:9]) == {"train"}
     likeness = np.corrcoef(images.pixels[:9].reshape(9, -1))[0, 1:]
     assert ((likeness > 0.6) & (likeness < 0.99)).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_box_is_trained_on_even_if_its_photo_has_more_than_the_quota(seed):
+    boxes = [("crowd", (left, 0, left + 9, 9)) for left in (0, 10, 20)]
+    rows = [*boxes, *((f"{index}", ()) for index in range(4))]
+    entries = [Entry("a", path, box, "", "", Path(), boxed=bool(box)) for path, box in rows]
+    assert assign(entries, range(7), 1, seed)[0] == ["train"] * 3 + ["test"] * 4

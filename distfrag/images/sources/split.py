@@ -141,7 +141,10 @@ def check_labels(entries: Sequence[Entry], contents: Sequence[Hashable]) -> None
 def _divide(
     entries: Sequence[Entry], contents: Sequence[Hashable], units: Groups, quota: int | None
 ) -> list[str]:
-    """Train on each unit in turn that brings its classes nearer to their sizes."""
+    """Train on each unit in turn that brings its classes nearer to their sizes.
+
+    The units with a box must come first.
+    """
     pictures = [(entry.label, content) for entry, content in zip(entries, contents, strict=True)]
     sizes = Counter(label for label, _ in set(pictures))
     short = {label: quota or (size + 1) // 2 for label, size in sizes.items()}
@@ -157,7 +160,13 @@ def _divide(
             for index in unit:
                 splits[index] = TRAIN
 
-    for unit in units:
+    # Boxes are drawn to be learnt from, so some are, even if their unit exceeds the quota.
+    boxed = [unit for unit in units if any(entries[index].boxed for index in unit)]
+    for unit in boxed:
+        offer(unit, forced=False)
+    if boxed and len(boxed) < len(units) and TRAIN not in splits:
+        offer(min(boxed, key=len), forced=True)
+    for unit in units[len(boxed) :]:
         offer(unit, forced=False)
     for unit in sorted(units, key=len) if untrained else ():  # every class needs an image
         offer(unit, forced=True)
