@@ -1,14 +1,16 @@
 """Boxes as labelling tools and detectors write them."""
 
 import json
+import re
 
 import numpy as np
 import pytest
 
-from distfrag import InputError, load_model
+from distfrag import InputError, load_model, run
 from distfrag.commands.predict import entries_in, predict
 from distfrag.images.sources.listing import read_source
-from tests.sample import load_images, pictures, save, write_classes
+from tests.sample import QUICK_DEFAULT, load_images, pictures, save, write_classes
+from tests.scenes import write_scenes
 
 BOXES = [(0, 0, 30, 36), (30, 0, 60, 36), (60, 0, 90, 36)]
 
@@ -194,3 +196,17 @@ def test_a_faulty_coco_file_names_the_fault(tmp_path, kind, change, message):
     content[kind][1] |= change
     with pytest.raises(InputError, match=message):
         read_source(write_json(tmp_path / "c.json", content))
+
+
+@pytest.mark.slow
+def test_boxes_of_one_class_are_refused_with_a_way_to_a_finder(tmp_path):
+    manifest, boxes = write_scenes(tmp_path, each=3)
+    manifest.write_text(re.sub(r",class\d,", ",thing,", manifest.read_text()))
+    with pytest.raises(InputError, match="labelled 'none', and give --background none"):
+        load_images(manifest)
+    assert boxes["class0/1.png"][0] > 60
+    manifest.write_text(manifest.read_text() + "class0/1.png,none,train,0,0,60,110\n")
+    run(manifest, tmp_path / "run", **QUICK_DEFAULT, background="none", search="near", until="fit")
+    (found,) = load_model(tmp_path / "run").locate(tmp_path / "class2/2.png")
+    assert found.label == "thing"
+    assert found.box == pytest.approx(boxes["class2/2.png"], abs=6)

@@ -35,6 +35,14 @@ log = logging.getLogger(__name__)
 MOST_CLASSES = 2**16 - 1
 #: The intensity range is measured on at most so many training images, and pixels in all.
 _RANGE_IMAGES, _RANGE_PIXELS = 256, 2**25
+_ONE_CLASS = """\
+  If the classes are in a folder further down, or in a table, give that instead.
+  If these are good parts, find defects with: distfrag inspect GOOD IMAGES...
+  To find this subject in photos, add a class of images without it, and name that with \
+--background."""
+_ONE_BOXED_CLASS = """\
+  To find this subject in photos, add training rows labelled 'none', and give --background none.
+  One will do: a photo without the subject, or a box around a part of a photo that is free of it."""
 
 
 @dataclass(frozen=True)
@@ -179,10 +187,7 @@ def check_classes(entries: Sequence[Entry]) -> None:
         raise InputError(
             f"It takes two classes to tell apart, and the source has only {min(trained)!r} to "
             "train on (after any --exclude and --min-per-class).\n"
-            "  If the classes are in a folder further down, or in a table, give that instead.\n"
-            "  If these are good parts, find defects with: distfrag inspect GOOD IMAGES...\n"
-            "  To find this subject in photos, add a class of images without it, and name that "
-            "with --background."
+            + (_ONE_BOXED_CLASS if any(entry.boxed for entry in entries) else _ONE_CLASS)
         )
     untrained = Counter(entry.label for entry in entries if entry.label not in trained)
     if untrained:
