@@ -11,8 +11,8 @@ import tifffile
 from PIL import Image, ImageOps
 from pillow_heif import register_heif_opener
 
-from distfrag.images.files import formats, limits
-from distfrag.images.files.decode import decode, header, plain_png_header
+from distfrag.images.files import formats, limits, pillow
+from distfrag.images.files.decode import decode, decode_each, header, plain_png_header
 from distfrag.images.files.stored import BadImageError
 from tests.sample import save, texture
 
@@ -226,3 +226,14 @@ def test_a_pngs_quick_header_is_the_full_one_or_none(tmp_path, mode, turned):
     Image.fromarray(PIXELS).convert(mode).save(file := tmp_path / "a.png", exif=turned and exif)
     plain = not turned and mode[0] in "LR"
     assert plain_png_header(file.read_bytes()) == (header(file) if plain else None)
+
+
+@pytest.mark.parametrize(("name", "decodings"), [("a.png", 1), ("a.jpg", 2)])
+def test_boxes_that_need_one_scale_share_a_decoding(tmp_path, monkeypatch, name, decodings):
+    file = save(tmp_path / name, np.tile(PIXELS, (20, 30)))
+    boxes = [(0, 0, 50, 50), (700, -5, 950, 70), (0, 0, 700, 700), ()]
+    alone = [decode(file, box, 60) for box in boxes]
+    decoded, upright = [], pillow.upright
+    monkeypatch.setattr(pillow, "upright", lambda image: decoded.append(1) or upright(image))
+    assert list(decode_each(file, boxes, 60)) == alone
+    assert len(decoded) == decodings

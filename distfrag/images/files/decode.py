@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import repeat
+from functools import partial
+from itertools import groupby, repeat
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -99,16 +100,35 @@ def decode(
     box : Box
         What was cut, in the upright image's pixels.
     """
+    (cut,) = decode_each(file, [box], side, intensity_range=intensity_range, channel=channel)
+    return cut
 
-    def spare(size: tuple[int, int]) -> float:
+
+def decode_each(
+    file: Path,
+    boxes: Sequence[Box | Crop],
+    side: int | None,
+    *,
+    intensity_range: IntensityRange = "image",
+    channel: Channel = (),
+) -> Iterator[tuple[Image.Image, Box]]:
+    """Yield what `decode` gives for each box, but decode once for boxes that need one scale."""
+
+    def spare(box: Box | Crop, size: tuple[int, int]) -> float:
         return 1 if side is None else _spare(box_in(size, box), max(side, _ENOUGH))
 
-    with opened(file, channel, spare) as image:
-        cut = box_in(image.size, box)
-        edges = tuple(round(edge * image.scale) for edge in cut)
-        with room_for(image.held):
-            factor = int(spare(image.size) * image.scale)
-            return _converted(image.read(), edges, factor, intensity_range), cut
+    def scale(box: Box | Crop) -> float:
+        with opened(file, channel, partial(spare, box)) as image:
+            return image.scale
+
+    for alike in [[*run] for _, run in groupby(boxes, scale)] if boxes[1:] else [boxes]:
+        with opened(file, channel, partial(spare, alike[0])) as image, room_for(image.held):
+            cuts = [box_in(image.size, box) for box in alike]
+            pixels = image.read()
+            for cut in cuts:
+                edges = tuple(round(edge * image.scale) for edge in cut)
+                factor = int(spare(cut, image.size) * image.scale)
+                yield _converted(pixels, edges, factor, intensity_range), cut
 
 
 def from_memory(
