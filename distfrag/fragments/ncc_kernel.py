@@ -117,7 +117,7 @@ def correlate(
                         work,
                         out[rows, :, first:],
                     )
-            _direct(templates, channel, windows, shifts, work, out[:, :, first:])
+            _direct(templates, channel, bottom, windows, shifts, work, out[:, :, first:])
 
 
 @step
@@ -196,6 +196,7 @@ def _write(out: NDArray[np.uint16], index: int, window: int, best: Row, template
 def _direct(
     templates: Templates,
     channel: int,
+    lowest: int,  # the last row in which a template begins
     windows: NDArray[np.int8],
     shifts: Shifts,
     work: Workspace,
@@ -210,7 +211,7 @@ def _direct(
         template, own = templates.each[index], windows[min(index, len(windows) - 1)]
         if not len(templates.runs) and (height != template.height or width != template.width):
             height, width = template.height, template.width
-            measure_placements(work, 0, height, width, template.y, work.grid.rows)
+            measure_placements(work, 0, height, width, template.y, lowest)
         top, bottom = reach, -reach
         for window in range(len(own)):
             top, bottom = min(top, own[window, 0]), max(bottom, own[window, 2])
