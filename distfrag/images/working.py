@@ -1,8 +1,9 @@
 """Working images: the small, uniform arrays that fragments are cut from and matched in."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import starmap
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
@@ -15,7 +16,7 @@ from distfrag.images import geometry
 from distfrag.images.backdrop import FrameBy, find_object
 from distfrag.images.channels import BRIGHTNESS, FINE, Shrunk, channels, shrink
 from distfrag.images.files.crop import Crop
-from distfrag.images.files.decode import decode, from_memory
+from distfrag.images.files.decode import decode_each, from_memory
 from distfrag.images.files.depth import Samples
 from distfrag.images.files.intensity import IntensityRange
 from distfrag.images.files.stored import Channel
@@ -91,15 +92,21 @@ class Framing:
         Cut
             The picture, and where it lies in the upright image.
         """
-        part, auto = box or fixed_crop(self.crop, self.crop_size), self.crop == "auto"
+        (cut,) = self.cut_each(image, [box])
+        return cut
+
+    def cut_each(self, image: ImageLike | Samples, boxes: Sequence[Box]) -> Iterator[Cut]:
+        """Do as `cut` for several boxes of one image, without decoding it for each."""
+        parts = [box or fixed_crop(self.crop, self.crop_size) for box in boxes]
         reading: Any = {"intensity_range": self.intensity_range, "channel": self.channel}
         if isinstance(image, str | PathLike):
-            side = _SIDE_TO_SEARCH if auto else 2 * max(self.shape)
-            picture, box = decode(Path(image), part, side, **reading)
-        else:
-            picture, box = from_memory(image, part, **reading)
+            side = _SIDE_TO_SEARCH if self.crop == "auto" else 2 * max(self.shape)
+            return starmap(self._framed, decode_each(Path(image), parts, side, **reading))
+        return (self._framed(*from_memory(image, part, **reading)) for part in parts)
+
+    def _framed(self, picture: Image.Image, box: Box) -> Cut:
         size = _side(box)
-        if not auto:
+        if self.crop != "auto":
             return Cut(picture, box, size)
         square, found = find_object(picture, self.frame_by)
         scale = (box[2] - box[0]) / picture.width
