@@ -1,31 +1,29 @@
 """Compare image files or arrays, and write what differs."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from distfrag.differences.compare import compare
+from distfrag.commands.pictures import Images, each_image, read_picture
+from distfrag.differences.compare import Compared, compare
 from distfrag.differences.inputs import to_planes, working_shape
 from distfrag.differences.marks import Differences
+from distfrag.differences.originals import picture_of
 from distfrag.errors import InputError, listed
-from distfrag.images.files.decode import common_range, decode, from_memory
+from distfrag.images.files.decode import common_range
 from distfrag.images.files.intensity import IntensityRange
-from distfrag.images.sources.folders import images_under
-from distfrag.images.working import ImageLike, is_one_image
+from distfrag.images.files.signed import save_signed
 from distfrag.job import resolve_diff
 from distfrag.settings import DiffSettings
 from distfrag.store.folder import require_empty
 
-Side = ImageLike | Iterable[ImageLike]
-
-FIGURE, SUMMARY = "differences.png", "differences.json"
+FIGURE, SUMMARY, CONTRAST = "differences.png", "differences.json", "maps/contrast.png"
 #: Outliers differ if they are so many grey levels apart, where 255 is the top of their bit depth.
 _UNLIKE = 8
 
@@ -39,7 +37,7 @@ class _Input:
     read_whole: Callable[[], tuple[Image.Image, Any]]  # reads it again, unreduced
 
 
-def find_differences(a: Side, b: Side, **options: Any) -> Differences:
+def find_differences(a: Images, b: Images, **options: Any) -> Differences:
     """Find what tells the images `a` from the images `b`.
 
     Parameters
@@ -53,7 +51,8 @@ def find_differences(a: Side, b: Side, **options: Any) -> Differences:
     Returns
     -------
     Differences
-        Whether they are `different` and, for each image, its `map`, `peak` and `groups`.
+        Whether they are `different` and, for each image, its `map`, `peak` and `groups`. Two sets
+        also get a `contrast` and its `p_value`, and one image against many gets `boxes`.
 
     Examples
     --------
@@ -66,20 +65,23 @@ def find_differences(a: Side, b: Side, **options: Any) -> Differences:
     True
     """
     settings = resolve_diff(options)
-    return _read_and_compare(a, b, settings)[1]
+    return _read_and_compare(a, b, settings, boxes=False)[1]
 
 
-def write_differences(a: Side, b: Side, out: Path, options: dict[str, Any]) -> dict[str, Any]:
+def write_differences(a: Images, b: Images, out: Path, options: dict[str, Any]) -> dict[str, Any]:
     """Write the figure, each image's map and the JSON, and give the JSON's content."""
     from distfrag.report.differences import draw
 
     settings = resolve_diff(options)
     require_empty(out)
-    inputs, found = _read_and_compare(a, b, settings)
+    inputs, found = _read_and_compare(a, b, settings, boxes=True)
     (out / "maps").mkdir(parents=True)
     white = max(image.strength for image in found.images)
     summary: dict[str, Any] = {
         "different": found.different,
+        "p_value": found.p_value,
+        "contrast": None,
+        "boxes": found.boxes.tolist(),
         "sigma": found.sigma,
         "white": white,
         "colour": found.colour,
@@ -89,7 +91,7 @@ def write_differences(a: Side, b: Side, out: Path, options: dict[str, Any]) -> d
     }
     for index, (given, marks) in enumerate(zip(inputs, found.images, strict=True)):
         file = f"maps/{index:03}.png"
-        marks.picture(white or 1).save(out / file)
+        save_signed(marks.picture(white or 1), out / file)
         groups = [
             {
                 "count": len(group.weights),
@@ -106,15 +108,20 @@ def write_differences(a: Side, b: Side, out: Path, options: dict[str, Any]) -> d
                 "map": file,
                 "peak": marks.peak,
                 "strength": marks.strength,
+                "unit": marks.unit,
                 "groups": groups,
             }
         )
+    if found.contrast is not None:
+        top = float(found.contrast.max())
+        summary["contrast"] = {"map": CONTRAST, "white": top}
+        save_signed(picture_of(found.contrast[np.newaxis] * (255 / (top or 1))), out / CONTRAST)
     draw(found, [given.picture for given in inputs], [given.name for given in inputs], out / FIGURE)
     (out / SUMMARY).write_text(json.dumps(summary, indent=1), encoding="utf-8")
     return summary
 
 
-def _compare(inputs: list[_Input], settings: DiffSettings) -> Differences:
+def _compare(inputs: list[_Input], settings: DiffSettings, *, boxes: bool = False) -> Differences:
     shapes, sides = [given.shape for given in inputs], [given.side for given in inputs]
     shape = working_shape(shapes, sides, settings.pixels)
     planes, mode = to_planes([given.picture for given in inputs], shape, colour=settings.colour)
@@ -123,18 +130,20 @@ def _compare(inputs: list[_Input], settings: DiffSettings) -> Differences:
         picture, _ = inputs[index].read_whole()
         return picture if picture.mode == mode else picture.convert(mode)
 
-    return compare(planes, sides, shapes, settings, original)
+    return compare(Compared(planes, sides, shapes, original), settings, boxes=boxes)
 
 
-def _read_and_compare(a: Side, b: Side, settings: DiffSettings) -> tuple[list[_Input], Differences]:
-    sides = [list(_each(given)) for given in (a, b)]
+def _read_and_compare(
+    a: Images, b: Images, settings: DiffSettings, *, boxes: bool
+) -> tuple[list[_Input], Differences]:
+    sides = [list(each_image(given)) for given in (a, b)]
     for letter, images in zip("AB", sides, strict=True):
         if not images:
             raise InputError(f"There are no images in {letter}.")
     # Deep images share one scale, or a warmer or dimmer one would come out like the others.
     scale = common_range(sides[0] + sides[1], channel=settings.channel)
-    found = _compare(inputs := _read(sides, scale, settings), settings)
-    if not found.different and isinstance(scale, tuple):
+    found = _compare(inputs := _read(sides, scale, settings), settings, boxes=boxes)
+    if found.sigma is None and isinstance(scale, tuple):
         unclipped = _read(sides, "depth", settings)
         if _clipped_unlike(inputs, unclipped):
             # Little else shows at this scale, so an exposure would be fitted to the outliers.
@@ -152,7 +161,7 @@ def _clipped_unlike(inputs: list[_Input], unclipped: list[_Input]) -> bool:
 
 
 def _read(sides: list[list[Any]], scale: IntensityRange, settings: DiffSettings) -> list[_Input]:
-    read = partial(_decoded, intensity_range=scale, channel=settings.channel)
+    read = partial(read_picture, intensity_range=scale, channel=settings.channel)
     inputs, faults, enough = [], [], 2 * round(settings.pixels**0.5)
     for side, images in enumerate(sides):
         for index, image in enumerate(images):
@@ -166,25 +175,3 @@ def _read(sides: list[list[Any]], scale: IntensityRange, settings: DiffSettings)
     if faults:
         raise InputError(listed("These images cannot be read:", faults))
     return inputs
-
-
-def _decoded(image: Any, enough: int | None, **how: Any) -> tuple[Image.Image, tuple[int, int]]:
-    """Read an image and give its own shape. Keep `enough` pixels a side, or with None all."""
-    if isinstance(image, Path):
-        picture, box = decode(image, (), enough, **how)
-    else:
-        picture, box = from_memory(image, (), **how)
-    if enough and (shorter := min(picture.size)) > 2 * enough:
-        width, height = (length * enough // shorter for length in picture.size)
-        picture = picture.resize((width, height), Image.Resampling.BOX)
-    return picture, (box[3], box[2])
-
-
-def _each(given: Any) -> Iterator[Any]:
-    if isinstance(given, str | PathLike):
-        yield from images_under(Path(given)) if Path(given).is_dir() else [Path(given)]
-    elif is_one_image(given) or not isinstance(given, Iterable):
-        yield given
-    else:
-        for item in given:
-            yield from _each(item)

@@ -44,7 +44,8 @@ class Contrast:
 
 def evenly_spaced(members: NDArray[np.integer]) -> NDArray[np.integer]:
     """Choose the images of a side that are used."""
-    return members[np.linspace(0, len(members) - 1, min(len(members), _MOST_IMAGES)).astype(int)]
+    places = np.linspace(0, len(members) - 1, min(len(members), _MOST_IMAGES))
+    return np.take(members, places.astype(int))
 
 
 def score_sets(images: Sequence[Planes], sides: Sequence[int], settings: DiffSettings) -> Contrast:

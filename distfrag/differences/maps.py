@@ -1,7 +1,7 @@
 """Turn an image's weighted patches into its map and its groups."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +12,11 @@ from distfrag.differences.groups import group_patches
 from distfrag.differences.marks import Group, Marks
 from distfrag.differences.residuals import max_pooled
 from distfrag.differences.retina import Centres, Patches, Retina
-from distfrag.differences.warping import Affine, warp
+from distfrag.differences.warping import warp
 from distfrag.settings import DiffSettings
+
+if TYPE_CHECKING:
+    from skimage.transform import AffineTransform
 
 #: A map is blurred by this many pixels at the paper's resolution, to bridge its centres.
 _BLUR = 2
@@ -37,7 +40,7 @@ class Source(NamedTuple):
 
     side: int
     shape: tuple[int, ...]  # as it was given
-    affine: Affine  # from the first image's frame to its own, at the working size
+    transform: "AffineTransform"  # from the first image's frame to its own, at the working size
     residual: sparse.csr_array | None  # against its near-copies
 
 
@@ -61,9 +64,8 @@ class Mapper:
         """Give an image's map and groups, in its own frame."""
         shares, weights = _shares(weighted), weighted.weights
         small_map = self._map(shares, weighted.centres)
-        small_map = np.nan_to_num(warp(small_map, np.linalg.inv(source.affine).astype(float)))
-        places = np.column_stack([weighted.centres[:, ::-1] + 0.5, np.ones(len(weights))])
-        places = places @ source.affine[:2].T
+        small_map = np.nan_to_num(warp(small_map, source.transform.inverse.params))
+        places = source.transform(weighted.centres[:, ::-1] + 0.5)
         merit = shares.mean(axis=1)
 
         if (residual := _too_fine(source.residual, small_map)) is not None:

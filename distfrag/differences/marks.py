@@ -1,12 +1,14 @@
 """The result of a comparison."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageChops
 from scipy import sparse
+
+from distfrag.differences.inspection import Inspection
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,13 @@ class Marks:
     groups: list[Group]  # the one with the heaviest patch first
     radius: float  # of a patch, in the image's own pixels
     residual: sparse.csr_array | None = None  # marks too fine for `small_map`, at their own size
+    inspection: Inspection | None = None  # of one image against many, whose map this then is
 
     @cached_property
     def map(self) -> NDArray[np.float32]:
-        """The difference at each pixel of the image, in grey levels."""
+        """The difference at each pixel of the image, in `unit`."""
+        if self.inspection:
+            return self.inspection.map
         enlarged = np.array(_resized(self.small_map, self.shape))
         if self.residual is not None:
             marks = np.asarray(_resized(self.residual.toarray(), self.shape))
@@ -40,6 +45,8 @@ class Marks:
 
     def picture(self, white: float) -> Image.Image:
         """Draw `map` in 8 bits, with a difference of `white` grey levels as 255."""
+        if self.inspection:
+            return Image.fromarray(np.rint(self.map * (255 / white)).clip(max=255).astype(np.uint8))
         levels = np.rint(self.small_map * (255 / white)).clip(max=255).astype(np.uint8)
         if self.residual is None:
             return _resized(levels, self.shape)
@@ -47,8 +54,15 @@ class Marks:
         return ImageChops.lighter(_resized(levels, self.shape), marks)
 
     @property
+    def unit(self) -> str:
+        """What the map is measured in."""
+        return "standard deviations" if self.inspection else "grey levels"
+
+    @property
     def strength(self) -> float:
         """The map's highest value."""
+        if self.inspection:
+            return self.inspection.score
         parts = [self.small_map] if self.residual is None else [self.small_map, self.residual]
         return max(float(part.max()) for part in parts)
 
@@ -57,6 +71,8 @@ class Marks:
         """The `(x, y)` where the map is highest, or None if it is blank."""
         if not self.strength:
             return None
+        if self.inspection:
+            return self.inspection.peak
         found = self.small_map
         if self.residual is not None and self.residual.max() >= found.max():
             found = self.residual
@@ -75,6 +91,8 @@ class Differences:
     colour: bool  # whether colour was compared
     small_contrast: NDArray[np.float32] | None = None  # `contrast` at the working size
     p_value: float | None = None  # that the sides are of one kind; None with too few images
+    #: Left, top, right and bottom of each defect of a single image A, the worst first.
+    boxes: NDArray[np.int64] = field(default_factory=lambda: np.zeros((0, 4), np.int64))
 
     @cached_property
     def contrast(self) -> NDArray[np.float32] | None:

@@ -11,7 +11,7 @@ from scipy import ndimage, sparse
 
 from distfrag.differences.exposure import Exposure, fit_exposure
 from distfrag.differences.originals import Pair
-from distfrag.differences.registration import Aligned
+from distfrag.differences.registration import Aligned, scaled
 from distfrag.differences.residuals import max_pooled, residual
 from distfrag.differences.retina import Planes
 from distfrag.differences.warping import Affine, warp, warp_cubic
@@ -62,12 +62,13 @@ def near_copy_residuals(
     read = lru_cache(maxsize=2)(originals)
     residuals: dict[int, sparse.csr_array] = {}
     for index, matches in enumerate(copies):
-        for other, match in matches.items():
+        for other, (affine, exposure) in matches.items():
             if index in residuals and not residuals[index].nnz:
                 break
             pair = Pair.of_one_size(read(index), read(other))
             if aligned is not None:
-                pair = pair.registered(images[index], *match)
+                affine = scaled(affine, np.divide(pair.fixed.size, images[index].shape[:0:-1]))
+                pair = replace(pair, affine=affine, exposure=exposure).registered(images[index])
                 if not pair.keeps_shapes(read(index).size, read(other).size):
                     pair = replace(pair, affine=np.eye(3))
             found = pair.residual()

@@ -43,7 +43,7 @@ _TILE = 320
 
 @dataclass(frozen=True)
 class Pair:
-    """Two pictures of one size and mode, and what takes `moving` to `fixed`."""
+    """Two pictures of one mode and about one scale, and what takes `moving` to `fixed`."""
 
     fixed: Image.Image
     moving: Image.Image
@@ -61,21 +61,23 @@ class Pair:
         )
         return cls(one, other, resized=fixed.size != moving.size)
 
-    def registered(self, working: Planes, affine: Affine, exposure: Exposure) -> Self:
+    def registered(self, working: Planes) -> Self:
         """Refine the map and exposure that were found for `working`, a small copy of `fixed`."""
         enlargement = np.divide(self.fixed.size, working.shape[:0:-1])
-        pair = replace(self, affine=scaled(affine, enlargement), exposure=exposure)
-        places = _detailed_places(working.mean(axis=0))
+        pair, places = self, _detailed_places(working.mean(axis=0))
         for level in range(int(math.log(max(enlargement.min(), 1), _ZOOM)), 0, -1):
             factor = _ZOOM**level
             fixed, moving = self.fixed.reduce(factor), self.moving.reduce(factor)
-            small = Pair(fixed, moving, scaled(pair.affine, 1 / factor), exposure)
+            small = Pair(fixed, moving, scaled(pair.affine, 1 / factor), self.exposure)
             pair = replace(pair, affine=scaled(small._refined(places).affine, factor))
-        pair = pair._refined(places)
-        whole = _whole_shift(pair.affine)
+        return pair._refined(places).snapped(_WHOLE)
+
+    def snapped(self, pixels: float) -> Self:
+        """Take a map that is within `pixels` of a whole shift for one."""
+        whole = _whole_shift(self.affine)
         corners = np.array(list(itertools.product(*((0, side) for side in self.fixed.size), [1])))
-        is_whole = np.abs(corners @ (pair.affine - whole).T).max() < _WHOLE
-        return replace(pair, affine=whole) if is_whole else pair
+        is_whole = np.abs(corners @ (self.affine - whole).T).max() < pixels
+        return replace(self, affine=whole) if is_whole else self
 
     def keeps_shapes(self, fixed_size: tuple[int, int], moving_size: tuple[int, int]) -> bool:
         """Say whether the map is a similarity, at the pictures' own sizes or in one's frame."""
@@ -101,17 +103,17 @@ class Pair:
         # Halfway between the two exposures, so that a low gain cannot flatten a mark.
         scale = np.float32(self.exposure.gain**-0.5)
         resampled = self.resized or not np.array_equal(self.affine, _whole_shift(self.affine))
-        for top, bottom in _spans(height):
+        for top, bottom in spans(height):
             band = np.zeros((bottom - top, width), np.uint8)
-            for left, right in _spans(width):
+            for left, right in spans(width):
                 x, y = max(left - REACH, 0), max(top - REACH, 0)
                 box = x, y, min(right + REACH, width), min(bottom + REACH, height)
-                moved = self._moved(box, self.affine)
+                moved = self.moved(box, self.affine)
                 if not covered:
                     xs, ys = np.arange(x, box[2]) + 0.5, np.arange(y, box[3]) + 0.5
                     outside = ~self._is_inside(self.affine, xs, ys, -_FEW_PIXELS)
-                    np.copyto(moved, _planes(self.moving.crop(box)), where=outside)
-                one, other = self.exposure.apply(_planes(self.fixed.crop(box)), moved)
+                    np.copyto(moved, planes_of(self.moving.crop(box)), where=outside)
+                one, other = self.exposure.apply(planes_of(self.fixed.crop(box)), moved)
                 np.copyto(other, one, where=np.isnan(other))
                 found = residual(one * scale, other * scale, resampled=resampled)
                 found = found[top - y : bottom - y, left - x : right - x]
@@ -125,10 +127,10 @@ class Pair:
         window = np.minimum(size, _WINDOW)
         corners = np.unique((places * size - window / 2).clip(0, size - window).astype(int), axis=0)
         boxes = [tuple(box) for box in np.hstack([corners, corners + window]).tolist()]
-        fixed = np.stack([_planes(self.fixed.crop(box)) for box in boxes])
+        fixed = np.stack([planes_of(self.fixed.crop(box)) for box in boxes])
 
         def moved(affine: Affine) -> Any:
-            return np.stack([self._moved(box, affine) for box in boxes])
+            return np.stack([self.moved(box, affine) for box in boxes])
 
         def brightness(windows: Any) -> Any:
             return _smoothed(windows.mean(axis=1))
@@ -149,14 +151,14 @@ class Pair:
         exposure = lines[np.argmax(np.less_equal(misfits, _AS_GOOD * min(misfits)))]
         return replace(self, affine=affine, exposure=exposure)
 
-    def _moved(self, box: Box, affine: Affine) -> Planes:
+    def moved(self, box: Box, affine: Affine) -> Planes:
         """Read a box of the fixed frame from `moving`, with NaN where that shows nothing."""
         left, top, right, bottom = box
         if np.array_equal(affine, _whole_shift(affine)):
             x0, y0 = affine[:2, 2].tolist()
             part = self.moving.crop((left + x0, top + y0, right + x0, bottom + y0))
-            planes = _planes(part)
-            if x0 == y0 == 0:
+            planes = planes_of(part)
+            if x0 == y0 == 0 and self.fixed.size == self.moving.size:
                 return planes
         else:
             corners = affine[:2] @ [[left, left, right, right], [top, bottom, top, bottom], [1] * 4]
@@ -166,7 +168,7 @@ class Pair:
             local = affine.copy()
             local[:2, 2] = corners[:, 0] - start
             part = self.moving.crop((*start.tolist(), *stop.tolist()))
-            planes = warp_cubic(_planes(part), local, (bottom - top, right - left))
+            planes = warp_cubic(planes_of(part), local, (bottom - top, right - left))
         if not self._is_seen(affine, np.array([left, right]), np.array([top, bottom])).all():
             seen = self._is_seen(affine, np.arange(left, right) + 0.5, np.arange(top, bottom) + 0.5)
             planes[:, ~seen] = np.nan
@@ -179,7 +181,9 @@ class Pair:
     def _is_inside(self, affine: Affine, xs: Any, ys: Any, border: int) -> Any:
         """Say which places of a grid lie at least `border` pixels inside both pictures."""
         seen = np.ones((len(ys), len(xs)), bool)
-        for row, length in zip([*np.eye(2, 3), *affine[:2]], 2 * self.fixed.size, strict=True):
+        for row, length in zip(
+            [*np.eye(2, 3), *affine[:2]], self.fixed.size + self.moving.size, strict=True
+        ):
             at = np.add.outer(row[1] * ys + row[2], row[0] * xs)
             seen &= (at >= border) & (at <= length - border)
         return seen
@@ -189,13 +193,20 @@ def _whole_shift(affine: Affine) -> Affine:
     return np.column_stack([np.eye(3, 2), np.rint(affine[:, 2])])
 
 
-def _spans(length: int) -> Iterable[tuple[int, int]]:
+def spans(length: int) -> Iterable[tuple[int, int]]:
     """Cut a length evenly into tiles, which start on JPEG's blocks."""
     side = 16 * math.ceil(length / math.ceil(length / _TILE) / 16)
     return itertools.pairwise([*range(0, length, side), length])
 
 
-def _planes(picture: Image.Image) -> Planes:
+def picture_of(planes: Planes) -> Image.Image:
+    """Give `(channel, y, x)` levels as a picture."""
+    levels = np.rint(planes).clip(0, 255).astype(np.uint8)
+    return Image.fromarray(levels[0] if len(levels) == 1 else levels.transpose(1, 2, 0))
+
+
+def planes_of(picture: Image.Image) -> Planes:
+    """Give a picture as `(channel, y, x)` levels."""
     return np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1).astype(np.float32, order="C")
 
 

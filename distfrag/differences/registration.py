@@ -1,5 +1,6 @@
 """Bring one image into another's frame and exposure, so that their centres correspond."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -27,6 +28,7 @@ _MUCH_CLIPPED = 0.1
 _CLEAR_MATCH = 0.6
 #: Gauss-Newton takes at most so many steps, and stops at one of under so many pixels.
 _STEPS, _SETTLED = 8, 0.02
+_SLIGHT_TURN = math.radians(15)
 #: A set is registered if that cuts the unexplained detail of so many of its images to this share.
 _PROBES, _WORTHWHILE = 3, 0.7
 
@@ -70,11 +72,11 @@ def common_frame(images: Sequence[Planes]) -> Sequence[Planes]:
     that an image does not show are filled with the mean of those that do.
     """
     fixed = images[0].mean(axis=0)
-    still, misfits = _contrast(fixed, 1), []
+    still, misfits = detail(fixed, 1), []
     for image in images[:0:-1][:: max(len(images) // _PROBES, 1)][:_PROBES]:
-        moving = _contrast(image.mean(axis=0), 1)
-        maps = np.eye(3), _refine_plane(still, moving, _best_shift(still, moving))
-        misfits.append([1 - _likeness(still, moving, affine) for affine in maps])
+        moving = detail(image.mean(axis=0), 1)
+        maps = np.eye(3), refine_plane(still, moving, best_shift(still, moving))
+        misfits.append([1 - likeness(still, moving, affine) for affine in maps])
     before, after = np.mean(misfits, axis=0)
     if after >= _WORTHWHILE * before:
         return images
@@ -89,26 +91,34 @@ def register(fixed: Plane, moving: Plane) -> Affine:
     factors = [f for f in factors if min(fixed.shape) // f <= _FINEST] or factors[:1]
     affine = np.eye(3)
     for factor in factors:
-        still, small = (_contrast(plane, factor) for plane in (fixed, moving))
-        coarse = _best_shift(still, small) if factor == factors[0] else scaled(affine, 1 / factor)
-        fine = _refine_plane(still, small, coarse)
+        still, small = (detail(plane, factor) for plane in (fixed, moving))
+        coarse = best_shift(still, small) if factor == factors[0] else scaled(affine, 1 / factor)
+        fine = refine_plane(still, small, coarse)
         affine = scaled(fine, factor)
     # Reduced, lines of text or a grid all look alike, and the pyramid can be a line out.
     if len(factors) > 1:
-        shift = _best_shift(still, small)
-        if _likeness(still, small, shift) > max(_likeness(still, small, fine), _CLEAR_MATCH):
-            return scaled(_refine_plane(still, small, shift), factors[-1])
+        shift = best_shift(still, small)
+        if likeness(still, small, shift) > max(likeness(still, small, fine), _CLEAR_MATCH):
+            return scaled(refine_plane(still, small, shift), factors[-1])
     return affine
 
 
-def _refine_plane(fixed: Plane, moving: Plane, affine: Affine) -> Affine:
-    return refine(fixed[np.newaxis], [(0, 0)], fixed.shape, partial(warp, moving), affine)
+def refine_plane(fixed: Plane, moving: Plane, affine: Affine) -> Affine:
+    """Do as `refine` for the whole of two planes."""
+    read = partial(warp, moving, shape=fixed.shape)
+    return refine(fixed[np.newaxis], [(0, 0)], fixed.shape, read, affine)
 
 
-def _likeness(fixed: Plane, moving: Plane, affine: Affine) -> float:
+def likeness(fixed: Plane, moving: Plane, affine: Affine) -> float:
     """Correlate a plane with another under a map."""
-    moved = np.nan_to_num(warp(moving, affine))
+    moved = np.nan_to_num(warp(moving, affine, fixed.shape))
     return float(np.vdot(fixed, moved) / (np.linalg.norm(fixed) * np.linalg.norm(moved) + 1e-9))
+
+
+def rotation(radians: float) -> Affine:
+    """Give the map that turns about the origin."""
+    cosine, sine = math.cos(radians), math.sin(radians)
+    return np.array([[cosine, -sine, 0], [sine, cosine, 0], [0, 0, 1]])
 
 
 def scaled(affine: Affine, factors: Any) -> Affine:
@@ -151,9 +161,11 @@ def refine(
     dy, dx = np.gradient(windows, axis=(1, 2))
     jacobian = np.stack([dx * x, dx * y, dx, dy * x, dy * y, dy]).reshape(6, -1)
     linear, uncentred = np.array([1, 1, 0, 1, 1, 0]), np.linalg.inv(centred)
-    weighted, change = np.empty_like(jacobian), affine - np.eye(3)
+    # The steps assume that the images are nearly upright, so a larger turn is set aside.
+    turn = rotation(_SLIGHT_TURN * round(math.atan2(affine[1, 0], affine[0, 0]) / _SLIGHT_TURN))
+    weighted, change = np.empty_like(jacobian), turn.T @ affine - np.eye(3)
     for _ in range(_STEPS):
-        residual = (read(change + np.eye(3)) - windows).ravel()
+        residual = (read(turn @ (change + np.eye(3))) - windows).ravel()
         typical = _weigh(jacobian, residual, float(least_misfit), weighted)
         hold = _STIFFNESS * residual.size * typical**2 / radius * linear
         step = np.linalg.solve(
@@ -163,7 +175,7 @@ def refine(
         change[:2] -= step.reshape(2, 3) @ centred
         if np.abs(step).max() < _SETTLED:
             break
-    return change + np.eye(3)
+    return np.asarray(turn @ (change + np.eye(3)))
 
 
 @kernel
@@ -190,21 +202,29 @@ def _weigh(
     return typical
 
 
-def _contrast(plane: Plane, factor: int) -> Any:
+def detail(plane: Plane, factor: int) -> Any:
     """Reduce an image, and keep its detail at unit strength without its shading."""
     small = np.asarray(Image.fromarray(plane).reduce(factor)) if factor > 1 else plane
-    detail = ndimage.gaussian_filter(small, 0.8, truncate=3) - ndimage.uniform_filter(small, 13)
-    return detail / (np.abs(detail).mean() + 1e-3)
+    band = ndimage.gaussian_filter(small, 0.8, truncate=3) - ndimage.uniform_filter(small, 13)
+    return band / (np.abs(band).mean() + 1e-3)
 
 
-def _best_shift(fixed: Plane, moving: Plane) -> Affine:
-    size = [fft.next_fast_len(side + int(_FARTHEST * side), real=True) for side in fixed.shape]
-    spectra = fft.rfft2(np.stack([moving, fixed]), size)
-    likeness = fft.irfft2(spectra[0] * spectra[1].conj(), size)
+def best_shift(fixed: Plane, moving: Plane, farthest: float = _FARTHEST) -> Affine:
+    """Find the whole shift at which two planes of one shape correlate best."""
+    return np.asarray(best_shifts(fixed, moving[np.newaxis], farthest)[0][0])
+
+
+def best_shifts(fixed: Plane, planes: Planes, farthest: float) -> tuple[NDArray[np.float64], Any]:
+    """Do that for several planes, up to a share of their size. Also give each sum of products."""
+    size = [fft.next_fast_len(side + int(farthest * side), real=True) for side in fixed.shape]
+    products = fft.irfft2(fft.rfft2(planes, size) * fft.rfft2(fixed, size).conj(), size)
     # From no shift outwards, so that featureless images stay put.
     ys, xs = (
-        np.array(sorted(range(-int(_FARTHEST * side), int(_FARTHEST * side) + 1), key=abs))
+        np.array(sorted(range(-int(farthest * side), int(farthest * side) + 1), key=abs))
         for side in fixed.shape
     )
-    y, x = np.unravel_index(likeness[np.ix_(ys, xs)].argmax(), (len(ys), len(xs)))
-    return np.array([[1.0, 0, xs[x]], [0, 1, ys[y]], [0, 0, 1]])
+    products = products[:, ys][..., xs].reshape(len(planes), -1)
+    y, x = np.divmod(products.argmax(axis=1), len(xs))
+    shifts = np.tile(np.eye(3), (len(planes), 1, 1))
+    shifts[:, 0, 2], shifts[:, 1, 2] = xs[x], ys[y]
+    return shifts, products.max(axis=1)

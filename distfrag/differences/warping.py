@@ -31,9 +31,9 @@ def smoothed(planes: Any, margin: int = 0) -> NDArray[np.float32]:
     return np.asarray(planes / 16)
 
 
-def warp(plane: Plane, affine: Affine) -> Plane:
+def warp(plane: Plane, affine: Affine, shape: tuple[int, ...] | None = None) -> Plane:
     """Read `plane` bilinearly where the map sends each pixel. NaN marks places outside it."""
-    warped = np.empty(plane.shape, np.float32)
+    warped = np.empty(shape or plane.shape, np.float32)
     _warp(np.require(plane, np.float32, ["C", "W"]), np.ascontiguousarray(affine), warped)
     return warped
 
@@ -41,8 +41,8 @@ def warp(plane: Plane, affine: Affine) -> Plane:
 @kernel
 def _warp(plane: Plane, affine: Affine, warped: Plane) -> None:
     height, width = plane.shape
-    for row in range(height):
-        for column in range(width):
+    for row in range(warped.shape[0]):
+        for column in range(warped.shape[1]):
             x, y = _place(affine, row, column)
             if not (0 <= x < width and 0 <= y < height):
                 warped[row, column] = np.nan
@@ -60,7 +60,7 @@ def _warp(plane: Plane, affine: Affine, warped: Plane) -> None:
 
 
 def warp_cubic(planes: Planes, affine: Affine, shape: tuple[int, ...] | None = None) -> Planes:
-    """Do as `warp` for several planes, by Catmull-Rom interpolation, into any `shape`.
+    """Do as `warp` for several planes, by Catmull-Rom interpolation.
 
     Pillow's bicubic transform sharpens, and moves edges by up to a tenth of a pixel.
     """

@@ -14,6 +14,7 @@ from scipy.ndimage import maximum_filter
 
 from distfrag.differences.marks import Differences, Marks
 from distfrag.differences.residuals import max_pooled
+from distfrag.report.panels import heat, outline, save_figure, show
 from distfrag.report.text import drawable, fonts_for
 
 #: Images drawn from each side. The JSON and the maps cover all.
@@ -40,42 +41,54 @@ def draw(
     sides = [[i for i, marks in enumerate(found.images) if marks.side == side] for side in (0, 1)]
     shown, families = [index for side in sides for index in side[:_SHOWN]], fonts_for(names)
     aspect = float(np.clip(pictures[0].height / pictures[0].width, 0.6, 1.5))
-    white = max(_FAINT, *(marks.strength for marks in found.images))
+    white = max(_FAINT, *(marks.strength for marks in found.images if not marks.inspection))
+    rows = len(shown) + (found.contrast is not None)
     with mpl.rc_context({"font.family": families, "font.size": 10, "text.parse_math": False}):
         figure = Figure(
-            figsize=(12, 0.5 + len(shown) * max(0.5 + 2.7 * aspect, 3)), layout="constrained"
+            figsize=(12.6, 0.5 + rows * max(0.5 + 2.7 * aspect, 3)), layout="constrained"
         )
         counts = (
             f"A ({len(sides[0])}) and B ({len(sides[1])})" if len(found.images) > 2 else "A and B"
         )
-        figure.suptitle(
-            f"{'What differs' if found.different else 'No difference'} between {counts}", size=16
-        )
-        grid = figure.add_gridspec(len(shown), 4, width_ratios=[1, 1, 1, 1.25])
-        for row, index in enumerate(shown):
-            marks, name = found.images[index], names[index]
-            plain, heat, places = (figure.add_subplot(grid[row, column]) for column in range(3))
-            _show(
-                plain, pictures[index], marks, f"{'AB'[marks.side]}: {drawable(name, families, 27)}"
+        verdict = "What differs" if found.different else "No difference"
+        if not found.different and found.sigma is not None:
+            verdict = "No significant difference"
+        figure.suptitle(f"{verdict} between {counts}", size=16)
+        grid = figure.add_gridspec(rows, 4, width_ratios=[1, 1, 1, 1.25])
+        if found.contrast is not None:
+            _contrast([figure.add_subplot(grid[0, column]) for column in range(3)], found, pictures)
+        for row, index in enumerate(shown, rows - len(shown)):
+            marks, picture = found.images[index], pictures[index]
+            plain, mapped, places = (figure.add_subplot(grid[row, column]) for column in range(3))
+            frame, patches = _frame(marks), sum(len(group.weights) for group in marks.groups)
+            show(
+                plain, picture, frame, f"{'AB'[marks.side]}: {drawable(names[index], families, 27)}"
             )
-            _show(heat, pictures[index].convert("L"), marks, "Difference map")
-            share = _visible_map(marks) / white
-            heat.imshow(
-                share,
-                cmap="inferno",
-                vmin=0,
-                vmax=1,
-                alpha=0.55 + 0.4 * share,
-                extent=heat.images[0].get_extent(),
-            )
-            _show(
-                places,
-                pictures[index].convert("L"),
-                marks,
-                f"The {sum(len(group.weights) for group in marks.groups)} heaviest patches",
-            )
+            if index == 0:
+                outline(plain, found.boxes)
+            show(mapped, picture.convert("L"), frame, "Difference map")
+            top = max(marks.strength, marks.inspection.threshold) if marks.inspection else white
+            heat(mapped, _visible_map(marks), top or 1, marks.unit.capitalize())
+            show(places, picture.convert("L"), frame, f"The {patches} heaviest patches")
             _groups(figure, grid[row, 3], places, marks)
-        figure.savefig(file, dpi=100)
+        save_figure(figure, file)
+
+
+def _contrast(panels: Sequence[Axes], found: Differences, pictures: Sequence[Image.Image]) -> None:
+    """Draw each side's mean image, and between them the map of what tells them apart."""
+    contrast = np.asarray(found.small_contrast)
+    frame, means = _frame(found.images[0]), []
+    for side, axes in enumerate(panels[::2]):
+        own = [p for p, marks in zip(pictures, found.images, strict=True) if marks.side == side]
+        mean = np.array([p.convert("RGB").resize(contrast.shape[::-1]) for p in own]).mean(axis=0)
+        means.append(Image.fromarray(mean.astype(np.uint8)))
+        show(axes, means[-1], frame, f"The mean of {'AB'[side]}")
+    show(panels[1], means[0].convert("L"), frame, f"Contrast, p = {found.p_value:.3f}")
+    heat(panels[1], contrast, max(contrast.max(), 1), "Standard errors")
+
+
+def _frame(marks: Marks) -> tuple[int, ...]:
+    return 0, 0, *marks.shape[::-1]
 
 
 def _visible_map(marks: Marks) -> NDArray[np.float32]:
@@ -88,24 +101,12 @@ def _visible_map(marks: Marks) -> NDArray[np.float32]:
     )
 
 
-def _show(axes: Axes, picture: Image.Image, marks: Marks, title: str) -> None:
-    axes.imshow(
-        picture,
-        cmap="gray",
-        vmin=0,
-        vmax=255,
-        extent=(-0.5, marks.shape[1] - 0.5, marks.shape[0] - 0.5, -0.5),
-    )
-    axes.set(title=title, autoscale_on=False)
-    axes.set_axis_off()
-
-
 def _groups(figure: Figure, where: SubplotSpec, places: Axes, marks: Marks) -> None:
     grid = where.subgridspec(3, 3)
     for index, (group, colour) in enumerate(zip(marks.groups, _COLOURS, strict=False)):
         places.scatter(
-            group.locations[:, 0],
-            group.locations[:, 1],
+            group.locations[:, 0] + 0.5,
+            group.locations[:, 1] + 0.5,
             s=22,
             c=colour,
             edgecolors="white",
@@ -113,7 +114,7 @@ def _groups(figure: Figure, where: SubplotSpec, places: Axes, marks: Marks) -> N
         )
         places.add_patch(
             mpl.patches.Circle(
-                tuple(group.locations[0]), marks.radius, fill=False, ec=colour, lw=1.2
+                tuple(group.locations[0] + 0.5), marks.radius, fill=False, ec=colour, lw=1.2
             )
         )
         axes = figure.add_subplot(grid[index // 3, index % 3])

@@ -1,14 +1,12 @@
 """Find planted dots beside peers, time a pair, and test the contrast between two sets of photos.
 
-Usage: python -m jobs.benchmarks.differences DATA [PART...] [--seed N], where DATA has orl/ and
+Usage: python -m jobs.benchmarks.differences DATA [PART...], where DATA has orl/ and
 lfw62.csv. The parts are speed, dots, verdicts and sets; by default all run.
 """
 
-import argparse
 import csv
 import io
 from collections import defaultdict
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -22,7 +20,8 @@ from distfrag import find_differences
 from distfrag.differences.ranking import separate
 from distfrag.differences.registration import align
 from distfrag.differences.retina import Retina, scattered_centres
-from jobs.measuring import Report, describe_machine, fastest
+from jobs.measuring import fastest
+from jobs.parts import run_parts
 from tests import naive
 
 SHAPE = (310, 200)
@@ -87,9 +86,9 @@ def peer_maps(marked, others):
             )
 
 
-def dots(data, seed, report):
+def dots(data, report):
     """Count hits in the three settings."""
-    random, hits = np.random.default_rng(seed), defaultdict(list)
+    random, hits = np.random.default_rng(0), defaultdict(list)
     for person in sorted((data / "orl").iterdir()):
         photos = photos_of(person)
         for radius in RADII * REPEATS if photos else ():
@@ -134,9 +133,9 @@ def resaved(photo, quality):
     return Image.open(file)
 
 
-def verdicts(data, seed, report):
+def verdicts(data, report):
     """Count how often copies are called the same, and copies with a speck different."""
-    random, right = np.random.default_rng(seed), defaultdict(list)
+    random, right = np.random.default_rng(0), defaultdict(list)
     for photos in filter(None, map(photos_of, sorted((data / "orl").iterdir()))):
         photo = photos[random.integers(len(photos))]
         specked, (y, x) = photo.copy(), random.integers(20, np.subtract(SHAPE, 20))
@@ -178,9 +177,9 @@ def plain_pair(one, other, centres):
     )
 
 
-def speed(data, seed, report):
+def speed(data, report):
     """Time a pair on one core, and check field values and decision values."""
-    random, retina = np.random.default_rng(seed), Retina()
+    random, retina = np.random.default_rng(0), Retina()
     first, second = (photos_of(data / "orl" / person)[0] for person in ("s1", "s2"))
     centres = scattered_centres(SHAPE, 1000, random)
     patches = [
@@ -226,9 +225,9 @@ def relit(photos, random):
     return (photos * light[..., np.newaxis]).clip(0, 255).astype(np.uint8)
 
 
-def sets(data, seed, report):
+def sets(data, report):
     """Compare ten photographs a side: of two people, of one, and of one with a planted mark."""
-    random, people, outcomes = np.random.default_rng(seed), people_of(data), defaultdict(list)
+    random, people, outcomes = np.random.default_rng(0), people_of(data), defaultdict(list)
 
     def compared(a, b):
         return find_differences(list(a), list(b), **CONTRAST_ONLY)
@@ -267,23 +266,5 @@ def sets(data, seed, report):
         report.expect(name, least <= share <= most)
 
 
-PARTS = {part.__name__: part for part in (speed, dots, verdicts, sets)}
-
-
-def main():
-    """Run the parts that are named, or all."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*", metavar="part", help=", ".join(PARTS))
-    parser.add_argument("--seed", type=int, default=0)
-    given, report = parser.parse_args(), Report()
-    if unknown := set(given.parts) - set(PARTS):
-        parser.error(f"There is no part {min(unknown)}.")
-    print(describe_machine())
-    for name in given.parts or PARTS:
-        PARTS[name](given.data, given.seed, report)
-    report.close()
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, [speed, dots, verdicts, sets])
