@@ -14,6 +14,7 @@ _HOMES = {
     "find_differences": "commands.diff",
     "load_images": "pipeline.api",
     "load_model": "store.model_file",
+    "load_reference": "commands.inspect",
     "open_run": "store.tree",
     "run": "pipeline.api",
 }

@@ -10,7 +10,7 @@ import sys
 import threading
 import warnings
 
-from distfrag.cli import compare, find, using
+from distfrag.cli import compare, find, inspect, using
 from distfrag.cli.commands import app
 from distfrag.errors import InputError, RunError
 from distfrag.host import memory
@@ -20,6 +20,7 @@ _TO_STOP = 20
 
 app.add_typer(using.app)
 app.add_typer(find.app)
+app.add_typer(inspect.app)
 app.add_typer(compare.app)
 
 

@@ -174,14 +174,20 @@ def print_differences(summary: Mapping[str, Any], out: Path) -> None:
     """Print where each image's map is highest."""
     width, height = summary["working_size"]
     print(f"Compared at {width} x {height} pixels, in {'colour' if summary['colour'] else 'grey'}.")
-    if not summary["different"]:
+    if summary["sigma"] is None:
         print("No difference, beyond position, size, exposure and noise.")
+    elif not summary["different"]:
+        print("No significant difference, beyond what varies among the images of one side.")
+    if summary["p_value"] is not None:
+        print(f"Permuting the images gives p = {summary['p_value']:.3f}.")
+    for left, top, right, bottom in summary["boxes"]:
+        print(f"A differs from x={left}, y={top} to x={right}, y={bottom}")
     for image in summary["images"]:
-        if image["peak"]:
+        if image["peak"] and summary["different"]:
             x, y = image["peak"]
             print(
                 f"{image['side']} {image['path']}: strongest at x={x}, y={y} "
-                f"({image['strength']:.0f} grey levels)"
+                f"({image['strength']:.0f} {image['unit']})"
             )
     print(f"The figure, maps and JSON are in {out}")
 

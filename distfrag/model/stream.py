@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import TypeVar
 
-from distfrag.errors import InputError
-from distfrag.host import machine
 from distfrag.host.blas import at_most
 from distfrag.host.threads import in_order
+from distfrag.host.workers import threads_for
 
 Item = TypeVar("Item")
 Read = TypeVar("Read")
@@ -24,9 +23,7 @@ def stream(
     workers: int | None,
 ) -> Iterator[Result]:
     """Read items one by one, and use them by the batch. The batches do not depend on `workers`."""
-    threads = machine.cores() if workers is None else workers
-    if threads < 1:
-        raise InputError(f"workers must be at least 1, not {workers}.")
+    threads = threads_for(workers)
     ready = in_order(read, items, threads)
     with at_most(1):
         yield from in_order(use, iter(lambda: list(islice(ready, BATCH)), []), threads)
