@@ -62,7 +62,7 @@ def predict(
         _warn_if_boxed(recogniser, crop)
     batches = predict(recogniser, chain([first], entries), reject, workers)
     batches = sorting(batches, sorter) if sorter else batches
-    if failures := print_predictions(batches, boxes=recogniser.finder is not None):
+    if failures := print_predictions(batches, boxes=bool(recogniser.finder or first.box)):
         cropped = recogniser.framing.crop not in ((), "auto")
         advice = f" {_CROP_ADVICE}" if cropped and crop is None else ""
         raise InputError(f"{failures:,} of the images could not be used, and have no row.{advice}")

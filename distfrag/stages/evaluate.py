@@ -12,6 +12,7 @@ from distfrag.evaluation.accuracy import accuracy, calibration_error
 from distfrag.evaluation.borders import BorderCheck, border_features, border_samples, check_borders
 from distfrag.evaluation.roc import FALSE_ALARM_RATES, Curves, class_curves
 from distfrag.images.sources.entries import TEST
+from distfrag.images.sources.rows import SIDES
 from distfrag.model.recogniser import UNKNOWN
 from distfrag.model.stream import BATCH
 from distfrag.stages.context import Context
@@ -69,9 +70,20 @@ def run(context: Context) -> None:
         "predicted": model.classes[scores[0].argmax(axis=1)],
         "probability": probabilities.max(axis=1).round(4),
     }
-    table = {name: np.array([*table[name].tolist(), *missed[name]], object) for name in table}
+    table |= _box_columns(store, index)
+    blank = [""] * len(missed["path"])
+    table = {k: np.array([*table[k].tolist(), *missed.get(k, blank)], object) for k in table}
     store.save(PREDICTIONS, csv_file(table))
-    store.save(SUSPECTS, csv_file(suspects.table(store)))
+    store.save(SUSPECTS, csv_file(suspects.table(store) | _box_columns(store, suspects.image)))
+
+
+def _box_columns(store: RunStore, images: Any) -> dict[str, NDArray[np.int32]]:
+    """Give some images' boxes, if the source has boxes: a path may then stand for several."""
+    path, origin = store.read("images/path"), store.read("images/origin")
+    paths = path[origin == np.arange(len(origin))].tolist()
+    if store.attributes("images")["framing"]["boxed"] or len(set(paths)) < len(paths):
+        return dict(zip(SIDES, store.read("images/box")[images].T, strict=True))
+    return {}
 
 
 def _without_subject(store: RunStore, classes: NDArray[np.str_]) -> dict[str, list[str]]:
@@ -80,8 +92,8 @@ def _without_subject(store: RunStore, classes: NDArray[np.str_]) -> dict[str, li
     if (frames := read_frames(store)) is not None:
         missed = frames[~frames.found & (frames.split == TEST)]
         paths, labels = missed.path.tolist(), missed.label.tolist()
-    blank, predicted = [""] * len(paths), [UNKNOWN * (UNKNOWN not in classes)] * len(paths)
-    return {"path": paths, "label": labels, "predicted": predicted, "probability": blank}
+    predicted = [UNKNOWN * (UNKNOWN not in classes)] * len(paths)
+    return {"path": paths, "label": labels, "predicted": predicted}
 
 
 def _borders(context: Context, labels: NDArray[np.int64], test: NDArray[np.int64]) -> BorderCheck:

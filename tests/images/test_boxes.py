@@ -1,15 +1,18 @@
 """Boxes as labelling tools and detectors write them."""
 
+import csv
 import json
 import re
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from distfrag import InputError, load_model, run
 from distfrag.commands.predict import entries_in, predict
 from distfrag.images.sources.listing import read_source
-from tests.sample import QUICK_DEFAULT, load_images, pictures, save, write_classes
+from distfrag.images.sources.rows import SIDES
+from tests.sample import QUICK, QUICK_DEFAULT, load_images, pictures, save, write_classes
 from tests.scenes import write_scenes
 
 BOXES = [(0, 0, 30, 36), (30, 0, 60, 36), (60, 0, 90, 36)]
@@ -210,3 +213,22 @@ def test_boxes_of_one_class_are_refused_with_a_way_to_a_finder(tmp_path):
     (found,) = load_model(tmp_path / "run").locate(tmp_path / "class2/2.png")
     assert found.label == "thing"
     assert found.box == pytest.approx(boxes["class2/2.png"], abs=6)
+
+
+@pytest.mark.parametrize("train_on_crops", [False, True])
+def test_the_rows_of_one_photo_are_told_apart_by_their_boxes(tmp_path, train_on_crops):
+    rows = write_photos(tmp_path)
+    lines = ["path,label,split,left,top,right,bottom"]
+    for name, label, box in rows:
+        if name != "0.png" and train_on_crops:
+            Image.open(tmp_path / name).crop(box).save(tmp_path / f"{label}-{name}")
+            lines.append(f"{label}-{name},{label},train,,,,")
+        else:
+            side = "test" if name == "0.png" else "train"
+            lines.append(f"{name},{label},{side},{','.join(map(str, box))}")
+    (tmp_path / "m.csv").write_text("\n".join(lines))
+    run(tmp_path / "m.csv", tmp_path / "run", **QUICK)
+    said = csv.DictReader((tmp_path / "run/predictions.csv").read_text().splitlines())
+    boxes = [(row["path"], row["label"], tuple(int(row[side]) for side in SIDES)) for row in said]
+    assert boxes == [row for row in rows if row[0] == "0.png"]
+    assert (tmp_path / "run/suspects.csv").read_text().splitlines()[0].endswith(",".join(SIDES))

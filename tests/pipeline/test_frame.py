@@ -72,7 +72,7 @@ def test_a_photo_without_the_subject_is_listed_and_counts_as_a_mistake(run):
     metrics = json.loads((run / "metrics.json").read_text())
     assert metrics["finder"]["not_found"] == ["empty.png"]
     assert metrics["accuracy"] == 6 / 7
-    assert (run / "predictions.csv").read_text().endswith("empty.png,class0,unknown,\n")
+    assert (run / "predictions.csv").read_text().endswith("empty.png,class0,unknown,,,,,\n")
 
 
 def test_locate_gives_every_subject_also_at_sizes_that_training_lacked(model, crowd):
