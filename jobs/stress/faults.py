@@ -36,6 +36,7 @@ class Trial:
     stack: ExitStack
     folder: Path
     source: Path
+    reference: Path | None = None  # an undisturbed run on that source
     prefix: list = field(default_factory=list)  # of its commands
     view: Path = Path("/")  # the root of the file system that they see
     told: str = ""  # the error that stopped it, if any
@@ -137,6 +138,25 @@ def driver_killed(stage, trial):
     trial.rerun()
 
 
+def driver_killed_while_framing(trial):
+    """Give a few images a box, and kill the driver while it frames the others."""
+    files = sorted(trial.source.glob("*/*/*.png"))
+    boxes = {file: "8,8,56,56" if file.match("train/*/0.png") else ",,," for file in files}
+    rows = [f"{file},{file.parent.name},{file.parts[-3]},{box}" for file, box in boxes.items()]
+    trial.source, trial.reference = trial.folder / "photos.csv", trial.folder / "undisturbed"
+    trial.source.write_text("\n".join(["path,label,split,left,top,right,bottom", *rows]))
+    trial.succeeds(trial.start("--out", trial.reference))
+
+    driver, frames = trial.start(), trial.out / "run.zarr/frames"
+    until((frames / "found/c/3").exists, every=0.0005)
+    driver.kill()
+    driver.communicate()
+    assert not (trial.out / "boxes.csv").exists(), "the fault came too late"
+    kept = stamps(frames / "finder") | stamps(frames / "found")
+    trial.rerun()
+    assert kept.items() <= (stamps(frames / "finder") | stamps(frames / "found")).items()
+
+
 def driver_terminated(trial):
     """Send SIGTERM, as a batch system does."""
     driver = trial.midway()
@@ -235,6 +255,7 @@ FAULTS = {
     "all workers replaced": all_workers_replaced,
     "local worker killed": local_worker_killed,
     **{f"driver killed in {s.name}": partial(driver_killed, s.name) for s in STAGES},
+    "driver killed in frame": driver_killed_while_framing,  # a stage that needs boxes
     "driver terminated": driver_terminated,
     "scheduler killed": scheduler_killed,
     **{f"{whose}'s link cut": partial(link_cut, whose) for whose in ("worker", "driver")},
@@ -262,8 +283,8 @@ def undisturbed(folder):
 def survive(name, folder, source, reference):
     """Inject one fault, check the result, and give the error that the user saw, if any."""
     with ExitStack() as stack:
-        FAULTS[name](trial := Trial(stack, folder, source))
-        assert_same_result(trial.out, reference)
+        FAULTS[name](trial := Trial(stack, folder, source, reference))
+        assert_same_result(trial.out, trial.reference)
         return trial.told
 
 
