@@ -26,7 +26,8 @@ from distfrag.pipeline.order import STAGES
 from distfrag.store import bucket, folder, lease
 from jobs.outputs import assert_same_result
 from jobs.rig import HERE, Cluster, free_port, running, until
-from tests.sample import COMMAND, QUICK, command, files, flags
+from tests.sample import COMMAND, QUICK, QUICK_DEFAULT, command, files, flags
+from tests.scenes import write_scenes
 
 SECRETS = {
     "AWS_ACCESS_KEY_ID": "AKIAKEYFORTESTS",
@@ -90,11 +91,24 @@ def test_a_cluster_run_in_s3_equals_a_local_one_and_serves_every_command(
     assert_same_result(download(url, tmp_path / "copy"), reference)
     assert {path.name for path in (tmp_path / "copy").glob(".*")} == set()
     assert distfrag.open_run(url)["scores"].equals(distfrag.open_run(reference)["scores"])
-    assert command("status", url).stdout.count("done") == len(STAGES)
+    assert command("status", url).stdout.count("done") == len(STAGES) - 1  # all but `frame`
     image = manifest.parent / "class2/7.png"
     assert ",class2," in command("predict", url, image).stdout
     assert distfrag.load_model(f"{url}/model.distfrag").predict(image) == ["class2"]
     assert not leaks(result, *files(tmp_path).values(), pickle.dumps(folder.existing(url)[0]))
+
+
+@pytest.mark.slow
+def test_a_run_with_a_finder_is_repaired_and_reused_in_s3(url, tmp_path):
+    manifest, _ = write_scenes(tmp_path / "in", each=4)
+    options = QUICK_DEFAULT | {"pairs": 0, "search": "near"}
+    distfrag.run(manifest, url, **options, until="frame")
+    objects(url).delete("run.zarr/frames/box/c/1/0")
+    distfrag.run(manifest, url, **options)
+    distfrag.run(manifest, tmp_path / "reusing", **options, reuse=url)
+    assert_same_result(download(url, tmp_path / "copy"), tmp_path / "reusing", but=("scores",))
+    assert (tmp_path / "copy/boxes.csv").read_text() == (tmp_path / "reusing/boxes.csv").read_text()
+    assert distfrag.load_model(url).locate(manifest.parent / "class2/3.png")[0].label == "class2"
 
 
 @pytest.mark.slow
