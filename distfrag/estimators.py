@@ -130,6 +130,11 @@ class _FragmentEstimator(BaseEstimator):
             options[name] = value
         # Padded numbers sort as `classes` do, whatever their type.
         labels = [f"{code:0{len(str(len(classes)))}}" for code in codes]
+        if (background := options.get("background")) is not None:
+            padded = dict(zip(map(str, classes[codes]), labels, strict=True))
+            if str(background) not in padded:
+                raise InputError(f"The background is {background!r}, which is no class in y.")
+            options["background"] = padded[str(background)]
         self.model_, self.metrics_ = train(images, labels, options, store and place(store))
         self.classes_ = classes
         if self.metrics_["borders"]["predicts_class"]:

@@ -107,7 +107,7 @@ def load(
     skipped = found.skipped + read.skipped
     check_classes(read.entries)
     splits, origins, bursts = _split(read, settings, space)
-    finder = ""
+    finder, drawn = "", not read.entries[0].split
     if frame:
         sides = np.where(splits == TEST, TEST, TRAIN).tolist()
         settled = [replace(e, split=e.split or s) for e, s in zip(read.entries, sides, strict=True)]
@@ -133,7 +133,7 @@ def load(
     images = TrainingImages(labels, groups[trained], framing, pixels, run, typical_width(training))
     framing = choose(images, settings)
     read = replace(read.under(framing, training, space), skipped=skipped)
-    return _in_order(read, framing, _Sides(splits, origins, groups, leaks), finder, space)
+    return _in_order(read, framing, _Sides(splits, origins, groups, leaks, drawn), finder, space)
 
 
 class _Sides(NamedTuple):
@@ -143,6 +143,7 @@ class _Sides(NamedTuple):
     origins: NDArray[np.int64]
     groups: NDArray[np.int64]  # the first image that must stay on each one's side
     leaks: NDArray[np.int64]  # (pair, 2): a test image, and its nearest copy in training
+    drawn: bool  # rather than given by the source
 
 
 def _split_groups(
@@ -202,7 +203,7 @@ def _in_order(
     read: Readable, framing: Framing, sides: _Sides, finder: str, space: Workspace
 ) -> Loaded:
     """Put the training images first, so that no other image can move them."""
-    splits, origins, groups, leaks = sides
+    splits, origins, groups, leaks, drawn = sides
     entries, trained = read.entries, np.flatnonzero(splits == TRAIN)
 
     # A candidate is judged without its own source, so a class's only image is followed by copies.
@@ -233,7 +234,7 @@ def _in_order(
         framing=framing,
         skipped=read.skipped,
         near_copies=first_row[leaks].tolist(),
-        split_drawn=not entries[0].split,
+        split_drawn=drawn,
         training_digest=digest.hexdigest(),
         decoded=read.decoded,
         decoded_row=read.rows[order],

@@ -256,7 +256,8 @@ class Recogniser:
             said, **{k: np.where(said.found, getattr(said, k), v) for k, v in blanks.items()}
         )
         said.probability[~said.found] = said.runner_up_probability[~said.found] = np.nan
-        said.scores[~said.found] = said.familiar[~said.found] = 0
+        said.scores[~said.found] = self.classes == self.finder.background
+        said.familiar[~said.found] = False
         return said
 
     def judge(self, pixels: NDArray[np.uint8], reject: float | None = None) -> Recognition:

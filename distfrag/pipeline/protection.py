@@ -28,7 +28,7 @@ def difference(record: Record, job: Job, names: Iterable[str]) -> str:
     now = job.settings.model_dump(mode="json")
     changes = [
         f"{name} was {record.settings.get(name)}, now {now[name]}"
-        for name in names
+        for name in dict.fromkeys(names)
         if record.settings.get(name) != now[name]
     ]
     return f"other settings ({'; '.join(changes)})" if changes else "other images or labels"
@@ -46,8 +46,11 @@ def protect(record: Record, fingerprints: Mapping[str, str], job: Job) -> None:
             f"{', '.join(files)} came from this job. Add --overwrite to compute the run again, "
             "or give another --out."
         )
-    held = "a finished run" if record.complete else "a trained model"
-    kept = "" if MODEL in files else " The model is kept unless its training images differ."
+    trained = MODEL in outputs(record, record.stages)
+    held = "a finished run" if record.complete else "a trained model" if trained else files[0]
+    kept = " The model is kept unless its training images differ." * (
+        trained and MODEL not in files
+    )
     raise InputError(
         f"{job.out} holds {held} made with {difference(record, job, Settings.model_fields)}. "
         f"Add --overwrite to replace it, or give another --out.{kept}"

@@ -235,3 +235,28 @@ def test_a_damaged_finder_is_refused(run, tmp_path):
     np.savez(tmp_path / "model.npz", **arrays)
     with pytest.raises(InputError, match="its finder is impossible"):
         distfrag.load_model(tmp_path / "model.npz")
+
+
+@pytest.mark.slow
+def test_a_split_is_known_as_drawn_and_other_settings_name_what_they_would_replace(tmp_path):
+    manifest, _ = write_scenes(tmp_path / "in", split=False)
+    assert distfrag.run(manifest, tmp_path / "run", **OPTIONS, until="score")["split_drawn"]
+    with pytest.raises(InputError, match=r"holds boxes\.csv made with .*another --out\.$"):
+        distfrag.run(manifest, tmp_path / "run", **OPTIONS, split_seed=1)
+    with pytest.raises(InputError, match=r"\(frame was True, now False\)"):
+        distfrag.run(manifest, tmp_path / "other", **OPTIONS, frame=False, reuse=tmp_path / "run")
+
+
+@pytest.mark.slow
+def test_an_estimator_takes_one_of_its_classes_as_the_background():
+    random = np.random.default_rng(0)
+    labels, _, crops = zip(*pictures(classes=2, each=4), strict=True)
+    empty = [clutter(random, (90, 70)) for _ in range(4)]
+    settings = {"background": "none", "search": "near"}
+    model = distfrag.FragmentClassifier(**QUICK_DEFAULT, settings=settings)
+    with pytest.raises(InputError, match="'none', which is no class"):
+        model.fit(crops, labels)
+    model.fit([*crops, *empty], [*labels, *["none"] * 4])
+    images = [crops[-1], np.zeros((110, 150), np.uint8)]
+    assert model.predict(images).tolist() == ["class1", "none"]
+    assert model.predict_proba(images).argmax(axis=1).tolist() == [1, 2]
