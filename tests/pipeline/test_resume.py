@@ -38,7 +38,8 @@ def rewritten(run, before):
 
 @pytest.mark.parametrize("stage", [stage.name for stage in STAGES])
 def test_a_run_continues_from_any_stage_without_redoing_it(manifest, reference, tmp_path, stage):
-    assert list(distfrag.run(manifest, tmp_path, **QUICK, until=stage)["seconds"])[-1] == stage
+    last = "ingest" if stage == "frame" else stage  # these images have no boxes
+    assert list(distfrag.run(manifest, tmp_path, **QUICK, until=stage)["seconds"])[-1] == last
     before = stamps(tmp_path)
     distfrag.run(manifest, tmp_path, **QUICK)
     assert before.items() <= stamps(tmp_path).items()
