@@ -97,7 +97,7 @@ class Standard:
     def inspect(self, picture: Image.Image, false_alarms: float) -> Inspection:
         """Align a picture and score it."""
         placed, pose = self._template.place(picture)
-        cells = self.variation.map(self.exemplars.distances(placed), adapt=not len(self.scores))
+        cells = self.variation.map(self.exemplars.distances(placed), guessed=not len(self.scores))
         pose = pose * [self.exemplars.cell, self.exemplars.cell, 1]
         return Inspection(cells, pose, picture.size[::-1], self.threshold(false_alarms))
 

@@ -22,8 +22,9 @@ _ANYWHERE, _ROUNDING = 0.3, 1
 _EXACT, _BESIDE_EXACT = 0.05, 5
 #: The least spread of a layer's ratios, which is small where good pictures differ by noise alone.
 _LEAST_SPREAD = 0.15
-#: The deviation of good pictures' log scores, as if seen in so many more of them.
-_PRIOR_DEVIATION, _PRIOR_PICTURES = 0.2, 2
+#: The deviation of good pictures' log scores, as if seen in so many more of them. A few
+#: pictures tend to come from one batch, and to vary less than later ones.
+_PRIOR_DEVIATION, _PRIOR_PICTURES = 0.3, 4
 #: Patches at the frame's edge lack neighbours to be sought among, so they count by these shares.
 _AT_EDGE = 0.5, 0.75
 #: The map is smoothed so many times, so that a wide defect outscores a glint.
@@ -31,6 +32,8 @@ _SMOOTHINGS = 3
 #: A defect shows in a few neighbouring scales, so a large picture's further layers must not dilute
 #: it: the weighted squares are divided by at most this.
 _MOST_WEIGHT = 16
+#: Light and focus drift. What is usual may grow by this factor, if a whole layer is as far off.
+_DRIFT = 1.5
 #: Where the usual is only a guess, it grows up to this factor until this share of a picture's
 #: ratios are within a standard deviation. It shrinks likewise, but only if nearly all are.
 _LOOSEST, _MOST, _TIGHTEST, _NEARLY_ALL = 4, 0.9, 0.5, 0.98
@@ -45,6 +48,7 @@ class Variation:
     usual: list[Plane]  # each layer's mean squared distance, by place
     mean: NDArray[np.float64]  # (layer,): of the ratio of a good picture's distance to the usual
     spread: NDArray[np.float64]  # (layer,): the standard deviation of that
+    median: NDArray[np.float64]  # (layer,): its typical value
     weights: Sequence[int]  # of the layers
 
     @classmethod
@@ -62,24 +66,32 @@ class Variation:
                 for own, all_ in zip(good, usual, strict=True)
             ]
 
-        moments = [[(r.mean(), np.square(r).mean()) for r in held_out(good)] for good in goods]
-        mean, square = np.mean(moments, axis=0, dtype=float).T
-        learnt = cls(
-            usual, mean, np.sqrt(np.maximum(square - mean**2, 0) + _LEAST_SPREAD**2), weights
-        )
-        return learnt, np.array([learnt._combined(held_out(good)).max() for good in goods], float)
+        moments = [
+            [(ratio.mean(), np.square(ratio).mean(), _median(ratio)) for ratio in held_out(good)]
+            for good in goods
+        ]
+        mean, square, median = np.mean(moments, axis=0, dtype=float).T
+        spread = np.sqrt(np.maximum(square - mean**2, 0) + _LEAST_SPREAD**2)
+        learnt = cls(usual, mean, spread, median, weights)
+        scores = [learnt._combined(learnt._without_drift(held_out(good))).max() for good in goods]
+        return learnt, np.array(scores, float)
 
-    def map(self, distances: Distances, *, adapt: bool) -> Plane:
+    def map(self, distances: Distances, *, guessed: bool) -> Plane:
         """Say by how many standard deviations each place is too far from the good pictures.
 
-        With `adapt`, what is usual follows how noisy or rough the picture is all over.
+        If the usual is `guessed`, it follows how noisy or rough the picture is all over.
         """
         ratios = list(map(_ratio, distances, self.usual))
-        adapt = adapt and ratios[0].size >= _FEWEST_ADAPTED
-        for ratio, high in zip(ratios, self.mean + self.spread, strict=True) if adapt else ():
+        if not guessed or ratios[0].size < _FEWEST_ADAPTED:
+            return self._combined(self._without_drift(ratios))
+        for ratio, high in zip(ratios, self.mean + self.spread, strict=True):
             most, nearly_all = np.quantile(ratio[::2, ::2], (_MOST, _NEARLY_ALL)) / high
             ratio /= np.clip(most, 1, _LOOSEST) * np.clip(nearly_all, _TIGHTEST, 1)
         return self._combined(ratios)
+
+    def _without_drift(self, ratios: Sequence[Plane]) -> list[Plane]:
+        drifts = np.divide(list(map(_median, ratios)), self.median + 1e-6).clip(1, _DRIFT)
+        return list(map(np.divide, ratios, drifts.tolist()))
 
     def _combined(self, ratios: Sequence[Plane]) -> Plane:
         """Take the root mean square over the layers, on the finest one's grid."""
@@ -96,6 +108,10 @@ class Variation:
         for _ in range(_SMOOTHINGS):
             total = smoothed(total)
         return total
+
+
+def _median(ratio: Plane) -> float:
+    return float(np.median(ratio[::2, ::2]))
 
 
 def _local(distances: Any) -> Plane:

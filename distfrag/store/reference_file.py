@@ -48,6 +48,7 @@ def write_reference(file: Path, standard: Standard, options: dict[str, Any]) -> 
         "scores": standard.scores,
         "mean": variation.mean,
         "spread": variation.spread,
+        "median": variation.median,
         **{f"usual/{layer}": usual for layer, usual in enumerate(variation.usual)},
     }
     np.savez_compressed(content, allow_pickle=False, **arrays)
@@ -78,16 +79,18 @@ def _rebuild(arrays: Any) -> Standard:
     exemplars = Exemplars([Image.fromarray(pixels) for pixels in arrays["exemplars"]])
     shapes = exemplars.shapes
     usual = [arrays[f"usual/{layer}"].astype(np.float32) for layer in range(len(shapes))]
-    mean, spread, scores, leeway = (arrays[n] for n in ("mean", "spread", "scores", "leeway"))
+    mean, spread, median = by_layer = [arrays[name] for name in ("mean", "spread", "median")]
+    scores, leeway = arrays["scores"], arrays["leeway"]
     if not (
         exemplars.pictures[0].mode in ("L", "RGB")
         and [plane.shape for plane in usual] == shapes
-        and mean.shape == spread.shape == (len(shapes),)
+        and mean.shape == spread.shape == median.shape == (len(shapes),)
         and scores.ndim == 1
-        and all(np.all((a >= 0) & (a < np.inf)) for a in (*usual, mean, spread, scores, leeway))
+        and all(np.all((a >= 0) & (a < np.inf)) for a in (*usual, *by_layer, scores, leeway))
         and spread.all()
         and np.all(leeway <= ANY)
     ):
         raise ValueError("The arrays do not fit each other.")
-    variation, likeness = Variation(usual, mean, spread, exemplars.weights), arrays["likeness"]
-    return Standard(exemplars, Leeway(*leeway.tolist()), float(likeness), variation, scores)
+    variation = Variation(usual, mean, spread, median, exemplars.weights)
+    likeness = float(arrays["likeness"])
+    return Standard(exemplars, Leeway(*leeway.tolist()), likeness, variation, scores)

@@ -171,7 +171,7 @@ def test_more_photos_than_are_kept_all_set_the_threshold():
 
 @pytest.mark.parametrize("count", [5, 19, 60])
 def test_the_threshold_keeps_the_false_alarm_rate(count):
-    scores = np.random.default_rng(0).lognormal(1, 0.2, (8000, count + 1))
+    scores = np.random.default_rng(0).lognormal(1, 0.3, (8000, count + 1))
     rate = np.mean([own[0] > threshold_for(own[1:], 0.05) for own in scores])
     assert 0.02 < rate < 0.06
 
