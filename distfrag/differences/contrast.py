@@ -27,8 +27,6 @@ _LEAST_WEIGHT = 2 / 3
 _FAINT = 1.0
 #: Chromaticity is taken against the brightness plus so many grey levels, as shadows have no hue.
 _DARK = 20
-#: It is compared with its mean in a square of this side, which takes out the light's colour.
-_AROUND = 15
 #: Of the four features of edges and the two of hue. Hues agree by chance over wide areas.
 _CAUTION = np.array([1, 1, 1, 1, 12, 12])
 
@@ -100,7 +98,7 @@ def _features(images: NDArray[np.float32]) -> NDArray[np.float32]:
     if images.shape[1] > 1:
         for plane in images[:, 0], images[:, 2]:
             hue = (plane - grey) / (grey + _DARK)
-            features.append(hue - ndimage.uniform_filter(hue, _AROUND, axes=(1, 2)))
+            features.append(hue - np.median(hue, axis=(1, 2), keepdims=True))  # the light's colour
     return smoothed(np.stack(features, axis=1))
 
 

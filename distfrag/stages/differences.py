@@ -14,6 +14,7 @@ from distfrag.fragments.thresholds import DISTINCTIVE
 from distfrag.job import resolve_diff
 from distfrag.settings import Settings
 from distfrag.stages.context import Context
+from distfrag.store.pictures import read_pictures
 from distfrag.store.reader import read_columns, read_fragments, read_training, saved_model
 from distfrag.store.run_store import RunStore
 
@@ -79,20 +80,21 @@ def _choose_pairs(store: RunStore, settings: Settings) -> NDArray[np.int64]:
 def _compare(store: RunStore, settings: Settings, task: tuple[int, list[int]]) -> None:
     # SciPy's filters and transforms are slow to import, and a run may map no pairs.
     from distfrag.differences.contrast import evenly_spaced, score_sets
+    from distfrag.differences.inputs import to_planes
 
     (index, pair), training = task, read_training(store)
     members = [
         evenly_spaced(training.index[training.original & (training.labels == label)])
         for label in pair
     ]
-    detail = store.tiles("images/detail").take(np.concatenate(members))
-    sides = np.repeat([0, 1], list(map(len, members))).tolist()
+    pictures = read_pictures(store, np.concatenate(members))
+    sides, shape = np.repeat([0, 1], list(map(len, members))).tolist(), pictures[0].size[::-1]
     options = resolve_diff({"preset": settings.preset, "seed": settings.seed})
-    found = score_sets(list(detail[:, np.newaxis].astype(np.float32)), sides, options)
+    found = score_sets(to_planes(pictures, shape, colour=options.colour)[0], sides, options)
     shown = found.maps if found.contrast is None else [found.contrast] * 2
 
     fragments = read_fragments(store)
-    scale = np.tile(np.divide(detail.shape[:0:-1], training.framing.shape[:0:-1]), 2)
+    scale = np.tile(np.divide(shape[::-1], training.framing.shape[:0:-1]), 2)
     own = [
         (fragments.family == DISTINCTIVE)
         & (training.labels[read_columns(store)[fragments.source]] == label)
@@ -101,7 +103,7 @@ def _compare(store: RunStore, settings: Settings, task: tuple[int, list[int]]) -
     boxes = [np.rint(fragments[rows][:_FRAGMENTS].boxes() * scale).astype(int) for rows in own]
     results: list[Any] = [
         found.maps,
-        np.zeros(detail.shape[1:]) if found.contrast is None else found.contrast,
+        np.zeros(shape) if found.contrast is None else found.contrast,
         np.nan if found.p_value is None else found.p_value,
         *zip(*map(agreement, shown, boxes), strict=True),
     ]
