@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -21,7 +21,7 @@ from distfrag.images.channels import CHANNELS, COLOUR, Shrunk, channels, has_col
 from distfrag.images.copies.likeness import distances, thumbnails
 from distfrag.images.copies.search import SKETCH, sketches
 from distfrag.images.sources.entries import Box, Entry
-from distfrag.images.working import COPIES, Framing, warped_copies
+from distfrag.images.working import COPIES, Cut, Framing, warped_copies
 from distfrag.settings import PAPER_PIXELS
 
 #: Detail copies are at most as large as the 2005 paper's faces, and the training images' take at
@@ -152,8 +152,13 @@ def load_kernels() -> None:
 
 
 def _band_size(entries: Sequence[Entry], image_bytes: int) -> int:
-    pixels = sum(entry.pixels for entry in entries) + 1
+    pixels = sum(own[0].pixels for own in _by_photo(entries)) + 1
     return max(1, min(_TASK_BYTES // image_bytes, _TASK_PIXELS * len(entries) // pixels))
+
+
+def _by_photo(entries: Sequence[Entry]) -> Iterable[list[Entry]]:
+    """Gather the consecutive boxes of each photo, which are cut from one decoding."""
+    return ([*own] for _, own in groupby(entries, lambda entry: entry.path))
 
 
 def _batches(entries: Sequence[Entry], size: int) -> list[Batch]:
@@ -171,7 +176,7 @@ class _Read(NamedTuple):
 def _decode(decoded: Decoded, batch: Batch) -> list[Facts | InputError]:
     framing, count = decoded.framing, len(batch.entries)
     with _reading_tiny if all(entry.pixels <= _TINY for entry in batch.entries) else nullcontext():
-        outcomes: list[Any] = [attempt(partial(_read, decoded), entry) for entry in batch.entries]
+        outcomes: list[Any] = [*chain(*(_read(decoded, own) for own in _by_photo(batch.entries)))]
     good = {row: read for row, read in enumerate(outcomes) if isinstance(read, _Read)}
     pixels = np.zeros((count, *framing.shape), np.uint8)
     detail = np.zeros((count, *decoded.detail_shape), np.uint8)
@@ -203,8 +208,18 @@ def _decode(decoded: Decoded, batch: Batch) -> list[Facts | InputError]:
     return outcomes
 
 
-def _read(decoded: Decoded, entry: Entry) -> _Read:
-    cut = decoded.framing.cut(entry.picture or entry.file, entry.box)
+def _read(decoded: Decoded, entries: Sequence[Entry]) -> Sequence[_Read | InputError]:
+    """Read the boxes of one photo. If it is damaged, each has that outcome."""
+
+    def read(first: Entry) -> list[_Read]:
+        cuts = decoded.framing.cut_each(first.picture or first.file, [e.box for e in entries])
+        return [_shrink(decoded, cut) for cut in cuts]
+
+    outcome = attempt(read, entries[0])
+    return [outcome] * len(entries) if isinstance(outcome, InputError) else outcome
+
+
+def _shrink(decoded: Decoded, cut: Cut) -> _Read:
     picture, box = cut.picture, cut.box
     grey, content = picture, picture.tobytes()
     if picture.mode == "RGB":
