@@ -21,6 +21,11 @@ def sides(boxes: Boxes) -> NDArray[np.float64]:
     return boxes[..., 2:] - boxes[..., :2]
 
 
+def aspects(boxes: Boxes) -> NDArray[np.float64]:
+    """Give each one's width over its height."""
+    return sides(boxes)[..., 0] / sides(boxes)[..., 1]
+
+
 def areas(boxes: Boxes) -> NDArray[np.float64]:
     """Give each one's area."""
     return np.asarray(sides(boxes).prod(axis=-1))

@@ -140,7 +140,7 @@ def levels(
     photo
         Beyond its edges, its edge pixels are repeated.
     window
-        The height and width of a window, which is square if there are turns.
+        The height and width of a window. Levels that cannot hold one are left out.
     scales
         The least and the greatest ratio of a level's size to the photo's. If these allow it, one
         level has just the area of a window.
@@ -150,7 +150,13 @@ def levels(
     margin = np.array([_STRIDE * round(_OVERHANG * side / _STRIDE) for side in window[::-1]])
     size, picture = sides(photo.box), photo.picture
     fitting = math.sqrt(math.prod(window) / size.prod())
-    least = max(scales[0], *(window[::-1] - 2 * margin) / size)
+    needed = (window[::-1] - 2 * margin) / size
+    if turns > 1:
+        margin, needed = (
+            np.full(2, margin.max()),
+            np.array([(max(window) - 2 * margin.max()) / size.max()]),
+        )
+    least = max(scales[0], *needed)
     lowest, highest = np.log([least / fitting, scales[1] / fitting]) / math.log(SCALE_STEP)
     for step in range(math.floor(highest), math.ceil(lowest) - 1, -1):
         width, height = np.ceil(size * fitting * SCALE_STEP**step - 1e-6).astype(int).tolist()
@@ -161,11 +167,11 @@ def levels(
             canvas, origin = _canvas(grey, margin, turn * 360 / turns)
             origin = geometry.onto((width, height), photo.box).params @ origin
             pixels = channels([Shrunk(canvas, None)], NAMES)[0]
-            yield Level(pixels, origin, turn)
-            for quarters in range(1, min(turns, 4)):  # exact, as the mosaics lie by direction
+            for quarters in range(min(turns, 4)):  # exact, as the mosaics lie by direction
+                if np.all(np.greater_equal(pixels.shape[1:], window)):
+                    yield Level(pixels, origin, turn + quarters * turns // 4)
                 origin = origin @ [[0, -1, pixels.shape[2]], [1, 0, 0], [0, 0, 1]]
                 pixels = np.rot90(pixels, axes=(1, 2))
-                yield Level(pixels, origin, turn + quarters * turns // 4)
 
 
 def _canvas(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag.images.boxes import overlap, sides
+from distfrag.images.boxes import areas, aspects, overlap
 from distfrag.images.pyramid import Photo
 from distfrag.images.sources.entries import Box
 from distfrag.model.windows import SlidingWindow, WindowClassifier, best_rows, peaks, shared_part
@@ -75,8 +75,7 @@ class Finder:
         return best, bool(found)
 
     def _is_like_crop(self, photo: Photo) -> bool:
-        width, height = sides(photo.box)
-        shape = np.array([width / height, width * height])
+        shape = np.array([aspects(photo.box), areas(photo.box)])
         return bool(np.all((self.crop_range[0] <= shape) & (shape <= self.crop_range[1])))
 
     def _detections(

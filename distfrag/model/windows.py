@@ -34,6 +34,11 @@ class SlidingWindow:
     most_pixels: int  # of any level
     most_scale: float  # by which a photo is enlarged
 
+    @property
+    def turned(self) -> bool:
+        """Whether it is tried at more than one angle."""
+        return len(self.extents) > 1
+
     def largest_scale(self, photo: Photo, pixels: float) -> float:
         """Give the scale at which a photo has so many pixels, or as many as it may."""
         area = float(areas(photo.box))

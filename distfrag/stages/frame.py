@@ -25,9 +25,10 @@ from distfrag.store.frames import Frames, encode_finder, read_finder, read_frame
 from distfrag.store.run_store import RunStore
 from distfrag.store.schema import BOXES
 from distfrag.store.tables import csv_file
-from distfrag.training.finder import learn_finder, level_pixels
+from distfrag.training.finder import learn_finder
 from distfrag.training.scenes import Scene
 from distfrag.training.types import Map
+from distfrag.training.window_sizes import level_pixels
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,9 @@ log = logging.getLogger(__name__)
 _PHOTOS_PER_TASK, _TASKS = 64, 32
 #: So many of the least sure photos are kept for the report, in squares of this side.
 _PREVIEWS, _PREVIEW_SIDE = 48, 192
+
+#: A finder that passes fewer of the held-out subjects than this is pointed out.
+_POOR_RECALL = 0.6
 
 #: The bytes of a finder, and the attributes of its group.
 Stored = tuple[NDArray[np.uint8], dict[str, Any]]
@@ -119,10 +123,16 @@ def _learn(photos: Photos, run: Map, earlier: Stored | None) -> Stored:
         return earlier
     scenes = [Scene(index, *each) for index, each in enumerate(known)]
     finder, recall = learn_finder(scenes, unboxed, fit_classifier, run, turned)
+    if recall is not None and recall < _POOR_RECALL:
+        log.warning(
+            "The finder misses %.0f%% of the subjects that it has not seen. It needs more boxes, "
+            "or subjects that look more alike.",
+            100 * (1 - recall),
+        )
     notes = {
         "examples": examples,
         "boxes": sum(len(scene.boxes) for scene in scenes),
-        "turned": len(finder.window.extents) > 1,
+        "turned": finder.window.turned,
         "threshold": round(finder.threshold, 3),
         "recall": recall,
     }

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from distfrag.images.boxes import sides
+from distfrag.images.boxes import aspects, sides
 from distfrag.images.pyramid import Photo
 from distfrag.training.scenes import Scene
 
@@ -32,7 +32,7 @@ def collages(scenes: Sequence[Scene]) -> list[Scene]:
     """
     crops = [scene.photo for scene in scenes if len(scene.boxes)]
     backgrounds = [scene.photo for scene in scenes if not len(scene.boxes)]
-    aspect = np.median([np.divide(*sides(crop.box)) for crop in crops])
+    aspect = np.median([aspects(crop.box) for crop in crops])
     cell = np.rint(np.sqrt(_CELL_PIXELS * np.array([aspect, 1 / aspect]))).clip(1)
     pieces = [*_pieces(backgrounds, cell)]
     large = [each for each in backgrounds if np.all(each.picture.size >= _CELLS * cell)]

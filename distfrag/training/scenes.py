@@ -22,6 +22,7 @@ from distfrag.model.windows import (
     peaks,
     shared_part,
 )
+from distfrag.training.window_sizes import Pose
 
 #: Each box gives so many windows, which differ as much as those of a scan do.
 _WINDOWS_PER_BOX = 4
@@ -29,9 +30,8 @@ _WINDOWS_PER_BOX = 4
 _BACKGROUND_OVERLAP = 0.45
 #: A window finds a subject if it overlaps its box by this much.
 _FOUND_OVERLAP = 0.5
-#: A turned subject's window is centred within this share of its box's longer side, and has at
-#: least and at most these multiples of that side.
-_OFF_CENTRE, _TURNED_SIDES = 0.08, (0.9, 1.35)
+#: A turned window should overlap its subject's box by this much, and loses so much for any less.
+_ALIGNED_OVERLAP, _MISFIT = 0.75, 10
 _CANDIDATES_PER_PEAK = 300
 #: A varied copy is tilted by so many degrees, and its shadows keep this share of their light.
 _TILT, _SHADOW = 8, 0.3
@@ -44,13 +44,6 @@ class Windows(Columns):
     pixels: NDArray[np.uint8]  # (window, channel, y, x)
     scene: NDArray[np.int32]
     score: NDArray[np.float32]  # by which each was chosen
-
-
-class Pose(NamedTuple):
-    """How a subject lies in its box."""
-
-    turn: int
-    extent: NDArray[np.float64]  # the box's width and height, in the window's pixels
 
 
 class Scan(NamedTuple):
@@ -80,7 +73,7 @@ class Scene:
         """Cut the upright windows that fit each box best, also under other light and tilts."""
         parts = []
         for box in self.boxes:
-            scale, near = math.sqrt(window.height * window.width / areas(box)), self._near(box)
+            scale, near = math.sqrt(window.extents[0].prod() / areas(box)), self._near(box)
             for photo, share in (near, 1), *((_varied(near, box, sign), 2) for sign in (-1, 1)):
                 pyramid = window.pyramid(photo, scale / SCALE_STEP**1.5, scale * SCALE_STEP**1.5)
                 fits = overlap(box, pyramid.boxes(np.arange(len(pyramid)), window.extents))
@@ -91,17 +84,18 @@ class Scene:
         self, window: SlidingWindow, classifier: WindowClassifier
     ) -> tuple[Windows, list[Pose]]:
         """Cut the windows on each box that a classifier likes best, at whatever angle."""
-        parts, poses, square = [], [], np.full_like(window.extents, window.width)
+        parts, poses = [], []
         for box in self.boxes:
-            side = sides(box).max()
-            pyramid = window.pyramid(self._near(box), *window.width / side / np.flip(_TURNED_SIDES))
-            boxes = pyramid.boxes(np.arange(len(pyramid)), square)
-            offsets = np.abs(centres(boxes) - centres(box)).max(axis=1) / side
-            scores = classifier.scores(pyramid) - 100 * (offsets - _OFF_CENTRE).clip(0)
+            scales = np.sqrt(window.extents.prod(axis=1) / areas(box))
+            steps = scales.min() / SCALE_STEP, scales.max() * SCALE_STEP
+            pyramid = window.pyramid(self._near(box), *steps)
+            boxes = pyramid.boxes(np.arange(len(pyramid)), window.extents)
+            misfits = (_ALIGNED_OVERLAP - overlap(box, boxes)).clip(0)
+            scores = classifier.scores(pyramid) - _MISFIT * misfits
             parts.append(self._cut(pyramid, best_rows(scores, _WINDOWS_PER_BOX), scores))
-            best = best_rows(scores, 1)
-            extent = sides(box) * window.width / sides(boxes[best[0]])
-            poses.append(Pose(int(pyramid.turns(best)[0]), extent))
+            for best in best_rows(scores, 1)[:, np.newaxis]:
+                (turn,), (fitted,) = pyramid.turns(best), boxes[best]
+                poses.append(Pose(int(turn), sides(box) * window.extents[turn] / sides(fitted)))
         return Windows.concatenate(parts), poses
 
     def backgrounds(self, window: SlidingWindow, count: int) -> Windows:
@@ -129,6 +123,12 @@ class Scene:
         apart = shared_part(self.boxes[:, np.newaxis], boxes).sum(axis=0) < SAME_SUBJECT
         hard = self._cut(pyramid, worst(self._is_background(boxes)), scores)
         return hard, Scan(found, scores[worst(apart)], len(pyramid))
+
+    def quarter_turned(self) -> "Scene":
+        """Turn the photo anticlockwise, with its boxes."""
+        photo, *boxes = np.array([self.photo.box, *self.boxes])[:, [1, 2, 3, 0]] * (1, -1, 1, -1)
+        picture = self.photo.picture.transpose(Image.Transpose.ROTATE_90)
+        return Scene(self.index, Photo(picture, photo), np.array(boxes))
 
     def _whole(self, window: SlidingWindow, pixels: int) -> Pyramid:
         return window.pyramid(self.photo, 0, window.largest_scale(self.photo, pixels))
