@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -54,8 +53,9 @@ def predict(
     from distfrag.cli.printing import print_predictions
     from distfrag.commands.predict import predict
     from distfrag.commands.sort import Sorter
+    from distfrag.store.model_file import load_model
 
-    recogniser = _load(model, crop)
+    recogniser = load_model(model, crop=crop)
     sorter = Sorter(sort_into, recogniser.classes) if sort_into else None
     entries = entries_of(images, sorter)
     if not (first := next(entries)).box:
@@ -81,8 +81,9 @@ def explain(
     """Show the parts that decided an image's label."""
     from distfrag.cli.printing import print_explanation
     from distfrag.commands.explain import write_explanation
+    from distfrag.store.model_file import load_model
 
-    recogniser = _load(model, crop)
+    recogniser = load_model(model, crop=crop)
     _warn_if_boxed(recogniser, crop)
     print_explanation(*write_explanation(recogniser, model, image, out, overwrite=overwrite))
 
@@ -116,18 +117,6 @@ def entries_of(images: list[str], sorter: "Sorter | None" = None) -> Iterator["E
     if (first := next(entries, None)) is None:
         raise InputError(f"There are no images in {', '.join(images)}.")
     return chain([first], entries)
-
-
-def _load(path: str, crop: str | None) -> "Recogniser":
-    from distfrag.job import resolve
-    from distfrag.store.model_file import load_model
-
-    model = load_model(path)
-    if crop is None:
-        return model
-    # This crop is in the pixels of the images at hand, whatever their size.
-    box = resolve("", {"crop": crop}).settings.crop or ()
-    return replace(model, framing=replace(model.framing, crop=box, crop_size=None), finder=None)
 
 
 def _warn_if_boxed(model: "Recogniser", crop: str | None) -> None:

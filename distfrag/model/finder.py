@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag.images.boxes import areas, aspects, overlap
+from distfrag.images.boxes import overlap, sides
 from distfrag.images.pyramid import Photo
 from distfrag.images.sources.entries import Box
 from distfrag.model.windows import SlidingWindow, WindowClassifier, best_rows, peaks, shared_part
@@ -21,6 +21,12 @@ _VOTE_OVERLAP, _VOTE_RANGE = 0.6, 0.3
 _WINDOWS_PER_PEAK = 3000
 #: An image is its own subject if they overlap by so much, or by less if it is shaped like a crop.
 _ALL_OF_IT, _ALL_OF_A_CROP = 0.75, 0.45
+#: Only a subject that scores this much is cut from an image that is shaped like a crop.
+_BEYOND_DOUBT = 0.3
+#: How much the logarithms of aspect ratio and of area count in the distance between two shapes.
+_SHAPE_WEIGHTS = 2, 0.5
+#: Where training had only crops, an image is taken for one within this distance.
+_LIKE_A_CROP = 0.6
 
 
 class Detection(NamedTuple):
@@ -37,8 +43,9 @@ class Finder:
     window: SlidingWindow
     classifier: WindowClassifier
     threshold: float
-    #: `(2, 2)`: the least and the greatest aspect ratio and area of a crop like training's.
-    crop_range: NDArray[np.float64]
+    #: `(shape, 2)`: the widths and heights of the training boxes, and of their photos, if any.
+    crop_shapes: NDArray[np.float64]
+    photo_shapes: NDArray[np.float64]
     background: str = ""  # the class without a subject, if there is one
 
     def detect(self, photo: Photo, top: int | None = None) -> list[Detection]:
@@ -66,17 +73,25 @@ class Finder:
 
         It is the whole of an image that is cropped already.
         """
-        best, like_crop = self.main_subject(photo), self._is_like_crop(photo)
-        found, share = best.score >= self.threshold, overlap(photo.box, np.array(best.box))
-        if (like_crop and (share >= _ALL_OF_A_CROP or not found)) or (
-            found and share >= _ALL_OF_IT
-        ):
-            return best._replace(box=_whole(photo)), True
-        return best, bool(found)
+        best = self.main_subject(photo)
+        found, share = bool(best.score >= self.threshold), overlap(photo.box, np.array(best.box))
+        if self._is_like_crop(photo):
+            is_whole = share >= _ALL_OF_A_CROP or best.score < max(self.threshold, _BEYOND_DOUBT)
+        else:
+            is_whole = found and share >= _ALL_OF_IT
+        return (best._replace(box=_whole(photo)), True) if is_whole else (best, found)
 
     def _is_like_crop(self, photo: Photo) -> bool:
-        shape = np.array([aspects(photo.box), areas(photo.box)])
-        return bool(np.all((self.crop_range[0] <= shape) & (shape <= self.crop_range[1])))
+        """Say whether an image's shape is nearer to a training box's than to a training photo's."""
+
+        def differences(shapes: NDArray[np.float64]) -> NDArray[np.float64]:
+            across, down = np.log(sides(photo.box) / shapes).T
+            return np.stack([np.abs(across - down), across + down], axis=1)
+
+        either_way = np.vstack([self.photo_shapes, self.photo_shapes[:, ::-1]])
+        to_photos = np.abs(differences(either_way)) @ _SHAPE_WEIGHTS
+        to_crops = differences(self.crop_shapes).clip(0) @ _SHAPE_WEIGHTS  # it may well be smaller
+        return bool(to_crops.min() < (to_photos.min() if len(to_photos) else _LIKE_A_CROP))
 
     def _detections(
         self, photo: Photo, scales: tuple[float, float], top: int | None

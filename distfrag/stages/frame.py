@@ -37,9 +37,6 @@ _PHOTOS_PER_TASK, _TASKS = 64, 32
 #: So many of the least sure photos are kept for the report, in squares of this side.
 _PREVIEWS, _PREVIEW_SIDE = 48, 192
 
-#: A finder that passes fewer of the held-out subjects than this is pointed out.
-_POOR_RECALL = 0.6
-
 #: The bytes of a finder, and the attributes of its group.
 Stored = tuple[NDArray[np.uint8], dict[str, Any]]
 
@@ -123,12 +120,6 @@ def _learn(photos: Photos, run: Map, earlier: Stored | None) -> Stored:
         return earlier
     scenes = [Scene(index, *each) for index, each in enumerate(known)]
     finder, recall = learn_finder(scenes, unboxed, fit_classifier, run, turned)
-    if recall is not None and recall < _POOR_RECALL:
-        log.warning(
-            "The finder misses %.0f%% of the subjects that it has not seen. It needs more boxes, "
-            "or subjects that look more alike.",
-            100 * (1 - recall),
-        )
     notes = {
         "examples": examples,
         "boxes": sum(len(scene.boxes) for scene in scenes),

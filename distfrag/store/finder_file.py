@@ -33,6 +33,7 @@ def rebuild_finder(arrays: Mapping[str, Any]) -> Finder | None:
     window, fragments = part(SlidingWindow), part(Candidates)
     classifier, boxes = part(WindowClassifier, fragments=fragments), fragments.boxes()
     shape = np.array([window.height, window.width])
+    finder: Finder = part(Finder, window=window, classifier=classifier)
     if not (
         np.array_equal(classifier.pixels.shape[2:], shape)
         and not np.any(shape % STEP)
@@ -40,6 +41,7 @@ def rebuild_finder(arrays: Mapping[str, Any]) -> Finder | None:
         and window.usual_pixels <= window.most_pixels <= MOST_LEVEL_PIXELS
         and len(window.extents) in (1, *range(4, _MOST_TURNS, 4))
         and len(fragments)
+        and len(finder.crop_shapes)
         and fragments.source.max() < len(classifier.pixels)
         and fragments.channel.max() < len(NAMES)
         and np.all(boxes[:, 2:] <= shape[::-1])
@@ -47,5 +49,4 @@ def rebuild_finder(arrays: Mapping[str, Any]) -> Finder | None:
         and not np.any(boxes % STEP)
     ):
         raise InputError("its finder is impossible")
-    finder: Finder = part(Finder, window=window, classifier=classifier)
     return finder

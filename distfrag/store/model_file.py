@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 
 from distfrag.errors import InputError
 from distfrag.images.working import Framing
-from distfrag.job import inside, place
+from distfrag.job import inside, place, resolve
 from distfrag.model.calibration import Calibration
 from distfrag.model.extraction import Fragments
 from distfrag.model.parts import PartFragments, Parts
@@ -109,13 +109,15 @@ def _rebuild(header: Mapping[str, Any], arrays: dict[str, Any]) -> Recogniser:
     return replace(model, sources=replace(sources, pixels=pixels), finder=rebuild_finder(arrays))
 
 
-def load_model(path: str | Path) -> Recogniser:
+def load_model(path: str | Path, *, crop: Sequence[int] | str | None = None) -> Recogniser:
     """Load a trained model.
 
     Parameters
     ----------
     path
         A model file, or the folder or `s3://` URL of a run.
+    crop
+        Cut images by this box, "auto" or "none", rather than as in training or by the finder.
 
     Returns
     -------
@@ -130,5 +132,12 @@ def load_model(path: str | Path) -> Recogniser:
     given = place(path)
     for file in (inside(given, MODEL), given):
         if (content := read_file(file)) is not None:
-            return decode(content, file)
+            model = decode(content, file)
+            return model if crop is None else _with_crop(model, crop)
     raise InputError(f"There is no model at {given}. A run saves one in its fit stage.")
+
+
+def _with_crop(model: Recogniser, crop: Sequence[int] | str) -> Recogniser:
+    """Replace a model's crop by one in the pixels of the images at hand, whatever their size."""
+    box = resolve("", {"crop": crop}).settings.crop or ()
+    return replace(model, framing=replace(model.framing, crop=box, crop_size=None), finder=None)

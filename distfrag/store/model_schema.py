@@ -105,7 +105,8 @@ MEMBERS: Mapping[type, Mapping[str, Member]] = {
     },
     Finder: {
         "threshold": Member("finder/threshold", "", np.floating),
-        "crop_range": Member("finder/crop_range", "pair pair", np.float64, 0),
+        "crop_shapes": Member("finder/crop_shapes", "crop pair", np.float64, 1),
+        "photo_shapes": Member("finder/photo_shapes", "photo pair", np.float64, 1),
         "background": Member("finder/background", "", np.str_),
     },
     SlidingWindow: {

@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from distfrag.images.boxes import Boxes
+from distfrag.images.boxes import Boxes, sides
 from distfrag.images.pyramid import Photo
 from distfrag.model.finder import Finder
 from distfrag.training.collages import collages
 from distfrag.training.mining import Fit, Learnt, Miner
 from distfrag.training.scenes import Scene
 from distfrag.training.types import Map
-from distfrag.training.window_sizes import crop_range, elongations, sliding_window
+from distfrag.training.window_sizes import elongations, sliding_window
 
 #: A turned finder learns from at most so many scenes with a subject, and as many without.
 _TURNED_SCENES = 12
@@ -48,18 +48,21 @@ def learn_finder(
     -------
     finder : Finder
     recall : float or None
-        The share of subjects that validation finds, if any could be held out.
+        The share of the given boxes that validation finds, before any unboxed photo is learnt from.
     """
     boxes = np.concatenate([scene.boxes for scene in scenes])
     photos = np.array([scene.photo.box for scene in scenes for _ in scene.boxes])
-    scenes = collages(scenes) if np.array_equal(boxes, photos) else scenes
+    cropped = np.all(boxes == photos, axis=1)
+    shapes = np.unique(sides(boxes), axis=0), np.unique(sides(photos[~cropped]), axis=0)
+    if cropped.all() and not all(len(scene.boxes) for scene in scenes):
+        scenes = collages(scenes)
 
     def miner_for(*, turned: bool) -> Miner:
         some = _fewer(scenes) if turned else scenes
         return Miner(some, sliding_window(boxes, photos, turned=turned), fit, run)
 
     def finder_of(learnt: Learnt) -> Finder:
-        return Finder(learnt.window, learnt.classifier, learnt.threshold, crop_range(boxes))
+        return Finder(learnt.window, learnt.classifier, learnt.threshold, *shapes)
 
     learnt = (miner := miner_for(turned=bool(turned))).learn()
     if turned is None and _may_be_turned(miner, learnt):

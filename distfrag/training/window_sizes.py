@@ -18,14 +18,12 @@ _WINDOW_PIXELS, _MOST_ELONGATED = 1400, 8
 _LEVEL_PIXELS, _CROPS_LEVEL_PIXELS = 2**16, 2**17
 #: A subject is of a usual size down to this share of the smallest one's side.
 _SMALLER = 0.6
-#: This share of the boxes, the very smallest, may be slips.
-_SLIPS = 0.02
+#: A box with under this share of the median's area may be a slip, and does not size the pyramid.
+_SLIP = 1 / 25
 #: A window also shows so many pixels around its subject, whose outline is evidence too.
 _CONTEXT = 3
 #: A turned finder tries so many angles.
 TURNS = 20
-#: A crop's aspect ratio and area may exceed those of the training boxes by these factors.
-_CROP_SLACK = 1.15, 1.5
 
 
 class Pose(NamedTuple):
@@ -43,8 +41,12 @@ def level_pixels(subjects: NDArray[np.number], photos: NDArray[np.number]) -> in
 
 
 def _usual_pixels(subjects: NDArray[np.number], photos: NDArray[np.number]) -> int:
-    share = float(np.quantile(subjects / photos, _SLIPS)) * _SMALLER**2
+    share = _smallest(subjects / photos) * _SMALLER**2
     return min(round(_WINDOW_PIXELS / share), MOST_LEVEL_PIXELS)
+
+
+def _smallest(sizes: NDArray[np.number]) -> float:
+    return float(sizes[sizes >= _SLIP * np.median(sizes)].min())
 
 
 def sliding_window(boxes: Boxes, photos: Boxes, *, turned: bool) -> SlidingWindow:
@@ -52,7 +54,7 @@ def sliding_window(boxes: Boxes, photos: Boxes, *, turned: bool) -> SlidingWindo
     aspect = aspects(boxes[elongations(boxes).argmax()]) if turned else np.median(aspects(boxes))
     root = math.sqrt(np.clip(aspect, 1 / _MOST_ELONGATED, _MOST_ELONGATED))
     width, height = (2 * round(math.sqrt(_WINDOW_PIXELS) * f / 2) for f in (root, 1 / root))
-    most, smallest = level_pixels(areas(boxes), areas(photos)), np.quantile(areas(boxes), _SLIPS)
+    most, smallest = level_pixels(areas(boxes), areas(photos)), _smallest(areas(boxes))
     # The upright box around a turned subject, if that is between a rectangle and an ellipse.
     angles = np.linspace(0, 2 * np.pi, TURNS if turned else 1, endpoint=False)[:, np.newaxis]
     along, across = np.abs([np.cos(angles) * (width, height), np.sin(angles) * (height, width)])
@@ -70,12 +72,6 @@ def sliding_window(boxes: Boxes, photos: Boxes, *, turned: bool) -> SlidingWindo
 def elongations(boxes: Boxes) -> NDArray[np.float64]:
     """Say how far boxes are from square. The furthest holds a subject that lies along an axis."""
     return np.abs(np.log(aspects(boxes)))
-
-
-def crop_range(boxes: Boxes) -> NDArray[np.float64]:
-    """Give the least and the greatest aspect ratio and area of a crop like these."""
-    shapes = np.stack([aspects(boxes), areas(boxes)], axis=1)
-    return np.array([shapes.min(axis=0) / _CROP_SLACK * (1, 0), shapes.max(axis=0) * _CROP_SLACK])
 
 
 def measured_extents(poses: Sequence[Pose]) -> NDArray[np.float64]:

@@ -101,6 +101,14 @@ def test_a_model_frames_photos_takes_crops_whole_and_says_when_it_finds_nothing(
     assert model.locate(root / "empty.png") == []
 
 
+def test_a_crop_is_taken_whole_even_if_the_finder_does_not_know_its_subject(run, model):
+    random = np.random.default_rng(3)
+    sizes = [(55, 66), (70, 66), (75, 90), (150, 110), (110, 150), (600, 440)]
+    images = [clutter(random, size) for size in sizes]
+    assert model.recognise(images).found.tolist() == [True] * 3 + [False] * 3
+    assert distfrag.load_model(run, crop="none").recognise(images).found.all()
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (3, 2000), (2000, 3), (9, 9)])
 def test_images_of_odd_shapes_have_no_subject(model, shape):
     image = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
