@@ -29,8 +29,10 @@ from distfrag.training.recipes import recipe_for
 from distfrag.training.scenes import Windows
 
 _SETTINGS = Settings(sizes=(4, 8, 12), windows=(RADIUS,), distinctive=280, compact=0)
-#: So many candidates are cut from at most so many of the subject's windows.
+#: At most so many candidates are cut from at most so many of the subject's windows.
 _CANDIDATES, _SOURCES = 10_000, 100
+#: Few subjects get few candidates. All would tell them apart, and the steadiest lie in one place.
+_CANDIDATES_PER_WINDOW = 60
 #: The ridge's penalty for each window and fragment. It is heavy, since the subjects are few.
 _PENALTY, _HANDEDNESS = 1.0, 0.03
 
@@ -71,7 +73,8 @@ def _write_inputs(store: RunStore, subjects: Windows, backgrounds: Windows) -> N
     }
     store.write("images", images)
     sources = rows[len(backgrounds) :: -(-len(subjects) // _SOURCES)]
-    drawn = draw_candidates(sources, boxes(shape, _SETTINGS.sizes), _CANDIDATES, 0, len(NAMES))
+    count = min(_CANDIDATES, _CANDIDATES_PER_WINDOW * len(subjects))
+    drawn = draw_candidates(sources, boxes(shape, _SETTINGS.sizes), count, 0, len(NAMES))
     store.create("candidates")
     store.write("candidates", drawn.columns() | {"image": rows})
     write_record(store.arrays, Record(stages={"score": StageRecord("", "scores", {}, 0)}))

@@ -23,7 +23,7 @@ _LEAST_RECALL, _MOST_ON_THEIR_SIDE = 0.85, 0.5
 #: A finder with fewer boxes than this makes up the rest by those that it finds, in so many rounds.
 _ENOUGH_BOXES, _SELF_TRAINING_ROUNDS = 48, 2
 #: It takes at most so many from a photo. False alarms seldom lead the next peak by so much.
-_MOST_SUBJECTS, _CLEAR_LEAD = 4, 0.15
+_MOST_SUBJECTS, _CLEAR_LEAD = 4, 0.25
 
 
 def learn_finder(
@@ -101,7 +101,7 @@ def _may_be_turned(miner: Miner, learnt: Learnt) -> bool:
 def _sure_boxes(finder: Finder, photo: Photo) -> Boxes:
     """Give a photo's subjects. It has one, so a peak far above the others will do, however low."""
     best = finder.detect(photo, _MOST_SUBJECTS)
-    sure = [each for each in best if each.score >= finder.threshold]
+    sure = [each for each in best if each.score >= max(finder.threshold, 0)]
     if not sure and len(best) > 1 and best[0].score - best[1].score >= _CLEAR_LEAD:
         sure = best[:1]
     return np.array([each.box for each in sure], np.float64).reshape(-1, 4)
