@@ -34,7 +34,7 @@ _PREDICTION_COLUMNS = (
 )
 _SIDES = "left", "top", "right", "bottom"
 _IMAGES = "{training_images:,} training, {test_images:,} test, {classes:,} classes"
-_NOT_FOUND = "No subject is found in these, so a test photo counts as a mistake:"
+_NOT_FOUND = "No subject is found in these. Training leaves them out, and in a test they are wrong:"
 _PLAN = {
     "Images": _IMAGES,
     "Working size": "{width} wide, {height} high",

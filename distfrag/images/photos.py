@@ -52,9 +52,11 @@ class Photos:
 
     @cached_property
     def unboxed(self) -> list[Entry]:
-        """The images that the finder must frame."""
-        framing = self.subjects[0].boxed and not isinstance(self.settings.crop, tuple)
-        return [entry for entry in self._not_background if framing and not entry.boxed]
+        """The images that the finder frames. As in prediction, any test image without a box is."""
+        if isinstance(self.settings.crop, tuple):
+            return []
+        photos = set(self._not_background) if self.subjects[0].boxed else ()
+        return [e for e in self.entries if not e.boxed and (e.split == TEST or e in photos)]
 
     @property
     def _not_background(self) -> list[Entry]:

@@ -91,7 +91,7 @@ def load_images(source: str | Path, **options: Any) -> Images:
     """
     job = resolve(source, options)
     threads = job.execution.workers or machine.cores()
-    found = survey(job.source, job.settings, threads)
+    found = survey(job.source, job.settings, threads, map)
     with on_threads(threads, _quietly) as scheduler, in_memory() as store:
         with scratch(store) as allocate:
             space = Workspace(allocate, scheduler.map, scheduler.map)

@@ -93,8 +93,11 @@ def framed(store: RunStore, photos: Photos) -> Framed:
     unboxed = set(photos.unboxed)
     entries = [entry for entry in photos.entries if entry not in unboxed]
     trained, guessed = {entry.label for entry in entries if entry.split == TRAIN}, []
+    # A copy of a boxed training photo takes its box, and so is known for a duplicate.
+    known = {entry.digest: entry.box for entry in photos.subjects if entry.boxed and entry.digest}
     for row in frames.least_sure_first[::-1]:
-        entry = replace(photos.unboxed[row], box=tuple(frames.box[row].tolist()))
+        entry = photos.unboxed[row]
+        entry = replace(entry, box=known.get(entry.digest, tuple(frames.box[row].tolist())))
         needed = entry.split == TRAIN and entry.label not in trained
         entries += [entry] * (frames.found[row].item() or needed)
         if needed:
@@ -134,7 +137,17 @@ def _frame(store: RunStore, channel: Channel, batch: Batch) -> None:
     finder = read_finder(store)
     assert finder
     photos = (read_photo(entry, finder.window.most_pixels, channel) for entry in batch.entries)
-    best, found = zip(*map(finder.frame, photos), strict=True)
+    outcomes = zip(batch.entries, map(finder.frame, photos), strict=True)
+    # A background in which nothing is found is not missed. The recogniser judges all of it.
+    best, found = zip(
+        *(
+            (guess, sure)
+            if sure or e.label != finder.background
+            else (guess._replace(box=e.box), True)
+            for e, (guess, sure) in outcomes
+        ),
+        strict=True,
+    )
     store.tiles("frames/box").write([each.box for each in best], batch.band)
     store.tiles("frames/score").write([max(each.score, -1) for each in best], batch.band)
     store.tiles("frames/found").write(found, batch.band)

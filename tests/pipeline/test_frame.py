@@ -191,12 +191,45 @@ def test_processes_and_a_reused_run_give_the_same_result(source, run, tmp_path):
 
 
 @pytest.mark.slow
-def test_one_box_in_a_manifest_without_a_split_is_enough(tmp_path):
-    manifest, boxes = write_scenes(tmp_path / "in", boxed=0, split=False)
-    box = ",".join(map(str, boxes["class1/4.png"]))
-    manifest.write_text(manifest.read_text().replace("4.png,class1,,,,,", f"4.png,class1,,{box}"))
+def test_a_box_a_class_in_a_manifest_without_a_split_is_enough(tmp_path):
+    manifest, _ = write_scenes(tmp_path / "in", boxed=1, split=False)
     metrics = distfrag.run(manifest, tmp_path / "run", **OPTIONS)
-    assert (metrics["accuracy"], metrics["finder"]["photos"]) == (1, 14)
+    assert (metrics["accuracy"], metrics["finder"]["photos"]) == (1, 12)
+
+
+def test_one_box_finds_the_other_peoples_heads(data, tmp_path):
+    rows = [r for r in rows_of((data / "rooms.csv").read_text()) if r["split"] == "train"][:18]
+    lines = [f"{data / row['path']},{row['label']},train,,,," for row in rows]
+    lines[0] = lines[0][:-3] + ",".join(rows[0][side] for side in SIDES)
+    (tmp_path / "in.csv").write_text("\n".join(["path,label,split," + ",".join(SIDES), *lines]))
+    images = distfrag.load_images(tmp_path / "in.csv", search="near")
+    truth = {row["path"].split("/")[-1]: box_of(row) for row in rows}
+    found = {path.split("/")[-1]: box for path, box in zip(images.path, images.box, strict=True)}
+    assert sum(overlap(box, np.array(truth[name])) > 0.6 for name, box in found.items()) >= 16
+
+
+@pytest.mark.slow
+def test_an_unboxed_copy_of_a_training_photo_is_not_tested(tmp_path):
+    manifest, _ = write_scenes(tmp_path)
+    shutil.copy(tmp_path / "class0/0.png", tmp_path / "copy.png")
+    manifest.write_text(manifest.read_text() + "copy.png,class0,test,,,,\n")
+    images = distfrag.load_images(manifest, **OPTIONS)
+    assert images.path[images.split == "duplicate"].tolist() == ["copy.png"]
+
+
+@pytest.mark.slow
+def test_a_run_on_crops_tests_whole_photos_as_its_model_predicts_them(source, tmp_path):
+    random, rows = np.random.default_rng(0), ["path,label,split"]
+    for label, index, pixels in pictures(classes=3, each=3):
+        rows.append(f"{save(tmp_path / f'{label}-{index}.png', pixels)},{label},train")
+        none = save(tmp_path / f"no-{label}-{index}.png", np.asarray(clutter(random, (90, 70))))
+        rows.append(f"{none},none,{'train' if index else 'test'}")
+    rows += [f"{source[0].parent}/class{n}/4.png,class{n},test" for n in range(3)]
+    (tmp_path / "in.csv").write_text("\n".join(rows))
+    distfrag.run(tmp_path / "in.csv", tmp_path / "run", background="none", **OPTIONS)
+    tested = [row["predicted"] for row in rows_of((tmp_path / "run/predictions.csv").read_text())]
+    files = [source[0].parent / f"class{n}/4.png" for n in range(3)]
+    assert tested[:3] == distfrag.load_model(tmp_path / "run").predict(files).tolist() == [*NEW]
 
 
 @pytest.mark.slow
