@@ -33,7 +33,7 @@ REPEATS = 2
 #: Each peer gets the best of these blurs of its map, picked on the trials themselves.
 BLURS = (1.5, 3)
 #: The face in an LFW photograph; the pairs among which a map seeks its repeat; and such rounds.
-LFW_FACE, PAIRS, ROUNDS = (78, 70, 172, 195), 16, 6
+LFW_FACE, PAIRS, ROUNDS = (78, 70, 172, 195), 16, 20
 #: Only the contrast is wanted of a set, so each image's own map is made cheaply.
 CONTRAST_ONLY = {"patches": 16, "top": 0}
 
