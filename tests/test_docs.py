@@ -9,6 +9,7 @@ import pytest
 
 from distfrag.job import resolve
 from tests.sample import pictures, save
+from tests.scenes import write_scenes
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
@@ -36,6 +37,9 @@ def home(tmp_path, monkeypatch):
     shutil.copytree("photos/cy", "more")
     shutil.copy("cy.jpg", "new.jpg")
     Path("boxes.csv").write_text("path,left,top,right,bottom\nnew.jpg,1,1,29,35\n")
+    manifest, _ = write_scenes(Path("rooms"))
+    Path("rooms.csv").write_text(re.sub("(?m)^class", "rooms/class", manifest.read_text()))
+    shutil.copy("rooms/class1/4.png", "room.jpg")
     Path(".venv").symlink_to(sys.prefix)
     return tmp_path
 

@@ -85,7 +85,9 @@ def print_result(metrics: Mapping[str, Any], job: Job) -> None:
             balanced = metrics["validation"]["balanced_accuracy"]
             rows["Estimate"] = f"{estimate:.1%} (balanced {balanced:.1%}), from training folds"
     if metrics["mean_roc_area"] is not None:
-        rows["ROC area"] = f"{metrics['mean_roc_area']:.4f}, the mean over classes"
+        # Rounded down, and never perfect beside a mistake.
+        area = min(math.floor(1e4 * metrics["mean_roc_area"]), 10_000 - (metrics["accuracy"] < 1))
+        rows["ROC area"] = f"{area / 1e4:.4f}{' or more' * (area == 9999)}, the mean over classes"
     if (mapped := metrics["differences"]) and mapped["maps"]:
         rows["Differences"] = (
             f"{len(mapped['maps'])} maps; {mapped['agreement']:.0%} of a map lies in its class's "

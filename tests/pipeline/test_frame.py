@@ -229,7 +229,11 @@ def test_a_run_on_crops_tests_whole_photos_as_its_model_predicts_them(source, tm
     distfrag.run(tmp_path / "in.csv", tmp_path / "run", background="none", **OPTIONS)
     tested = [row["predicted"] for row in rows_of((tmp_path / "run/predictions.csv").read_text())]
     files = [source[0].parent / f"class{n}/4.png" for n in range(3)]
-    assert tested[:3] == distfrag.load_model(tmp_path / "run").predict(files).tolist() == [*NEW]
+    said = distfrag.load_model(tmp_path / "run").recognise(files)
+    assert tested == [*said.label, "none", "none", "none"]
+    framed = distfrag.open_run(tmp_path / "run")["frames/box"].values[:3]
+    assert framed.tolist() == said.box.tolist()
+    assert all(fits(box, source[1][f"class{n}/4.png"]) for n, box in enumerate(framed))
 
 
 @pytest.mark.slow
