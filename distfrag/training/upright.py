@@ -17,9 +17,9 @@ IMAGES, _FRAGMENTS = 84, 1500
 _ANGLES = (90, 180, 270, 45, 135, 225, 315)
 #: It learns from as many of their turned copies, but from at least so many.
 _FEWEST_COPIES = 28
-#: Where upright images score 0 and turned ones 1, doubt begins here, or so many deviations above
-#: the upright ones. A model of round things, or of 6 and 9, thus doubts few images.
-_LEAST_THRESHOLD, _DEVIATIONS = 0.35, 2
+#: Where upright images score 0 and turned ones 1, doubt begins here, or above this share of new
+#: upright ones. A model of round things, or of 6 and 9, thus doubts few images.
+_LEAST_THRESHOLD, _UNDOUBTED = 0.35, 0.977
 
 
 def fit_turn_detector(
@@ -43,6 +43,8 @@ def fit_turn_detector(
     threshold : float
         The weighted sum above which an image seems turned.
     """
+    from scipy.special import stdtrit
+
     names, weights = model.framing.channels, np.zeros(len(model.fragments), np.float32)
     rows = np.flatnonzero(~model.fragments.cut_from(QUALITIES, names))
     if not len(rows):
@@ -70,7 +72,9 @@ def fit_turn_detector(
     duals, left_out = (each[:, 0] for each in dual_ridge(kernel, 1.0 * is_turned[:, np.newaxis]))
     weights[rows] = features @ duals / len(rows)
     intercept, unturned = np.mean(is_turned - kernel @ duals), left_out[~is_turned]
-    threshold = max(_LEAST_THRESHOLD, unturned.mean() + _DEVIATIONS * unturned.std())
+    # A prediction interval, since few images understate their own spread.
+    deviations = stdtrit(len(pixels) - 1, _UNDOUBTED) * np.sqrt(1 + 1 / len(pixels))
+    threshold = max(_LEAST_THRESHOLD, unturned.mean() + deviations * unturned.std(ddof=1))
     return weights, float(threshold - intercept)
 
 
