@@ -16,7 +16,7 @@ from distfrag.fragments.candidates import STEP
 from distfrag.images.backdrop import are_drawings, have_plain_backdrop
 from distfrag.images.channels import BRIGHTNESS, COLOUR, GREY, QUALITIES, SIZE
 from distfrag.images.decoding import Bands
-from distfrag.images.readable import TrainingImages
+from distfrag.images.readable import TrainingImages, in_grey
 from distfrag.images.working import Framing
 from distfrag.settings import ANYWHERE, LARGEST_SIDE, NEAR, TURNED, Settings
 from distfrag.training.kernel_ridge import Kernels, Outcome, cross_validate
@@ -206,11 +206,16 @@ class _Study:
         outcome = self._outcome(kernels, framing.channels)
         # A wider search gives up a fragment's place, and then its brightness usually helps.
         expected = name == BRIGHTNESS and framing.search != NEAR
-        if not (choice.outcome and self._gains(choice.outcome, outcome, expected=expected)):
-            return choice
-        verb = "counts" if name in framing.channels else "ignored"
-        figures = f"{outcome.probability:.0%} against {choice.outcome.probability:.0%}"
-        return _Choice(framing, outcome, [*choice.reasons, f"{name} {verb} ({figures})"])
+        trials = [("", choice.outcome, outcome)]
+        if name != COLOUR and COLOUR in framing.channels:  # the model also serves grey images
+            grey = (self._outcome(kernels, in_grey(f).channels) for f in (choice.framing, framing))
+            trials.append((" in grey", next(grey), next(grey)))
+        for where, old, new in trials:
+            if old and self._gains(old, new, expected=expected):
+                verb = "counts" if name in framing.channels else "ignored"
+                figures = f"{new.probability:.0%} against {old.probability:.0%}{where}"
+                return _Choice(framing, outcome, [*choice.reasons, f"{name} {verb} ({figures})"])
+        return choice
 
     def _outcome(self, kernels: Kernels, channels: Sequence[str]) -> Outcome:
         return cross_validate([kernels[name] for name in channels], self.sample.labels)
