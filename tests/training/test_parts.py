@@ -42,7 +42,7 @@ def test_the_first_part_lies_on_a_planted_mark(tmp_path, width):
 @pytest.mark.slow
 def test_the_figures_foretell_new_images(tmp_path):
     images, labels = marked(tmp_path / "in", 16, 10, strength=1.5)
-    model = trained(tmp_path / "in", candidates=16_000)
+    model = trained(tmp_path / "in", candidates=16_000, windows=8)
     parts, inside = model.parts, labels[:, np.newaxis] == model.parts.label
     found = model.part_scores(images) >= parts.threshold
     assert 0.25 < found[inside].mean() < 0.85  # where a flattering figure would show
