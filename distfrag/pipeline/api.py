@@ -98,9 +98,8 @@ def load_images(source: str | Path, **options: Any) -> Images:
 
             def find_subjects(entries: list[Entry]) -> Framed:
                 photos = Photos(entries, job.settings, space)
-                frame.run(
-                    Context(store, job.settings, scheduler, Matrix(store, ""), None, None, photos)
-                )
+                context = Context(store, job.settings, scheduler, Matrix(store, ""), tile=None)
+                frame.run(replace(context, photos=photos))
                 return frame.framed(store, photos)
 
             finding = find_subjects if needs_finder(found.entries, job.settings) else None

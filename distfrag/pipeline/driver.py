@@ -140,21 +140,22 @@ def _ingest(
             _run(reused.instead_of(stage, expected[stage.name]), context, ledger)
         return context
 
+    framing_seconds: list[float] = []
+
     def find_subjects(entries: list[Entry]) -> Framed:
-        nonlocal began
         photos, earlier = Photos(entries, settings, space), frame.stored_finder(store)
-        supposed, began = (reused or ledger).record.training_images, began - time.perf_counter()
+        supposed = (reused or ledger).record.training_images  # until they are framed
         context = replace(_adopt(checked, supposed, store, scheduler, ledger), photos=photos)
         if not ledger.intact(_FRAME, scheduler):
             _run(replace(_FRAME, run=partial(frame.run, earlier=earlier)), context, ledger)
-        began += time.perf_counter()  # so that its time is not the ingest stage's too
+            framing_seconds.append(record.stages[_FRAME.name].seconds or 0)
         return frame.framed(store, photos)
 
     with scratch(store) as allocate:  # damaged images stop the job here, with the run as it was
         space = Workspace(allocate, scheduler.map, workers.map_images)
         images = load(found, settings, space, choose, find_subjects if _FRAME in stages else None)
         context = _adopt(checked, images.training_digest, store, scheduler, ledger)
-        spent = checked.seconds + time.perf_counter() - began
+        spent = checked.seconds + time.perf_counter() - began - sum(framing_seconds)
         _run(_INGEST, replace(context, images=images), ledger, spent)
     return context
 

@@ -39,6 +39,10 @@ def uses(planted, folder):
     x, new = (np.stack([np.asarray(Image.open(file)) for file in files]) for files in (train, test))
     y, pairs = [file.parent.name for file in train], train[1 : 1 + planted.classes // 10]
     model, fitted = distfrag.load_model(run), distfrag.FragmentTransformer().fit(x, y)
+    # Any class serves as a background, since only the time counts.
+    finding, good = {"background": y[0], "until": "fit", "overwrite": True}, train[0].parent
+    distfrag.run(source, folder / "finder", **finding)
+    finder, reference = distfrag.load_model(folder / "finder"), distfrag.load_reference(good)
 
     def cli(*arguments):
         return partial(command, "-m", "distfrag", *arguments)
@@ -60,6 +64,10 @@ def uses(planted, folder):
         "`explain`": afresh(cli("explain", run, test[0], "--out", out / "why.png")),
         "`export`": afresh(cli("export", run, "--out", out)),
         "`diff`, one image against 1 and 10": afresh(cli("diff", test[-1], *pairs, "--out", out)),
+        "`run --background`": afresh(cli("run", source, "--out", out, "--background", y[0])),
+        "`find`, the test images": cli("find", folder / "finder", source / "test"),
+        "`inspect`, the test images": cli("inspect", good, source / "test"),
+        "`compare`": cli("compare", run, run),
         "`run()`, threads": afresh(partial(distfrag.run, source, out)),
         "`run()`, processes": afresh(partial(distfrag.run, source, out, **processes)),
         "`load_images()`": partial(distfrag.load_images, source),
@@ -67,6 +75,10 @@ def uses(planted, folder):
         "`open_run()`, and all of the matrix": lambda: distfrag.open_run(run)["scores/ncc"].load(),
         "`load_model()`": partial(distfrag.load_model, run),
         "A model's `predict()`, the test images": partial(model.predict, test),
+        "`part_scores()`, the test images": partial(model.part_scores, test),
+        "`locate()`, the test images": lambda: [*map(finder.locate, test)],
+        "`load_reference()`": partial(distfrag.load_reference, good),
+        "`inspect()`, the test images": lambda: [*map(reference.inspect, test)],
         "`find_differences()`": partial(distfrag.find_differences, test[-1], pairs),
         "An estimator's `fit()`, threads": partial(distfrag.FragmentClassifier().fit, x, y),
         "An estimator's `fit()`, processes": afresh(

@@ -35,6 +35,16 @@ def test_a_released_run_opens_whole(release, name):
     assert command("export", release / name, "--out", release / "parts").returncode == 0
 
 
+def test_a_released_finder_finds_what_it_found(tmp_path):
+    with tarfile.open(Path(__file__).with_name("released") / "format-3.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    frames = distfrag.open_run(tmp_path / "finder")["frames"]
+    files = [tmp_path / "scenes" / path for path in frames["path"].values]
+    said = distfrag.load_model(tmp_path / "finder").recognise(files)
+    assert len(files) == 6
+    np.testing.assert_allclose(said.box, frames["box"], atol=1)
+
+
 @pytest.mark.parametrize("name", PRESETS)
 def test_a_released_model_says_what_it_said(release, name):
     rows = list(csv.DictReader((release / name / "predictions.csv").read_text().splitlines()))
