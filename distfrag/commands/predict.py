@@ -9,8 +9,10 @@ from distfrag.images.batches import attempt
 from distfrag.images.sources.entries import Entry, canonical
 from distfrag.images.sources.folders import images_under
 from distfrag.images.sources.manifest import read_manifest
-from distfrag.model.recogniser import Read, Recogniser, Recognition
+from distfrag.model.recogniser import Recogniser
+from distfrag.model.recognition import Recognition
 from distfrag.model.stream import stream
+from distfrag.model.subjects import Read
 
 
 @dataclass(frozen=True)

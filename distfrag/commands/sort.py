@@ -14,7 +14,7 @@ from pathlib import Path
 from distfrag.errors import InputError
 from distfrag.images.sources.entries import Entry
 from distfrag.images.sources.headers import file_digest
-from distfrag.model.recogniser import Recognition
+from distfrag.model.recognition import Recognition
 
 #: Holds the doubtful images, in a folder for each best guess.
 DOUBTFUL = "_doubtful"

@@ -16,7 +16,8 @@ from distfrag.images.working import Cut
 from distfrag.model.evidence_groups import Groups, group_evidence
 from distfrag.model.extraction import Fragments
 from distfrag.model.placements import allowed_shifts, single_shifts, turned_back
-from distfrag.model.recogniser import Recogniser, Recognition
+from distfrag.model.recogniser import Recogniser
+from distfrag.model.recognition import Recognition
 from distfrag.model.search import Pose, Searcher, averaged
 from distfrag.model.votes import Votes
 

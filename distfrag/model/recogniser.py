@@ -4,18 +4,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import starmap
-from os import PathLike
-from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from distfrag.errors import InputError, about
-from distfrag.fragments.candidates import Candidates, Columns
+from distfrag.fragments.candidates import Candidates
 from distfrag.fragments.thresholds import COMPACT
-from distfrag.images.channels import Shrunk
-from distfrag.images.files.arrays import pixels_of
 from distfrag.images.files.depth import Pixels
 from distfrag.images.sources.entries import Box
 from distfrag.images.working import Cut, Framing, ImageLike, is_one_image
@@ -23,42 +18,12 @@ from distfrag.model.calibration import Calibration
 from distfrag.model.extraction import Extractor, Fragments, Scores, coloured
 from distfrag.model.finder import Finder
 from distfrag.model.parts import Parts, PartScorer
+from distfrag.model.recognition import UNKNOWN, Recognition
 from distfrag.model.sources import Sources
 from distfrag.model.stream import Result, stream
-from distfrag.model.subjects import Subject, cut_all, cut_main
+from distfrag.model.subjects import Read, Subject, cut_all, cut_main, held
 from distfrag.model.unchecked_parts import unchecked_parts
 from distfrag.model.votes import Votes
-
-#: The label of an image that is rejected.
-UNKNOWN = "unknown"
-
-
-@dataclass(frozen=True)
-class Recognition(Columns):
-    """What a model says of some images."""
-
-    label: NDArray[np.str_]  # the best class, unless the image is rejected
-    probability: NDArray[np.float64]  # of the best class, if the image is of a trained class
-    runner_up: NDArray[np.str_]
-    runner_up_probability: NDArray[np.float64]
-    #: Whether it resembles a trained class more than strangers do; masked if the model cannot tell.
-    familiar: NDArray[np.bool_]
-    best_guess: NDArray[np.str_]  # the best class, rejected or not
-    scores: NDArray[np.float32]  # (image, class)
-    #: `(image, 4)`: the left, top, right and bottom of what is recognised; zeros if nothing is.
-    box: NDArray[np.int64]
-
-    @property
-    def found(self) -> NDArray[np.bool_]:
-        """False for a photo in which the model's finder sees no subject."""
-        return np.asarray(self.box.any(axis=1))
-
-
-class Read(NamedTuple):
-    """An image that is cut and resized."""
-
-    small: Shrunk
-    box: Box  # empty if no subject is found
 
 
 @dataclass(frozen=True)
@@ -156,10 +121,10 @@ class Recogniser:
         """
         if top is not None and top < 1:
             raise InputError(f"top must be at least 1, not {top}.")
-        name, held = _held(0, image)
+        name, pixels = held(0, image)
         self.require_finder()
         with about(name):
-            return self.subjects(held, top)
+            return self.subjects(pixels, top)
 
     def subjects(self, image: ImageLike | Pixels, top: int | None) -> list[Subject]:
         """Do as `locate`, without checking the arguments."""
@@ -227,7 +192,7 @@ class Recogniser:
             with about(named[0]):
                 return self.read(named[1])
 
-        given = starmap(_held, enumerate([images] if is_one_image(images) else images))
+        given = starmap(held, enumerate([images] if is_one_image(images) else images))
         if not (results := list(stream(given, read, use, workers))):
             raise InputError("There are no images to recognise.")
         return results
@@ -248,17 +213,7 @@ class Recogniser:
         """Recognise images that are read. One without a subject gets no class's probability."""
         boxes = np.array([each.box or (0, 0, 0, 0) for each in some], np.int64)
         said = replace(self.judge(self._working(some), reject), box=boxes)
-        if self.finder is None or said.found.all():
-            return said
-        label = self.finder.background or UNKNOWN * (UNKNOWN not in self.classes)
-        blanks = {"label": label, "runner_up": "", "best_guess": ""}
-        said = replace(
-            said, **{k: np.where(said.found, getattr(said, k), v) for k, v in blanks.items()}
-        )
-        said.probability[~said.found] = said.runner_up_probability[~said.found] = np.nan
-        said.scores[~said.found] = self.classes == self.finder.background
-        said.familiar[~said.found] = False
-        return said
+        return said.blanked(self.classes, self.finder.background) if self.finder else said
 
     def judge(self, pixels: NDArray[np.uint8], reject: float | None = None) -> Recognition:
         """Recognise working images."""
@@ -353,11 +308,3 @@ class Recogniser:
     def extract(self) -> Extractor:
         """Scores the fragments in working images."""
         return Extractor(self.sources.pixels, self.fragments, self.framing, self.votes.matching)
-
-
-def _held(index: int, image: Any) -> tuple[str, ImageLike | Pixels]:
-    """Name an image, and copy one in memory: a video's reader fills one buffer with every frame."""
-    if isinstance(image, str | PathLike):
-        return str(image), image
-    with about(name := f"Image {index}"):
-        return name, pixels_of(image) if isinstance(image, Image.Image) else np.array(image)

@@ -3,14 +3,17 @@
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from distfrag.errors import about
 from distfrag.images.boxes import areas, sides
+from distfrag.images.channels import Shrunk
+from distfrag.images.files.arrays import pixels_of
 from distfrag.images.files.decode import decode
-from distfrag.images.files.depth import Samples
+from distfrag.images.files.depth import Pixels, Samples
 from distfrag.images.pyramid import Photo, read_whole
 from distfrag.images.sources.entries import Box
 from distfrag.images.working import Cut, Framing, ImageLike
@@ -27,6 +30,21 @@ class Subject(NamedTuple):
     score: float  # the finder's: about 1 for a typical subject, and -1 for a typical background
     label: str
     probability: float  # of that label
+
+
+class Read(NamedTuple):
+    """An image that is cut and resized."""
+
+    small: Shrunk
+    box: Box  # empty if no subject is found
+
+
+def held(index: int, image: Any) -> tuple[str, ImageLike | Pixels]:
+    """Name an image, and copy one in memory: a video's reader fills one buffer with every frame."""
+    if isinstance(image, str | PathLike):
+        return str(image), image
+    with about(name := f"Image {index}"):
+        return name, pixels_of(image) if isinstance(image, Image.Image) else np.array(image)
 
 
 def cut_main(image: ImageLike | Samples, box: Box, framing: Framing, finder: Finder | None) -> Cut:

@@ -13,7 +13,7 @@ from distfrag.evaluation.borders import BorderCheck, border_features, border_sam
 from distfrag.evaluation.roc import FALSE_ALARM_RATES, Curves, class_curves
 from distfrag.images.sources.entries import TEST
 from distfrag.images.sources.rows import SIDES
-from distfrag.model.recogniser import UNKNOWN
+from distfrag.model.recognition import unknown_label
 from distfrag.model.stream import BATCH
 from distfrag.stages.context import Context
 from distfrag.stages.suspects import find_suspects
@@ -92,7 +92,7 @@ def _without_subject(store: RunStore, classes: NDArray[np.str_]) -> dict[str, li
     if (frames := read_frames(store)) is not None:
         missed = frames[~frames.found & (frames.split == TEST)]
         paths, labels = missed.path.tolist(), missed.label.tolist()
-    predicted = [UNKNOWN * (UNKNOWN not in classes)] * len(paths)
+    predicted = [unknown_label(classes)] * len(paths)
     return {"path": paths, "label": labels, "predicted": predicted}
 
 

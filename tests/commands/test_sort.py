@@ -7,7 +7,7 @@ import pytest
 from distfrag import InputError
 from distfrag.commands.predict import entries_in
 from distfrag.commands.sort import Sorter, folder_names
-from distfrag.model.recogniser import Recognition
+from distfrag.model.recognition import Recognition
 from tests.sample import files, write_classes
 
 LABELS = ["ann", "bob"]
