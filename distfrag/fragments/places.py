@@ -99,7 +99,8 @@ def best_places(
     count
         The most boxes for a case.
     aligned
-        Whether a box is the same place in all images. If not, its fragments have one source.
+        Whether a box is the same place in all images. If not, a case's boxes lie in one source,
+        since boxes in several might all show the same thing.
     least
         The shortest side of a box, which is in any case enough for the smallest fragment.
 
@@ -121,17 +122,18 @@ def best_places(
         values, y, x = squares[..., own], down[:, own], across[own]
         sums[:, index] = (values * y) @ x * ((values * np.floor(y)) @ np.floor(x) > 0)
 
+    shared_rows = _shares(tops[:, np.newaxis], height, tops, height)
+    shared_columns = _shares(lefts[:, np.newaxis], width, lefts, width)
     found: list[list[Place]] = [[] for _ in merits]
-    for places, worth in zip(found, sums, strict=True):
+    for places, by_source, best in zip(
+        found, sums, sums.max(axis=(2, 3)).argmax(axis=1), strict=True
+    ):
+        worth, source = by_source[best], None if aligned else int(sources[best])
         while len(places) < count and worth.max() > 0:
-            at, row, column = np.unravel_index(worth.argmax(), worth.shape)
+            row, column = divmod(int(worth.argmax()), len(lefts))
             top, left = int(tops[row]), int(lefts[column])
-            box = left, top, left + width, top + height
-            places.append(Place(box, None if aligned else int(sources[at])))
-            shared = np.outer(
-                _shares(tops, height, top, height), _shares(lefts, width, left, width)
-            )
-            worth[at, shared > SAME_PLACE] = 0
+            places.append(Place((left, top, left + width, top + height), source))
+            worth[np.outer(shared_rows[row], shared_columns[column]) > SAME_PLACE] = 0
     return found
 
 

@@ -9,13 +9,16 @@ from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import Candidates
 from distfrag.fragments.correlation import centred_windows
+from distfrag.fragments.places import Place
 from distfrag.images.channels import COLOUR, SIZE
+from distfrag.images.working import Framing
 from distfrag.model.extraction import coloured
 from distfrag.model.parts import Parts, tabulate
 from distfrag.model.votes import log_scores
-from distfrag.settings import NEAR
+from distfrag.settings import NEAR, TURNED
+from distfrag.training.class_parts import fit_parts, spaced
 from distfrag.training.data import evenly
-from distfrag.training.discriminant import Sample, fit_parts, spaced
+from distfrag.training.discriminant import Sample
 from distfrag.training.folds import FOLDS
 from distfrag.training.types import Data, Map
 
@@ -77,6 +80,7 @@ def _find(data: Data, grey_is_colour: bool, labels: NDArray[np.int64]) -> Parts:
 
     owners, tables = column_labels[candidates.source], []
     windows = centred_windows([data.reach]).repeat(len(rows), axis=0)
+    contents: dict[Place, NDArray[np.intp]] = {}
     for label in labels:
         own, member = slice(*np.searchsorted(owners, [label, label + 1])), column_labels == label
         used = np.union1d(inside[member[inside]], others[~member[others]])
@@ -90,6 +94,7 @@ def _find(data: Data, grey_is_colour: bool, labels: NDArray[np.int64]) -> Parts:
             member[used],
             fold[used] != unseen,
             fold[candidates.source[own]] != unseen,
+            contents,
         )
         aligned = framing.search == NEAR
         parts = fit_parts(sample, framing.shape, aligned=aligned) if own.start < own.stop else []
@@ -106,10 +111,19 @@ def _candidates(data: Data, labels: NDArray[np.int64]) -> tuple[NDArray[np.intp]
     for start, stop in pairwise(edges):
         own = every[start:stop]
         usable = ~own.cut_from([SIZE], framing.channels)
+        if framing.search == TURNED:
+            usable &= _stay_inside(own, framing)
         usable &= np.isin(own.source, spaced(np.unique(own.source), _SOURCES))
         sampled.append(start + spaced(np.flatnonzero(usable), most))
     rows = np.concatenate(sampled)
     return rows, every[rows]
+
+
+def _stay_inside(candidates: Candidates, framing: Framing) -> NDArray[np.bool_]:
+    """Say whose centres lie in the inscribed ellipse, and so stay in an image as it is turned."""
+    boxes = candidates.boxes()
+    across, down = ((boxes[:, :2] + boxes[:, 2:]) / (framing.width, framing.height) - 1).T
+    return np.asarray(np.hypot(across, down) <= 1)
 
 
 def _log_scores(
