@@ -1,24 +1,21 @@
 """Why an image got its label: each fragment's share in the winner's and the runner-up's scores."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import Columns
-from distfrag.fragments.correlation import Matcher, Windows
 from distfrag.fragments.templates import PERFECT_SCORE
 from distfrag.fragments.thresholds import FAMILIES
 from distfrag.images import geometry
-from distfrag.images.views import Pixels, mirrored, turned, whole_blocks
 from distfrag.images.working import Cut
 from distfrag.model.evidence_groups import Groups, group_evidence
-from distfrag.model.extraction import Fragments
-from distfrag.model.placements import allowed_shifts, single_shifts, turned_back
+from distfrag.model.fragment_matches import best_matches
 from distfrag.model.recogniser import Recogniser
 from distfrag.model.recognition import Recognition
-from distfrag.model.search import Pose, Searcher, averaged
+from distfrag.model.search import averaged
 from distfrag.model.votes import Votes
 
 
@@ -33,6 +30,11 @@ class Contributions(Columns):
     mirrored: NDArray[np.bool_]  # whether that match is in the mirror image
     match: NDArray[np.int64]  # (fragment, 4): its left, top, right, bottom in the working image
     turn: NDArray[np.int64]  # degrees by which that box is turned clockwise about its centre
+
+    @property
+    def leads(self) -> NDArray[np.float64]:
+        """What each fragment adds to the first class's lead over the second."""
+        return np.asarray(self.shares[:, 0] - self.shares[:, 1])
 
     def corners(self) -> NDArray[np.float64]:
         """Give the matches' outlines in the working image, as `(fragment, corner, x or y)`."""
@@ -124,8 +126,8 @@ def explain(model: Recogniser, cut: Cut) -> Explanation:
     said = model.decide(head, ncc)
     winner, runner_up = np.searchsorted(model.classes, [said.label[0], said.runner_up[0]])
     weighed = contributions(model, head.votes, pixels[0], ncc[..., 0], (winner, runner_up))
-    leads, labels = weighed.shares @ [1, -1], (said.label[0], said.runner_up[0])
-    groups = group_evidence(model, pixels[0], labels, weighed.match, leads)
+    labels = said.label[0], said.runner_up[0]
+    groups = group_evidence(model, pixels[0], labels, weighed.match, weighed.leads)
     return Explanation(**weighed.columns(), model=model, cut=cut, recognition=said, groups=groups)
 
 
@@ -154,46 +156,3 @@ def contributions(
         match,
         turn,
     )
-
-
-def best_matches(
-    model: Recogniser, fragments: Fragments, image: Pixels, view: NDArray[np.intp]
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Find each fragment's best pose in its view of one image, and give its box and turn there."""
-    used, source = np.unique(fragments.source, return_inverse=True)
-    sources, fragments = model.sources.pixels[used], replace(fragments, source=source.astype("i4"))
-    framing, signed, every = model.framing, model.votes.matching.signed, np.arange(len(fragments))
-    windows = fragments.window[:, np.newaxis]
-    searcher = Searcher(sources, fragments, windows, framing, signed=signed)
-    windows = np.broadcast_to(searcher.windows, windows.shape)
-    best = np.zeros(len(fragments), np.intp)
-    if len(searcher.poses) > 1:
-        by_pose = [scores[every, 0, view] for scores in searcher.by_pose(image, mirror=True)]
-        best = np.argmax(by_pose, axis=0)
-
-    match, turn = np.empty((len(fragments), 4), np.int64), np.empty(len(fragments), np.int64)
-    for index in np.unique(best):
-        pose, rows = searcher.poses[index], best == index
-        seen = turned(image, framing.channels, pose.degrees)
-        views = np.concatenate([seen, mirrored(seen, framing.channels)])
-        boxes = _best_placements(sources, fragments[rows], windows[rows], views, pose, signed)
-        match[rows], turn[rows] = boxes[np.arange(len(boxes)), view[rows]], pose.degrees
-    match[view == 1, ::2] = whole_blocks(image.shape)[1] - match[view == 1, 2::-2]
-    return turned_back(match, turn, image.shape), turn
-
-
-def _best_placements(
-    sources: Pixels, fragments: Fragments, windows: Windows, views: Pixels, pose: Pose, signed: bool
-) -> NDArray[np.int64]:
-    """Give each fragment's best box within its one window, as `(fragment, view, 4)`."""
-    shifts = single_shifts(int(np.abs(windows).max()))
-    ncc = Matcher(sources, fragments, shifts, signed=signed)(views, around=pose.place)
-    best = (ncc * allowed_shifts(windows[:, 0], shifts)[..., np.newaxis]).argmax(axis=1)
-    if pose.place:
-        height, width = whole_blocks(views.shape)
-        top = np.minimum(pose.place[0], height - fragments.height)
-        fragments = replace(
-            fragments, top=top, left=np.minimum(pose.place[1], width - fragments.width)
-        )
-    placements: NDArray[np.int64] = fragments.boxes()[:, np.newaxis] + shifts[best][..., ::-1]
-    return placements

@@ -43,6 +43,10 @@ class Album:
             images = images[self.labels[images] == label]
         return images[:: math.ceil(len(images) / most)]
 
+    def first_trained(self) -> NDArray[np.intp]:
+        """Give each class's first training image."""
+        return self._trained[np.unique(self.labels[self._trained], return_index=True)[1]]
+
     @cached_property
     def _trained(self) -> NDArray[np.intp]:
         return np.flatnonzero((self.split == TRAIN) & self.original)

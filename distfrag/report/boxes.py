@@ -1,26 +1,26 @@
 """The boxes that a run's finder found in whole photos, the least sure first."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from distfrag.report.content import Findings
-from distfrag.report.pictures import data_urls
-from distfrag.training.types import Map
+from distfrag.report.pictures import data_url
+from distfrag.report.tasks import Item
+from distfrag.store.frames import read_frames
+from distfrag.store.run_store import RunStore
 
 #: Bytes for the photos.
 _BUDGET = 1_000_000
 
 
-def describe_boxes(found: Findings, run: Map) -> list[dict[str, Any]]:
+def describe_boxes(store: RunStore) -> list[Item]:
     """Describe the photos of which the run keeps a preview. A box is in its preview's pixels."""
-    if found.frames is None:
+    if (frames := read_frames(store)) is None:
         return []
-    squares, scales = (found.store.read(f"frames/{name}") for name in ("preview", "preview_scale"))
-    frames = found.frames[found.frames.least_sure_first[: len(scales)]]
+    squares, scales = (store.read(f"frames/{name}") for name in ("preview", "preview_scale"))
+    frames = frames[frames.least_sure_first[: len(scales)]]
     boxes = frames.box * scales[:, np.newaxis].astype(np.float64)
     previews = [*map(_unpadded, squares, boxes)]
     return [
@@ -32,10 +32,10 @@ def describe_boxes(found: Findings, run: Map) -> list[dict[str, Any]]:
             "score": round(float(frames.score[row]), 2),
             "pixels": frames.box[row].tolist(),
             "box": boxes[row].round(1).tolist(),
-            "size": previews[row].size,
-            "url": url,
+            "size": preview.size,
+            "url": data_url(preview, _BUDGET / len(previews)),
         }
-        for row, url in enumerate(data_urls(list, previews, _BUDGET, run))
+        for row, preview in enumerate(previews)
     ]
 
 

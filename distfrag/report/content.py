@@ -1,69 +1,20 @@
-"""What the report shows, as plain values. Pictures are named by their index among the images."""
+"""The report's short sections, as plain values. A picture is named by its image's index."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag.evaluation.accuracy import Accuracy, accuracy, confidence_interval
-from distfrag.evaluation.roc import FALSE_ALARM_RATES, Curves, class_curves
+from distfrag.evaluation.accuracy import confidence_interval
+from distfrag.evaluation.roc import FALSE_ALARM_RATES
 from distfrag.fragments.thresholds import COMPACT
-from distfrag.images.sources.entries import TEST
-from distfrag.model.recogniser import Recogniser
-from distfrag.store.frames import Frames, read_frames
-from distfrag.store.reader import read_detections, read_labels, saved_model
-from distfrag.store.run_store import RunStore
+from distfrag.report.findings import Findings
+from distfrag.store.reader import read_detections
 
 #: Compact fragments shown, and suspect labels.
 _TOP_COMPACT, _MOST_SUSPECTS = 16, 500
 #: Curves are drawn finely where they bend, at low false-alarm rates.
 _CURVE_POINTS = np.r_[0:20, 20 : len(FALSE_ALARM_RATES) : 10]
-
-
-@dataclass(frozen=True)
-class Findings:
-    """A finished run, and the arrays that several of the report's sections need."""
-
-    store: RunStore
-    model: Recogniser
-    labels: NDArray[np.int64]  # (image,): into the model's classes
-    sources: NDArray[np.int32]  # (fragment,): the image that it is cut from
-    tested: bool  # whether the run has test images
-    judged: NDArray[np.int32]  # the test images or, without any, those that folds held out
-    scores: NDArray[np.floating]  # (judged, class)
-    frames: Frames | None  # what its finder found, if it has one
-
-    @classmethod
-    def of(cls, store: RunStore) -> Self:
-        """Read a run whose `evaluate` stage has ended."""
-        model = saved_model(store)
-        judged, scores = store.read("evaluation/image"), store.read("evaluation/score")[0]
-        if not (tested := bool(len(judged))):
-            judged, scores = store.read("validation/image"), store.read("validation/score")
-        labels, sources = read_labels(store, model.classes), store.read("fragments/source")
-        return cls(store, model, labels, sources, tested, judged, scores, read_frames(store))
-
-    @cached_property
-    def without_subject(self) -> NDArray[np.intp]:
-        """The classes of the test photos in which the finder saw nothing. Each is a mistake."""
-        if self.frames is None or not self.tested:
-            return np.empty(0, np.intp)
-        missed = self.frames.label[~self.frames.found & (self.frames.split == TEST)]
-        return np.searchsorted(self.model.classes, np.array(missed.tolist(), str))
-
-    @cached_property
-    def counts(self) -> Accuracy:
-        """Each class's judged images, and those that were recognised."""
-        counts = accuracy(self.scores, self.labels[self.judged])
-        np.add.at(counts.images, self.without_subject, 1)
-        return counts
-
-    @cached_property
-    def curves(self) -> Curves:
-        """Each class's ROC."""
-        return class_curves(self.scores, self.labels[self.judged])
 
 
 def headline(found: Findings) -> dict[str, Any] | None:
@@ -81,33 +32,6 @@ def headline(found: Findings) -> dict[str, Any] | None:
         "untested": int(np.sum(counts.images == 0)),
         "interval": confidence_interval(right, images),
     }
-
-
-def channel_shares(model: Recogniser) -> list[tuple[str, float]]:
-    """Give each channel's share of the deciding weights, the largest first."""
-    totals = np.bincount(model.fragments.channel, _influence(model), len(model.framing.channels))
-    return sorted(
-        zip(model.framing.channels, (totals / (totals.sum() or 1)).tolist(), strict=True),
-        key=lambda item: -item[1],
-    )
-
-
-def influence_map(model: Recogniser) -> NDArray[np.float64]:
-    """Spread each deciding fragment's weight over its box."""
-    field = np.zeros(model.framing.shape[1:])
-    for (left, top, right, bottom), weight in zip(
-        model.fragments.boxes().tolist(), _influence(model), strict=True
-    ):
-        field[top:bottom, left:right] += weight / ((bottom - top) * (right - left))
-    return field
-
-
-def _influence(model: Recogniser) -> NDArray[np.float64]:
-    rows, sizes = next(iter(model.votes.families.values())), np.zeros(len(model.fragments))
-    sizes[rows] = np.sqrt(
-        np.einsum("vfc,vfc->f", model.votes.weights[:, rows], model.votes.weights[:, rows])
-    )
-    return sizes
 
 
 def compact(found: Findings) -> list[dict[str, Any]]:

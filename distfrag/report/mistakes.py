@@ -1,20 +1,18 @@
 """The report's wrong answers, each with the evidence that misled the model."""
 
 from functools import partial
-from itertools import chain
-from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag.model.explanation import best_matches
 from distfrag.model.extraction import Fragments
+from distfrag.model.fragment_matches import best_matches
 from distfrag.model.recogniser import Recogniser
 from distfrag.model.votes import Votes
-from distfrag.report.content import Findings
+from distfrag.report.findings import Findings
+from distfrag.report.tasks import Item, Task, batched
 from distfrag.store.reader import saved_model
 from distfrag.store.run_store import RunStore
-from distfrag.training.types import Map
 
 #: Mistakes listed, the most confident first.
 _MOST_MISTAKES = 1000
@@ -24,56 +22,50 @@ _FRAGMENTS = 3
 _PER_TASK = 16
 
 
-class _Case(NamedTuple):
-    image: int
-    said: int
-    truth: int
-
-
-def mistakes(found: Findings, run: Map) -> list[dict[str, Any]]:
-    """List wrong answers, with the probabilities of the class said and of the true one."""
+def mistake_tasks(found: Findings) -> list[Task]:
+    """Plan the wrong answers, with the probabilities of the class said and of the true one."""
     model, truths = found.model, found.labels[found.judged]
     wrong = np.flatnonzero(found.scores.argmax(axis=1) != truths)
     probabilities = model.calibration.probabilities(found.scores[wrong])
     order = np.argsort(-probabilities.max(axis=1), kind="stable")[:_MOST_MISTAKES]
     wrong, probabilities = wrong[order], probabilities[order]
     rivals = np.column_stack([found.scores[wrong].argmax(axis=1), truths[wrong]])
-    listed: list[dict[str, Any]] = [
-        {"image": image, "said": int(both[0]), "probabilities": own[both].round(4).tolist()}
+    listed = [
+        {
+            "image": image,
+            "said": int(both[0]),
+            "truth": int(both[1]),
+            "probabilities": own[both].round(4).tolist(),
+        }
         for image, both, own in zip(
             found.judged[wrong].tolist(), rivals, probabilities, strict=True
         )
     ]
     # The final model has trained on the images that folds held out, so has no evidence on them.
-    if not found.tested:
-        return listed
-    cases = [_Case(*row) for row in np.column_stack([found.judged[wrong], rivals]).tolist()]
-    batches = [cases[at : at + _PER_TASK] for at in range(0, len(cases), _PER_TASK)]
-    weighed = chain.from_iterable(run("report", partial(_weigh, found.store), batches))
-    return [mistake | evidence for mistake, evidence in zip(listed, weighed, strict=True)]
+    return batched(partial(_weigh, found.store) if found.tested else list, listed, _PER_TASK)
 
 
-def _weigh(store: RunStore, cases: list[_Case]) -> list[dict[str, Any]]:
-    pixels = store.tiles("images/pixels").take(np.array([case.image for case in cases]))
+def _weigh(store: RunStore, cases: list[Item]) -> list[Item]:
+    pixels = store.tiles("images/pixels").take(np.array([case["image"] for case in cases]))
     model, sources = saved_model(store), store.read("fragments/source")
     weighed = {
         row: _evidence(model, head.votes, sources, cases[row], pixels[row], own)
         for head, rows, ncc in model.by_head(pixels)
         for row, own in zip(rows.tolist(), np.moveaxis(ncc, 2, 0), strict=True)
     }
-    return [weighed[row] for row in range(len(cases))]
+    return [case | weighed[row] for row, case in enumerate(cases)]
 
 
 def _evidence(
     model: Recogniser,
     votes: Votes,
     sources: NDArray[np.int32],
-    case: _Case,
+    case: Item,
     pixels: NDArray[np.uint8],
     ncc: NDArray[np.uint16],
-) -> dict[str, Any]:
+) -> Item:
     """Split the wrong class's lead by where fragments were cut, and show the strongest."""
-    image, said, truth = case
+    image, said, truth = case["image"], case["said"], case["truth"]
     evidence = votes.evidence(ncc[..., np.newaxis])
     leads = (votes.shares(evidence, said) - votes.shares(evidence, truth)).sum(axis=0)
     is_found, owners = evidence.sum(axis=(0, 2)) > 0, model.owners

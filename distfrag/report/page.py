@@ -1,7 +1,8 @@
 """`report.html`: one file that needs no network."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from importlib.metadata import version
 from pathlib import PureWindowsPath
 from platform import python_version
@@ -12,12 +13,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from distfrag.evaluation.borders import border_warning
 from distfrag.evaluation.leaks import copy_warning
 from distfrag.report import content
-from distfrag.report.album import Album, averaged
+from distfrag.report.album import Album
 from distfrag.report.boxes import describe_boxes
-from distfrag.report.classes import describe_classes
-from distfrag.report.mistakes import mistakes
-from distfrag.report.pairs import describe_pairs
-from distfrag.report.pictures import BUDGET, data_urls, tinted
+from distfrag.report.classes import class_tasks
+from distfrag.report.findings import Findings
+from distfrag.report.influence import describe_influence
+from distfrag.report.mistakes import mistake_tasks
+from distfrag.report.pairs import Compare, pair_tasks
+from distfrag.report.pictures import BUDGET
+from distfrag.report.tasks import Task, gather
 from distfrag.store.run_store import RunStore
 from distfrag.training.types import Map
 
@@ -26,7 +30,9 @@ _LIBRARIES = ("numpy", "numba", "dask", "zarr", "pillow", "scikit-learn")
 _AVERAGED = 500
 
 
-def render(store: RunStore, metrics: Mapping[str, Any], run: Map) -> bytes:
+def render(
+    store: RunStore, metrics: Mapping[str, Any], run: Map, compare: Compare | None = None
+) -> bytes:
     """Build the page.
 
     Parameters
@@ -37,28 +43,34 @@ def render(store: RunStore, metrics: Mapping[str, Any], run: Map) -> bytes:
         The content of its `metrics.json`.
     run
         Maps a function over tasks, which find parts, weigh mistakes and encode pictures.
+    compare
+        Maps a pair of classes. With it, the pairs that only the test images confuse are shown too.
 
     Returns
     -------
     bytes
         The HTML, in UTF-8.
     """
-    found = content.Findings.of(store)
+    found = Findings.of(store)
     album = Album.of(store, found.labels)
-    data: dict[str, Any] = {
+    lists: dict[str, Sequence[Task]] = {  # the longest tasks first
+        "pairs": pair_tasks(found, album, compare),
+        "influence": [partial(describe_influence, store, album.trained(None, _AVERAGED))],
+        "boxes": [partial(describe_boxes, store)],
+        "mistakes": mistake_tasks(found),
+        "classes": class_tasks(found, album),
+    }
+    data: dict[str, Any] = gather(run, lists)
+    (influence,) = data.pop("influence")
+    data["pairs"].sort(key=lambda pair: -pair["validated"] - pair["tested"])
+    data |= {
         "size": found.model.framing.shape[:0:-1],
         "tested": found.tested,
-        "classes": describe_classes(found, album, run),
         "compact": content.compact(found),
-        "pairs": describe_pairs(found, album, run),
-        "mistakes": mistakes(found, run),
         "suspects": content.suspects(found),
-        "boxes": describe_boxes(found, run),
         "roc": content.mean_roc(found),
     }
     data["images"] = album.describe(data, BUDGET, run)
-    typical = averaged(store, album.trained(None, _AVERAGED))
-    influence = tinted(typical, content.influence_map(found.model))
 
     page = _environment().get_template("report.html")
     return page.render(
@@ -68,8 +80,7 @@ def render(store: RunStore, metrics: Mapping[str, Any], run: Map) -> bytes:
         written=datetime.now(UTC),
         settings=_without_paths(metrics["settings"]),
         headline=content.headline(found),
-        influence=data_urls(list, [influence], BUDGET, run)[0],
-        channels=content.channel_shares(found.model),
+        influence=influence,
         warning=metrics["borders"]["predicts_class"] and border_warning(metrics["borders"]),
         copies=(copies := metrics["near_copies"]) and copies["images"] and copy_warning(copies),
         unshown=int(album.original.sum()) - len(data["images"]),

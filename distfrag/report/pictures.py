@@ -5,6 +5,7 @@ import io
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from statistics import fmean
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,9 +16,11 @@ from distfrag.training.types import Map
 
 #: Bytes for all of a report's pictures together, so that it can still be sent by email.
 BUDGET = 10_000_000
-#: A picture's most pixels, and the most pictures that the budget holds legibly.
-_MOST_PIXELS, MOST_PICTURES = 250 * 250, 12_000
-_SAMPLE, _PER_TASK = 32, 256
+#: The most pictures that the budget holds legibly.
+MOST_PICTURES = 12_000
+_FEWEST_PIXELS, _MOST_PIXELS = 4 * 4, 250 * 250
+#: Pictures that the encoding is chosen on, and that a task encodes.
+_SAMPLE, _PER_TASK = 32, 128
 #: WebP takes longer than JPEG, so it is used only where its smaller files are needed.
 _FORMATS: dict[str, dict[str, Any]] = {
     "jpeg": {"quality": 78},
@@ -56,16 +59,15 @@ def data_urls(
         return []
     sliced: Any = items
     sample = read(sliced[:: math.ceil(len(items) / _SAMPLE)])
-    pixels: float = min(_MOST_PIXELS, max(math.prod(picture.size) for picture in sample))
-    encoding = _Encoding("jpeg", pixels)
-    while (
-        encoding.pixels > 16
-        and np.mean([len(_encode(encoding, picture)) for picture in sample]) * len(items) > budget
-    ):
-        encoding, pixels = _Encoding("webp", pixels), 0.75 * pixels
+    encoding = _fitting(sample, budget / len(items))
     batches = [sliced[at : at + _PER_TASK] for at in range(0, len(items), _PER_TASK)]
     encoded = run("report", partial(_encode_all, read, encoding), batches)
     return [url for urls in encoded for url in urls]
+
+
+def data_url(picture: Image.Image, budget: float) -> str:
+    """Encode one picture, as large as so many bytes allow."""
+    return _encode(_fitting([picture], budget), picture)
 
 
 def tinted(grey: NDArray[Any], field: NDArray[np.floating]) -> Image.Image:
@@ -77,6 +79,19 @@ def tinted(grey: NDArray[Any], field: NDArray[np.floating]) -> Image.Image:
     return Image.fromarray(np.stack(blended, axis=-1).astype(np.uint8))
 
 
+def _fitting(sample: Sequence[Image.Image], budget: float) -> _Encoding:
+    """Find the best encoding in which some pictures take at most so many bytes on average."""
+    pixels = min(_MOST_PIXELS, max(math.prod(picture.size) for picture in sample))
+    encoding = _Encoding("jpeg", pixels)
+    while encoding.pixels > _FEWEST_PIXELS:
+        if (room := budget / fmean(len(_encode(encoding, picture)) for picture in sample)) >= 1:
+            break
+        # Bytes fall no faster than pixels, so shrinking by `room` does not overshoot.
+        factor = 1 if encoding.format == "jpeg" else min(room, 0.85)
+        encoding = _Encoding("webp", max(factor * encoding.pixels, _FEWEST_PIXELS))
+    return encoding
+
+
 def _encode_all(
     read: Callable[[Items], Sequence[Image.Image]], encoding: _Encoding, items: Items
 ) -> list[str]:
@@ -86,6 +101,6 @@ def _encode_all(
 def _encode(encoding: _Encoding, picture: Image.Image) -> str:
     scale, file = min(1, math.sqrt(encoding.pixels / math.prod(picture.size))), io.BytesIO()
     size = math.ceil(picture.width * scale), math.ceil(picture.height * scale)
-    small = picture.resize(size, Image.Resampling.LANCZOS)
+    small = picture.resize(size, Image.Resampling.LANCZOS) if scale < 1 else picture
     small.save(file, encoding.format, **_FORMATS[encoding.format])
     return f"data:image/{encoding.format};base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import Columns
 from distfrag.images.sources.entries import TRAIN
-from distfrag.model.part_matches import locate_parts
+from distfrag.model.part_matches import PartMatches, kept_apart, locate_parts
 from distfrag.model.recogniser import Recogniser
 from distfrag.store.reader import read_labels
 from distfrag.store.run_store import RunStore
@@ -47,21 +47,28 @@ class PartExamples:
         dict
             By row of `model.parts`, in order of rank. It is empty if no part beats chance.
         """
+        cut = self.where_cut(label)
+        rows = np.array([*cut], np.intp)
+        sources = np.array([each.image[0] for each in cut.values()], np.int64)
+        images = np.union1d(self.images_of(label), sources)
+        matches = locate_parts(self.model, rows, self._pixels(images))
+        at = np.arange(len(rows)), np.searchsorted(images, sources)
+        matches.box[at], matches.turn[at] = self.model.parts.box[rows], 0
+        matches.found[at], matches.score[at] = True, np.inf
+        return _ranked(rows, images, kept_apart(self.model, rows, matches))
+
+    def where_cut(self, label: str) -> dict[int, Examples]:
+        """Show each of a class's parts in its source alone, which takes no search."""
         parts = self.model.parts
         rows = parts.of(label)
-        sources = self.source_images[parts.source[rows]]
-        images = np.union1d(self.images_of(label), sources)
-        examples = {}
-        for row, source, each in zip(rows, sources, self._find(rows, images), strict=True):
-            at = each.image == source
-            each.box[at], each.turn[at], each.found[at] = parts.box[row], 0, True
-            examples[int(row)] = each[np.argsort(~at, kind="stable")]
-        return examples
+        images, boxes = self.source_images[parts.source[rows]], parts.box[rows].astype(np.int64)
+        cut = Examples(images, boxes, np.zeros(len(rows), np.int64), np.ones(len(rows), np.bool_))
+        return {row: cut[at : at + 1] for at, row in enumerate(rows.tolist())}
 
     def in_rival(self, label: str, rival: str) -> dict[int, Examples]:
         """Show where a class's parts match best in another class's images, from the best match."""
-        rows = self.model.parts.of(label)
-        return dict(zip(rows.tolist(), self._find(rows, self.images_of(rival)), strict=True))
+        rows, images = self.model.parts.of(label), self.images_of(rival)
+        return _ranked(rows, images, locate_parts(self.model, rows, self._pixels(images)))
 
     def rival(self, label: str) -> str:
         """Name the class that a class's images are most nearly taken for."""
@@ -102,9 +109,14 @@ class PartExamples:
     def _pixels(self, images: NDArray[np.int64]) -> NDArray[np.uint8]:
         return self.store.tiles("images/pixels").take(images)
 
-    def _find(self, rows: NDArray[np.intp], images: NDArray[np.int64]) -> list[Examples]:
-        matches = locate_parts(self.model, rows, self._pixels(images))
-        return [
-            Examples(images, box, turn, found)[np.argsort(-score, kind="stable")]
-            for score, found, box, turn in zip(*matches.columns().values(), strict=True)
-        ]
+
+def _ranked(
+    rows: NDArray[np.intp], images: NDArray[np.int64], matches: PartMatches
+) -> dict[int, Examples]:
+    """Order each part's images from its best match."""
+    return {
+        row: Examples(images, box, turn, found)[np.argsort(-score, kind="stable")]
+        for row, score, found, box, turn in zip(
+            rows.tolist(), *matches.columns().values(), strict=True
+        )
+    }

@@ -9,7 +9,7 @@ import zarr
 from playwright.sync_api import expect
 
 import distfrag
-from distfrag.model.part_matches import locate_parts
+from distfrag.model.part_matches import kept_apart, locate_parts
 from distfrag.report import classes
 from distfrag.report.page import render
 from distfrag.store.folder import existing
@@ -30,7 +30,10 @@ def test_a_class_shows_its_parts_with_boxes_only_on_the_photos_that_have_them(vi
         assert path_of(source) == model.sources.path[model.parts.source[row]]
         np.testing.assert_allclose(drawn_box(source, width), model.parts.box[row], atol=0.6)
         for picture in others:
-            match = locate_parts(model, [row], pixels[[paths.index(path_of(picture))]])
+            match = locate_parts(model, rows, pixels[[paths.index(path_of(picture))]])
+            cut_here = model.sources.path[model.parts.source[rows]] == path_of(picture)
+            match.box[cut_here, 0], match.found[cut_here] = model.parts.box[rows[cut_here]], True
+            match = kept_apart(model, rows, match)[rows == row]
             assert match.found.all()
             np.testing.assert_allclose(drawn_box(picture, width), match.box[0, 0], atol=0.6)
 
@@ -56,6 +59,24 @@ def test_classes_that_do_not_differ_get_no_part(visit, tmp_path):
     page = visit(tmp_path / "run")
     expect(page.locator("#classes .tile")).to_contain_text(["no part beats chance"] * 2)
     expect(page.locator("#classes .box")).to_have_count(0)
+
+
+@pytest.mark.slow
+def test_a_pair_that_only_test_images_confuse_is_mapped_too(visit, tmp_path):
+    manifest = write_manifest(tmp_path / "in", train=6, each=10)
+    distfrag.run(manifest, tmp_path / "run", **QUICK_DEFAULT)
+    (mapped,) = existing(tmp_path / "run")[0].read("differences/label").tolist()
+    one, other = sorted({f"class{label}" for label in range(4)} - set(mapped))
+    text = manifest.read_text()
+    for index in (8, 9):
+        text = text.replace(f"{one}/{index}.png,{one}", f"{one}/{index}.png,{other}")
+    manifest.write_text(text)
+    distfrag.run(manifest, tmp_path / "run", **QUICK_DEFAULT, overwrite=True)
+    assert existing(tmp_path / "run")[0].read("differences/label").tolist() == [mapped]
+    page = visit(tmp_path / "run")
+    page.locator("#confusions .tile", has_text="2 mistakes in testing").click()
+    expect(page.locator("dialog h2")).to_have_text(f"{one} and {other}")
+    expect(page.locator("dialog")).to_contain_text("They differ by more than chance")
 
 
 @pytest.mark.slow

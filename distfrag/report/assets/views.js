@@ -22,7 +22,7 @@ const HELD_OUT = "Parts are chosen and ranked on training images alone. Any figu
 function classView(c) {
   const label = data.classes.indexOf(c);
   const pairs = data.pairs.filter((pair) => pair.classes.includes(label));
-  const missed = data.mistakes.filter((mistake) => truthOf(mistake) === label);
+  const missed = data.mistakes.filter((mistake) => mistake.truth === label);
   const taken = data.mistakes.filter((mistake) => mistake.said === label);
   const suspects = data.suspects.filter((suspect) => truthOf(suspect) === label);
   const mistakes = (title, some) => some.length && section(title, paged("grid", some, mistakeTile, 12));
@@ -77,7 +77,7 @@ function partsOf(label) {
 function pairView(pair) {
   const backdrop = pair.maps.length > 1 ? "On the average image of " : "On the first training image of ";
   const maps = pair.maps.map((map, side) => tile("", framed(map, "What differs"), "", [backdrop, shortName(pair.classes[side])]));
-  const between = data.mistakes.filter((mistake) => [mistake.said, truthOf(mistake)].every((label) => pair.classes.includes(label)));
+  const between = data.mistakes.filter((mistake) => [mistake.said, mistake.truth].every((label) => pair.classes.includes(label)));
   return {
     title: pair.classes.map(nameOf).join(" and "),
     body: [
@@ -91,7 +91,7 @@ function pairView(pair) {
 }
 
 const mistakeTile = (mistake) =>
-  tile(mistake.address, picture(mistake.image), shortName(truthOf(mistake)), ["taken for ", shortName(mistake.said)]);
+  tile(mistake.address, picture(mistake.image), shortName(mistake.truth), ["taken for ", shortName(mistake.said)]);
 
 const suspectTile = (suspect) =>
   tile(suspect.address, picture(suspect.image), shortName(truthOf(suspect)), ["more like ", shortName(suspect.likelier)]);
@@ -112,7 +112,7 @@ function totals(mistake) {
   const { said, truth, others } = mistake.leads;
   const rows = [
     [["Fragments cut from ", shortName(mistake.said)], said],
-    [["Fragments cut from ", shortName(truthOf(mistake))], truth],
+    [["Fragments cut from ", shortName(mistake.truth)], truth],
     ...(data.classes.length > 2 ? [["Fragments cut from other classes", others]] : []),
     ["All fragments", said + truth + others],
   ];
@@ -123,7 +123,7 @@ function totals(mistake) {
     make("td", {}, leadText(mistake, lead)))));
 }
 
-const leadText = (mistake, lead) => [`${Math.abs(lead).toFixed(Math.abs(lead) < 0.001 ? 4 : 3)} for `, shortName(lead < 0 ? truthOf(mistake) : mistake.said)];
+const leadText = (mistake, lead) => [`${Math.abs(lead).toFixed(Math.abs(lead) < 0.001 ? 4 : 3)} for `, shortName(lead < 0 ? mistake.truth : mistake.said)];
 
 function evidenceTile(mistake, { source, match, found, mirrored, channel, lead }) {
   const kind = lead > 0 ? "misled" : "right";
@@ -136,7 +136,7 @@ function evidenceTile(mistake, { source, match, found, mirrored, channel, lead }
 const mapped = (a, b) => data.pairs.find((pair) => pair.classes.includes(a) && pair.classes.includes(b));
 
 function mistakeView(mistake) {
-  const truth = truthOf(mistake), pair = mapped(truth, mistake.said);
+  const truth = mistake.truth, pair = mapped(truth, mistake.said);
   const chance = (label, probability, kind) => make("p", { className: kind }, make("b", {}, shortName(label)), `: ${percent(probability)}`);
   return {
     title: `${nameOf(truth)}, taken for ${nameOf(mistake.said)}`,
