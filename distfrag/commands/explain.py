@@ -4,17 +4,20 @@ import json
 from pathlib import Path
 
 from distfrag.errors import InputError, about
-from distfrag.images.files.signed import write_signed
+from distfrag.images.files.decode import decode
+from distfrag.images.sources.entries import Box
 from distfrag.job import Place
 from distfrag.model.explanation import Explanation, explain
 from distfrag.model.recogniser import Recogniser
-from distfrag.report.explanation import SourcePicture, draw
-from distfrag.report.figures import FORMATS
+from distfrag.report.explanation import Photo, SourcePicture, draw
+from distfrag.report.figures import FORMATS, write_figure
 from distfrag.store.folder import existing, require_outside_runs
 from distfrag.store.part_examples import PartExamples
 from distfrag.store.pictures import read_pictures
 
 _PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".pdf")
+#: A whole photo is reduced to about so many pixels a side.
+_PHOTO_SIDE = 400
 
 
 def write_explanation(
@@ -57,12 +60,20 @@ def write_explanation(
             raise InputError("no subject is found. If it is cropped, give --crop none.")
         explanation = explain(model, cut)
 
-    out.parent.mkdir(parents=True, exist_ok=True)
     kind = picture.suffix.lower()[1:]
-    drawing = draw(explanation, kind if kind in FORMATS else "png", _sources(model, origin))
-    write_signed(drawing, picture)
+    sources, photo = _sources(model, origin), _photo(model, image, cut.box)
+    write_figure(draw(explanation, kind if kind in FORMATS else "png", sources, photo), picture)
     text.write_text(json.dumps({"image": str(image), **explanation.to_json()}), encoding="utf-8")
     return explanation, picture, text
+
+
+def _photo(model: Recogniser, image: Path, found: Box) -> Photo | None:
+    """Read the whole photo, if the model's finder chose the box in it."""
+    framing = model.framing
+    if model.finder is None or framing.crop not in ((), "auto"):
+        return None
+    picture, whole = decode(image, (), _PHOTO_SIDE, channel=framing.channel)
+    return None if tuple(whole) == tuple(found) else Photo(picture, whole[2], whole[3])
 
 
 def _sources(model: Recogniser, origin: Place) -> SourcePicture:

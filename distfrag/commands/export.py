@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.commands.originals import Originals
-from distfrag.commands.plates import SIDES, parts_table, write_plate
+from distfrag.commands.parts_table import SIDES, parts_table
+from distfrag.commands.plates import write_plates
 from distfrag.commands.sort import folder_names
 from distfrag.errors import InputError
 from distfrag.evaluation.detections import DetectionCounts, count_detections
@@ -23,7 +24,6 @@ from distfrag.model.stream import BATCH
 from distfrag.report.figures import FORMATS
 from distfrag.store.folder import existing, require_empty
 from distfrag.store.model_file import load_model
-from distfrag.store.part_examples import PartExamples
 from distfrag.store.reader import read_detections, read_labels
 from distfrag.store.run_store import RunStore
 from distfrag.store.tables import csv_file
@@ -69,9 +69,9 @@ def export(run: Place, out: Path, top: int, plates: str | None = "png") -> int:
         parts_table(model, files, batches, read_labels(store, model.classes)[test]),
     )
     if plates:
-        examples = PartExamples(store, model)
-        for label, file in zip(model.classes.tolist(), files, strict=True):
-            write_plate(examples, originals, label, out / file)
+        originals.gone |= write_plates(
+            run, [*zip(model.classes.tolist(), map(out.joinpath, files), strict=True)]
+        )
     if gone := len(originals.gone):
         log.warning("%d originals are gone or changed; the run's copies are used instead.", gone)
     return count

@@ -1,35 +1,75 @@
-"""Write each class's plate, and the table of the parts."""
+"""Write each class's plate."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from distfrag.commands.originals import Originals
-from distfrag.evaluation.roc import class_curves
+from distfrag.host import machine
 from distfrag.images import geometry
-from distfrag.images.files.signed import write_signed
+from distfrag.job import Place
 from distfrag.model.parts import NO_PART
-from distfrag.model.recogniser import Recogniser
+from distfrag.report.figures import write_figure
 from distfrag.report.plate import IMAGES, Row, View, draw_plate
+from distfrag.store.folder import existing
+from distfrag.store.model_file import load_model
 from distfrag.store.part_examples import Examples, PartExamples
 
-SIDES = ("left", "top", "right", "bottom")
+#: A process takes as long to start as about half so many plates take to draw.
+_PER_PROCESS = 16
+#: Each process holds the model, so a large machine does not start one for every core.
+_MOST_PROCESSES = 8
 
 
-def write_plate(examples: PartExamples, originals: Originals, label: str, file: Path) -> None:
-    """Draw one class's plate, in the format that the file's extension names."""
-    parts, rival = examples.model.parts, examples.rival(label)
+def write_plates(run: Place, plates: Sequence[tuple[str, Path]]) -> set[int]:
+    """Draw classes' plates. Many are shared among processes, since Matplotlib holds the GIL.
+
+    Parameters
+    ----------
+    run
+        A run that has a model.
+    plates
+        Each class, and its file, whose extension names the format.
+
+    Returns
+    -------
+    set of int
+        The images whose originals are gone or changed.
+    """
+    count = min(machine.cores(), _MOST_PROCESSES, len(plates) // _PER_PROCESS)
+    if count < 2:
+        return _write(run, plates)
+    with ProcessPoolExecutor(count - 1, get_context("spawn")) as pool:
+        others = pool.map(partial(_write, run), [plates[at::count] for at in range(1, count)])
+        return _write(run, plates[::count]).union(*others)
+
+
+def _write(run: Place, plates: Sequence[tuple[str, Path]]) -> set[int]:
+    (store, record), model = existing(run), load_model(run)
+    examples = PartExamples(store, model)
+    originals = Originals(store, model.framing, Path(record.source))
+    for label, file in plates:
+        rival = examples.rival(label)
+        rows = _rows(examples, originals, label, rival)
+        write_figure(draw_plate(label, rival, rows, model.framing, file.suffix[1:]), file)
+    return originals.gone
+
+
+def _rows(examples: PartExamples, originals: Originals, label: str, rival: str) -> list[Row]:
+    """Give a row for each part or, without any, one of plain images."""
+    parts, in_rival = examples.model.parts, examples.in_rival(label, rival)
+    if not in_rival:
+        own = [View(originals.copy(image)) for image in examples.images_of(label)[:IMAGES]]
+        return [Row(NO_PART, own, View(originals.copy(examples.images_of(rival)[0])))]
 
     def views(seen: Examples) -> list[View]:
         """Only the first is enlarged, so only that needs its original."""
         pictures = [originals.framed(seen.image[0]), *map(originals.copy, seen.image[1:])]
         return [*map(View, pictures, geometry.corners(seen.box, seen.turn))]
 
-    in_rival = examples.in_rival(label, rival)
-    rows = [
+    return [
         Row(
             f"Part {parts.rank[row]}. {parts.sentence(row)}",
             views(seen[seen.found][:IMAGES]),
@@ -37,64 +77,3 @@ def write_plate(examples: PartExamples, originals: Originals, label: str, file: 
         )
         for row, seen in examples.own(label).items()
     ]
-    if not rows:
-        own = [View(originals.copy(image)) for image in examples.images_of(label)[:IMAGES]]
-        rows = [Row(NO_PART, own, View(originals.copy(examples.images_of(rival)[0])))]
-    file.parent.mkdir(parents=True, exist_ok=True)
-    write_signed(draw_plate(label, rival, rows, examples.model.framing, file.suffix[1:]), file)
-
-
-def parts_table(
-    model: Recogniser,
-    plates: NDArray[np.str_],
-    test: Iterable[NDArray[np.uint8]],
-    labels: NDArray[np.int64],
-) -> dict[str, NDArray[Any]]:
-    """List the parts, with how they hold on held-out training images and on the test images.
-
-    Parameters
-    ----------
-    model
-        A trained model.
-    plates
-        Each class's file.
-    test, labels
-        Batches of working images, and the class of each image as an index.
-    """
-    parts = model.parts
-    sources, owners = parts.source, np.searchsorted(model.classes, parts.label)
-    boxes = [*map(model.framing.locate, parts.box, model.sources.box[sources].tolist())]
-    scores = np.concatenate([np.empty((0, len(parts))), *map(model.part_scorer(), test)])
-    inside, found = labels[:, np.newaxis] == owners, scores >= parts.threshold
-    checked, tested = parts.held_out > 0, inside.any(axis=0) & ~inside.all(axis=0)
-
-    def rate(among: NDArray[np.bool_]) -> NDArray[np.float64]:
-        return np.asarray((found & among).sum(axis=0) / among.sum(axis=0).clip(1))
-
-    def blank(known: NDArray[np.bool_], values: NDArray[Any]) -> NDArray[np.object_]:
-        return np.where(known, values.round(6).astype(object), "")
-
-    return {
-        "plate": plates[owners],
-        "class": parts.label,
-        "rank": parts.rank,
-        "source": model.sources.path[sources],
-        **dict(zip(SIDES, np.reshape(boxes, (-1, 4)).clip(0).T, strict=True)),
-        "area": parts.area,
-        "held_out": parts.held_out,
-        "beats_chance": np.where(checked, np.where(parts.shown, "yes", "no"), ""),
-        "hit_rate": blank(checked, parts.hit_rate),
-        "false_alarm_rate": blank(checked, parts.false_alarm_rate),
-        "test_hit_rate": blank(tested, rate(inside)),
-        "test_false_alarm_rate": blank(tested, rate(~inside)),
-        "test_roc_area": blank(tested, roc_areas(scores, inside)),
-    }
-
-
-def roc_areas(scores: NDArray[np.floating], inside: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """Give each part's ROC area, from its scores and which images are its class's, by image."""
-    areas = np.full(scores.shape[1], np.nan)
-    for part in np.flatnonzero(inside.any(axis=0)):
-        both = scores[:, [part, part]]
-        areas[part] = class_curves(both, np.where(inside[:, part], 0, 1)).area[0]
-    return areas

@@ -3,16 +3,18 @@
 import textwrap
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 from skimage.draw import polygon
 
 from distfrag.images.geometry import corners
+from distfrag.images.sources.entries import Box
 from distfrag.model.evidence_groups import MOST_GROUPS
 from distfrag.model.explanation import Explanation
 from distfrag.model.sources import covered
@@ -25,79 +27,113 @@ _COLUMN = 26
 SourcePicture = Callable[[int], Image.Image | None]
 
 
-def draw(explanation: Explanation, format: str, sources: SourcePicture) -> bytes:
-    """Give the picture, as the content of a `png`, `svg` or `pdf` file."""
-    e, said, groups = explanation, explanation.recognition, explanation.groups
-    leads = e.shares[:, 0] - e.shares[:, 1]
-    origins = [_origin(e, group, leads) for group in range(len(groups))]
+class Photo(NamedTuple):
+    """The whole image in which a finder found the subject."""
+
+    picture: Image.Image  # perhaps reduced
+    width: int  # in its own pixels
+    height: int
+
+
+def draw(
+    explanation: Explanation, format: str, sources: SourcePicture, photo: Photo | None = None
+) -> bytes:
+    """Draw one decision.
+
+    Parameters
+    ----------
+    explanation
+        The decision.
+    format
+        `png`, `svg` or `pdf`.
+    sources
+        Gives the training images that are shown.
+    photo
+        Is shown first, with the box that was found in it.
+
+    Returns
+    -------
+    bytes
+        The file's content.
+    """
+    e, said = explanation, explanation.recognition
+    origins = [_origin(e, group) for group in range(len(e.groups))]
     paths = [e.model.sources.path[source] for source, _ in origins]
     aspect = float(np.clip(e.model.framing.height / e.model.framing.width, 0.6, 1.5))
+    # In inches: the three rows of pictures, with room for text above and below each.
+    heights = [1.0, (2.8 if photo else 3.6) * aspect, 1.45, 1.9, 0.75, 1.9 * aspect, 0.65]
     with lettering([*e.model.classes, *paths], 9) as name:
-        winner, runner_up = name(said.label[0], _COLUMN), name(said.runner_up[0], _COLUMN)
-        # In inches: the three rows of pictures, with room for text above and below each.
-        heights = [1.0, 3.6 * aspect, 1.45, 1.9, 0.75, 1.9 * aspect, 0.65]
         figure = Figure(figsize=(13, sum(heights)))
         rows = figure.add_gridspec(
-            len(heights),
-            1,
-            height_ratios=heights,
-            hspace=0,
-            left=0.015,
-            right=0.985,
-            top=1,
-            bottom=0,
+            len(heights), height_ratios=heights, hspace=0, left=0.015, right=0.985, top=1, bottom=0
         )
-        stranger = "\nThe image resembles no trained class more than strangers do." * (
-            said.familiar.tolist() == [False]
-        )
-        figure.suptitle(
-            f"{winner} ({said.probability[0]:.1%}) rather than "
-            f"{runner_up} ({said.runner_up_probability[0]:.1%}){stranger}",
-            size=16,
-            y=1 - 0.1 / sum(heights),
-        )
-        boxes, heat, balance = (
-            figure.add_subplot(rows[1].subgridspec(1, 3)[at]) for at in range(3)
-        )
-        rest = leads[~groups.members.any(axis=0)].sum()
+        rivals = name(said.label[0], _COLUMN), name(said.runner_up[0], _COLUMN)
+        figure.suptitle(_headline(e, *rivals), size=16, y=1 - 0.1 / sum(heights))
+        top = rows[1].subgridspec(1, columns := 3 + bool(photo))
+        *whole, boxes, heat, balance = (figure.add_subplot(top[at]) for at in range(columns))
+        if photo:
+            _locate(whole[0], photo, e.cut.box)
+        rest = e.leads[~e.groups.members.any(axis=0)].sum()
         _show(boxes, e, f"The evidence by part; {rest:+.2g} lies elsewhere")
-        _show(heat, e, "Where all the evidence lies")
-        _paint(heat, e, leads)
-        _balance(balance, leads, winner, runner_up)
+        _paint(heat, e)
+        _balance(balance, e.leads, *rivals)
 
         cells = [rows[row].subgridspec(1, MOST_GROUPS, wspace=0.1) for row in (3, 5)]
         for group, (points, (source, box)) in enumerate(
-            zip(groups.corners(), origins, strict=True)
+            zip(e.groups.corners(), origins, strict=True)
         ):
             here, there = (figure.add_subplot(row[group]) for row in cells)
-            lead = leads[groups.members[group]].sum()
-            colour, favoured = (OWN, winner) if lead >= 0 else (RIVAL, runner_up)
+            lead = e.leads[e.groups.members[group]].sum()
+            colour, favoured = (OWN, rivals[0]) if lead >= 0 else (RIVAL, rivals[1])
             outline(boxes, points, colour, str(group + 1))
             lines = f"{group + 1}: {abs(lead):+.2g} for", favoured, *_describe(e, group, name)
             here.imshow(enlarged(e.cut.picture, points, e.model.framing).convert("RGB"))
             here.set_title("\n".join(lines), size=9, color=colour, pad=9)
             here.set_axis_off()
-
-            row, label = groups.part[group], e.model.classes[e.model.sources.label[source]]
-            lines = (
-                "the part in" if row >= 0 else "one of them, cut from",
-                *(name(text, _COLUMN) for text in (label, paths[group])),
-            )
-            _show(there, e, "\n".join(lines), sources(source) or _pieces(e, source))
-            outline(there, corners(box[np.newaxis], np.zeros(1, int))[0], colour)
-            if row >= 0:
-                holds = textwrap.fill(e.model.parts.sentence(row), _COLUMN + 4)
-                there.text(0.5, -0.03, holds, transform=there.transAxes, ha="center", va="top")
+            _show_source(there, e, e.groups.part[group], source, sources(source), name)
+            outline(there, _corners(box), colour)
         return rendered(figure, format, dpi=100)
 
 
-def _origin(
-    e: Explanation, group: int, leads: NDArray[np.float64]
-) -> tuple[int, NDArray[np.integer]]:
+def _headline(e: Explanation, winner: str, runner_up: str) -> str:
+    said = e.recognition
+    stranger = "\nThe image resembles no trained class more than strangers do."
+    return (
+        f"{winner} ({said.probability[0]:.1%}) rather than "
+        f"{runner_up} ({said.runner_up_probability[0]:.1%})"
+    ) + stranger * bool(said.familiar.tolist() == [False])
+
+
+def _locate(axes: Axes, photo: Photo, box: Box) -> None:
+    axes.imshow(photo.picture.convert("RGB"), extent=(0, photo.width, photo.height, 0))
+    axes.set_title("Where the subject was found", size=11, pad=9)
+    axes.set_axis_off()
+    outline(axes, _corners(box), OWN)
+
+
+def _corners(box: ArrayLike) -> NDArray[np.float64]:
+    return np.asarray(corners(np.array([box]), np.zeros(1, int))[0])
+
+
+def _show_source(
+    axes: Axes, e: Explanation, part: int, source: int, picture: Image.Image | None, name: Name
+) -> None:
+    """Show the training image of a part or, if `part` is -1, of one of a place's fragments."""
+    sources = e.model.sources
+    texts = e.model.classes[sources.label[source]], sources.path[source]
+    lines = ["the part in" if part >= 0 else "one of them, cut from"]
+    lines += [name(text, _COLUMN) for text in texts]
+    _show(axes, e, "\n".join(lines), picture or _pieces(e, source))
+    if part >= 0:
+        holds = textwrap.fill(e.model.parts.sentence(part), _COLUMN + 4)
+        axes.text(0.5, -0.03, holds, transform=axes.transAxes, ha="center", va="top")
+
+
+def _origin(e: Explanation, group: int) -> tuple[int, NDArray[np.integer]]:
     """Give the source and box of a part or, for another place, of a telling fragment."""
     if (row := e.groups.part[group]) >= 0:
         return e.model.parts.source[row], e.model.parts.box[row]
-    rows = np.flatnonzero(e.groups.members[group])
+    rows, leads = np.flatnonzero(e.groups.members[group]), e.leads
     side, said = 1 if leads[rows].sum() >= 0 else -1, e.recognition
     owners = e.model.classes[e.model.owners[e.fragment[rows]]]
     # One that is found shows what the place looks like, and best if it is of the class it favours.
@@ -135,15 +171,15 @@ def _show(axes: Axes, e: Explanation, title: str, picture: Image.Image | None = 
     axes.set_axis_off()
 
 
-def _paint(axes: Axes, e: Explanation, leads: NDArray[np.float64]) -> None:
+def _paint(axes: Axes, e: Explanation) -> None:
     """Spread each fragment's lead evenly over its match, and tint the image by the sum."""
     shape = e.model.framing.shape[1:]
     field, areas = np.zeros(shape), np.prod(e.match[:, 2:] - e.match[:, :2], axis=1)
-    for points, density in zip(e.corners(), leads / areas, strict=True):
+    for points, density in zip(e.corners(), e.leads / areas, strict=True):
         field[polygon(points[:, 1] - 0.5, points[:, 0] - 0.5, shape)] += density
     tint = np.where(field[..., np.newaxis] > 0, *map(mpl.colors.to_rgba, (OWN, RIVAL)))
     tint[..., 3] = 0.85 * np.abs(field) / (np.abs(field).max() or 1)
-    axes.images[0].set_data(np.asarray(e.cut.picture.convert("L").convert("RGB")))
+    _show(axes, e, "Where all the evidence lies", e.cut.picture.convert("L"))
     axes.imshow(tint, extent=axes.images[0].get_extent(), interpolation="bilinear")
 
 
@@ -157,4 +193,4 @@ def _balance(axes: Axes, leads: NDArray[np.float64], winner: str, runner_up: str
     axes.set_title(f"The gap is the winner's lead, {leads.sum():.3g}", size=11)
     axes.set(xlabel="fragments, strongest first", ylabel="sum of shares")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="lower right")
+    axes.legend(frameon=False, loc="best")

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from distfrag.images import geometry
+from distfrag.images.files.signed import SIGNATURE, write_signed
 from distfrag.images.working import Framing
 from distfrag.report.text import drawable, fonts_for
 
@@ -21,6 +23,12 @@ FORMATS = ("png", "pdf", "svg")
 OWN, RIVAL = "#0072b2", "#d55e00"  # told apart with any colour vision
 #: The longer side of an enlarged part, in pixels.
 _ENLARGED = 256
+
+#: The default compression takes twice as long, for files that are a twelfth smaller.
+_PNG_OPTIONS: dict[str, Any] = {
+    "metadata": {"Software": SIGNATURE},
+    "pil_kwargs": {"compress_level": 3},
+}
 
 #: Makes a user's text drawable, in at most so many characters.
 Name = Callable[[str, int], str]
@@ -37,11 +45,19 @@ def lettering(texts: Iterable[str], size: float) -> Iterator[Name]:
 
 
 def rendered(figure: Figure, format: str, dpi: int) -> bytes:
-    """Give the content of a figure's file. A PNG is left for `write_signed` to compress."""
+    """Give the content of a figure's file. A PNG is signed."""
     file = io.BytesIO()
-    options: dict[str, Any] = {"pil_kwargs": {"compress_level": 0}} if format == "png" else {}
-    figure.savefig(file, format=format, dpi=dpi, **options)
+    figure.savefig(file, format=format, dpi=dpi, **_PNG_OPTIONS if format == "png" else {})
     return file.getvalue()
+
+
+def write_figure(content: bytes, file: Path) -> None:
+    """Write what `rendered` gave. A PNG is converted if the file's extension asks for JPEG."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    if file.suffix.lower() == ".png":
+        file.write_bytes(content)
+    else:
+        write_signed(content, file)
 
 
 def outline(

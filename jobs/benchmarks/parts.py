@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import distfrag
-from distfrag.commands.plates import roc_areas
+from distfrag.commands.parts_table import roc_areas
 from distfrag.fragments.places import LARGEST_AREA, SAME_PLACE, Place
 from distfrag.fragments.thresholds import DISTINCTIVE
 from jobs.benchmarks.accuracy import SETS, rows_of, write
