@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 from distfrag.errors import InputError
 from distfrag.evaluation.confusion import agreement, confused_pairs
 from distfrag.fragments.thresholds import DISTINCTIVE
-from distfrag.job import resolve_diff
 from distfrag.settings import Settings
 from distfrag.stages.context import Context
-from distfrag.store.pictures import read_pictures
+from distfrag.stages.pair_contrast import pair_contrast
 from distfrag.store.reader import read_columns, read_fragments, read_training, saved_model
 from distfrag.store.run_store import RunStore
 
@@ -78,19 +77,9 @@ def _choose_pairs(store: RunStore, settings: Settings) -> NDArray[np.int64]:
 
 
 def _compare(store: RunStore, settings: Settings, task: tuple[int, list[int]]) -> None:
-    # SciPy's filters and transforms are slow to import, and a run may map no pairs.
-    from distfrag.differences.contrast import evenly_spaced, score_sets
-    from distfrag.differences.inputs import to_planes
-
     (index, pair), training = task, read_training(store)
-    members = [
-        evenly_spaced(training.index[training.original & (training.labels == label)])
-        for label in pair
-    ]
-    pictures = read_pictures(store, np.concatenate(members))
-    sides, shape = np.repeat([0, 1], list(map(len, members))).tolist(), pictures[0].size[::-1]
-    options = resolve_diff({"preset": settings.preset, "seed": settings.seed})
-    found = score_sets(to_planes(pictures, shape, colour=options.colour)[0], sides, options)
+    found = pair_contrast(store, settings, pair)
+    shape = found.maps[0].shape
     shown = found.maps if found.contrast is None else [found.contrast] * 2
 
     fragments = read_fragments(store)
