@@ -12,7 +12,6 @@ from distfrag.fragments.correlation import centred_windows
 from distfrag.fragments.places import Place
 from distfrag.images.channels import COLOUR, SIZE
 from distfrag.images.working import Framing
-from distfrag.model.extraction import coloured
 from distfrag.model.parts import Parts, tabulate
 from distfrag.model.votes import log_scores
 from distfrag.settings import NEAR, TURNED
@@ -36,15 +35,15 @@ _CELLS = 2**24
 _FEWEST_GROUPS = 3
 
 
-def find_parts(run: Map, data: Data, *, grey_is_colour: bool) -> Parts:
+def find_parts(run: Map, data: Data, coloured: NDArray[np.bool_]) -> Parts:
     """Choose, rank and check each class's parts on the training images.
 
     Parameters
     ----------
     run, data
         The run's scheduler and inputs.
-    grey_is_colour
-        If not, fragments in colour give no evidence in an image without any.
+    coloured : (column,)
+        The matrix's columns in which fragments in colour give evidence.
 
     Returns
     -------
@@ -55,10 +54,10 @@ def find_parts(run: Map, data: Data, *, grey_is_colour: bool) -> Parts:
     candidates = min(data.matrix_shape[0], classes * _CANDIDATES)
     count = max(1, round(min(classes / _TASK_CLASSES, candidates / _TASK_CANDIDATES)))
     tasks = np.array_split(np.arange(classes), count)
-    return Parts.concatenate(run("parts", partial(_find, data, grey_is_colour), tasks))
+    return Parts.concatenate(run("parts", partial(_find, data, coloured), tasks))
 
 
-def _find(data: Data, grey_is_colour: bool, labels: NDArray[np.int64]) -> Parts:
+def _find(data: Data, coloured: NDArray[np.bool_], labels: NDArray[np.int64]) -> Parts:
     training, framing = data.training, data.training.framing
     column_labels, groups = training.labels[data.columns], training.group[data.columns]
     rows, candidates = _candidates(data, labels)
@@ -74,9 +73,7 @@ def _find(data: Data, grey_is_colour: bool, labels: NDArray[np.int64]) -> Parts:
     label_of = np.unique(np.stack([column_labels, groups]), axis=1)[0]
     kin = np.where(np.bincount(label_of)[column_labels] > 1, groups, -1 - np.arange(len(groups)))
     scores[kin[candidates.source, np.newaxis] == kin[columns]] = np.nan
-    if not grey_is_colour:
-        grey = ~coloured(data.pixels(data.columns[columns]), framing.channels)
-        scores[np.ix_(candidates.cut_from([COLOUR], framing.channels), grey)] = np.nan
+    scores[np.ix_(candidates.cut_from([COLOUR], framing.channels), ~coloured[columns])] = np.nan
 
     owners, tables = column_labels[candidates.source], []
     windows = centred_windows([data.reach]).repeat(len(rows), axis=0)
