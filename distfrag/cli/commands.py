@@ -21,7 +21,8 @@ Source = Annotated[
     ),
 ]
 
-_DEMO = {"out": "demo-run", "train_per_class": 30}
+#: The default seed trains on one 6 and tests on its near-copy.
+_DEMO = {"out": "demo-run", "train_per_class": 30, "split_seed": 1}
 
 
 def _print_version(asked: bool) -> None:
