@@ -129,7 +129,7 @@ class PartScorer:
         The images that `fragments` are cut from.
     fragments
         Of any parts. The scores have a column for each of those, in order.
-    signed
+    signed, reach
         As for `Matcher`.
     grey_is_colour
         If not, fragments in colour give no evidence in an image without any.
@@ -143,13 +143,16 @@ class PartScorer:
         *,
         signed: bool,
         grey_is_colour: bool,
+        reach: int = 0,
     ) -> None:
         self._fragments, self._channels = fragments, framing.channels
         self._in_colour = fragments.cut_from([COLOUR], framing.channels) & (not grey_is_colour)
         self._starts = np.unique(fragments.part, return_index=True)[1]
         windows = fragments.window[:, np.newaxis]
         self._searcher = (
-            Searcher(sources, fragments, windows, framing, signed=signed) if len(windows) else None
+            Searcher(sources, fragments, windows, framing, signed=signed, reach=reach)
+            if len(windows)
+            else None
         )
 
     def __call__(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:

@@ -174,6 +174,7 @@ class Recogniser:
             self.framing,
             signed=self.votes.matching.signed,
             grey_is_colour=self.grey is None,
+            reach=int(np.abs(self.fragments.window).max()),  # for which the kernel is compiled
         )
 
     def map(

@@ -11,7 +11,7 @@ from distfrag.fragments.thresholds import DISTINCTIVE, best_detectors
 from distfrag.model.extraction import Fragments
 from distfrag.store.run_store import in_memory
 from distfrag.store.scratch import scratch
-from distfrag.training import ridge
+from distfrag.training import discriminant, ridge
 from distfrag.training.features import Examples, Features
 
 
@@ -29,6 +29,7 @@ def warm_up(radii: Sequence[int]) -> None:
         window=windows[detectors.window],
         threshold=detectors.threshold,
     )
+    discriminant.load_kernels()
     with in_memory() as store, scratch(store) as allocate:
         features = Features.in_scratch(allocate, fragments=2, views=2, images=2)
         features.ncc.write(0)

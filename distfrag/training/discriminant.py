@@ -105,6 +105,13 @@ def moments(scores: Floats, sets: NDArray[np.bool_]) -> tuple[Floats, Floats]:
     return mean, np.sqrt(np.abs(square - mean * mean)) + LEAST_DEVIATION
 
 
+def load_kernels() -> None:
+    """Call each kernel on a toy, which compiles it if this machine has never done so."""
+    scores, index = np.zeros((1, 1), np.float32), np.zeros(1, np.intp)
+    _gather(scores, index, index, scores)
+    _standardise(scores, *(each[0] for each in moments(scores, np.ones((1, 1), np.bool_))))
+
+
 def _members(sample: Sample, place: Place, merits: Floats) -> NDArray[np.intp]:
     """Choose the fragments in a box: the class's own of most merit, and the largest of others'.
 

@@ -64,7 +64,7 @@ def test_status_counts_what_is_missing(finished):
         (["run", "."], "--out"),
         (["run", ".", "--out=run", "--set=width"], "KEY=VALUE"),
         (["run", ".", "--out=run", "--width=wide"], "width cannot be 'wide'"),
-        (["plan", "."], "no sub-folders of images"),
+        (["plan", "."], "holds no images"),
         (["status", "."], "holds no distfrag run"),
     ],
 )

@@ -29,7 +29,7 @@ def test_the_stored_images_do_not_depend_on_how_the_work_is_cut(tmp_path, monkey
 
 @pytest.mark.slow
 def test_the_driver_never_holds_all_working_images(tmp_path):
-    source, options = write_classes(tmp_path / "in", each=250), {"width": 160, "until": "ingest"}
+    source, options = write_classes(tmp_path / "in", each=300), {"width": 160, "until": "ingest"}
     distfrag.run(source, tmp_path / "first", **options, max_per_class=2)
     tracemalloc.start()
     try:

@@ -52,7 +52,7 @@ def test_images_that_no_fold_holds_out_are_judged_too(tmp_path, monkeypatch):
     monkeypatch.setattr(folds, "_ENOUGH_IMAGES", 100)
     moves = {f"class{n % 4}/{n}.png": f"class{(n + 1) % 4}/{n}b.png" for n in range(10)}
     source = mislabelled(tmp_path / "images", moves, each=75)
-    metrics = distfrag.run(source, tmp_path / "run", **QUICK_DEFAULT, until="evaluate")
+    metrics = distfrag.run(source, tmp_path / "run", **QUICK_DEFAULT, windows=8, until="evaluate")
     assert metrics["validation"]["images"] < 150
     assert metrics["suspects"]["judged"] == 300
     assert likelier(metrics) == {new: old.split("/")[0] for old, new in moves.items()}
