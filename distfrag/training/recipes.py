@@ -79,7 +79,7 @@ class DefaultRecipe(Recipe):
 
     def inverse_temperature(self, classes: int) -> float:
         """Give what suits faces under changing light. Few classes' scores lie further apart."""
-        return 3 * math.log(classes / 1.25)
+        return 2.75 * math.log(classes / 1.25)
 
     def prepare(self, run: Map, scratch: Scratch, examples: Sequence[Examples]) -> Sequence[Any]:
         """Compute the Gram matrices."""
