@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t distfrag .
-FROM python:3.13-slim
+FROM python:3.15-slim
 
 COPY pyproject.toml README.md LICENSE /src/
 COPY distfrag /src/distfrag
