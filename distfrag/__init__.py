@@ -1,31 +1,26 @@
 """Find the image parts that tell similar classes apart, and recognise new images by them."""
 
-from importlib import import_module
-from typing import Any
+from distfrag.version import __version__
 
-__version__ = "0.3.0"
+# These load on first use, so that the command line and worker processes start quickly.
+lazy from distfrag.commands.diff import find_differences
+lazy from distfrag.commands.inspect import load_reference
+lazy from distfrag.errors import InputError, RunError
+lazy from distfrag.estimators import FragmentClassifier, FragmentTransformer
+lazy from distfrag.pipeline.api import load_images, run
+lazy from distfrag.store.model_file import load_model
+lazy from distfrag.store.tree import open_run
 
-# Public names load on first use, so that the command line and worker processes start quickly.
-_HOMES = {
-    "FragmentClassifier": "estimators",
-    "FragmentTransformer": "estimators",
-    "InputError": "errors",
-    "RunError": "errors",
-    "find_differences": "commands.diff",
-    "load_images": "pipeline.api",
-    "load_model": "store.model_file",
-    "load_reference": "commands.inspect",
-    "open_run": "store.tree",
-    "run": "pipeline.api",
-}
-__all__ = sorted(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+__all__ = [
+    "FragmentClassifier",
+    "FragmentTransformer",
+    "InputError",
+    "RunError",
+    "__version__",
+    "find_differences",
+    "load_images",
+    "load_model",
+    "load_reference",
+    "open_run",
+    "run",
+]

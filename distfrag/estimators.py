@@ -165,7 +165,7 @@ class _FragmentEstimator(BaseEstimator):
             )
         try:
             return list(rows.reshape(len(rows), *self.image_shape))
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise InputError(
                 f"Rows of {rows.shape[1]} values do not fit image_shape={self.image_shape}."
             ) from None

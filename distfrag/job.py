@@ -7,14 +7,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import NoneType
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
 from distfrag.errors import InputError, check_names
 from distfrag.settings import DIFF_PRESETS, PRESETS, DiffSettings, Execution, Settings
 
-Model = TypeVar("Model", bound=BaseModel)
 #: Where a run is: an absolute path, or an `s3://` URL.
 Place = Path | str
 
@@ -173,7 +172,9 @@ def read_text(path: Path) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def _validate(model: type[Model], options: Mapping[str, Any], presets: Mapping[str, Any]) -> Model:
+def _validate[Model: BaseModel](
+    model: type[Model], options: Mapping[str, Any], presets: Mapping[str, Any]
+) -> Model:
     """Read a model's settings over their preset. Unset ones that need a value get the usual one."""
     given = dict(presets.get(str(options.get("preset")).strip().lower(), {}))
     for name, field in model.model_fields.items():

@@ -1,4 +1,4 @@
-"""The commands. Each imports what it needs when it is called, so that `--help` is instant."""
+"""The commands. Their imports are lazy, so that `--help` is instant."""
 
 import tempfile
 from dataclasses import replace
@@ -7,9 +7,20 @@ from typing import Annotated, Any
 
 import typer
 
-from distfrag import __version__
 from distfrag.cli.options import assignment, job_options
 from distfrag.errors import InputError
+from distfrag.version import __version__
+lazy from distfrag.cli.printing import print_differences, print_plan, print_result, print_status
+lazy from distfrag.cli.progress import progress_on_stderr
+lazy from distfrag.commands.diff import write_differences
+lazy from distfrag.images.sources.samples import write_digits
+lazy from distfrag.images.sources.survey import survey
+lazy from distfrag.job import resolve
+lazy from distfrag.pipeline.driver import execute
+lazy from distfrag.pipeline.limits import refuse_if_too_large
+lazy from distfrag.pipeline.plan import plan_for
+lazy from distfrag.pipeline.preview import expected_framing
+lazy from distfrag.pipeline.status import status
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -44,8 +55,6 @@ def _(
 @job_options
 def demo(options: dict[str, Any]) -> None:
     """Run the whole pipeline on handwritten digits, into demo-run unless --out is given."""
-    from distfrag.images.sources.samples import write_digits
-
     with tempfile.TemporaryDirectory() as folder:
         write_digits(digits := Path(folder) / "digits")  # the report gives this name
         _run(str(digits), _DEMO | options)
@@ -78,13 +87,6 @@ def plan(
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
     """Show a job's sizes, memory, disk and time without computing it."""
-    from distfrag.cli.printing import print_plan
-    from distfrag.images.sources.survey import survey
-    from distfrag.job import resolve
-    from distfrag.pipeline.limits import refuse_if_too_large
-    from distfrag.pipeline.plan import plan_for
-    from distfrag.pipeline.preview import expected_framing
-
     job = resolve(source, options)
     job = replace(job, out=job.out or Path.cwd() / "run")
     found = survey(job.source, job.settings)
@@ -93,14 +95,11 @@ def plan(
     refuse_if_too_large(planned, job.out)
 
 
-@app.command()
-def status(
+@app.command("status")
+def status_command(
     folder: Annotated[str, typer.Argument(metavar="RUN", help="A run's folder or URL.")],
 ) -> None:
     """Show how far a run has come."""
-    from distfrag.cli.printing import print_status
-    from distfrag.pipeline.status import status
-
     print_status(status(folder))
 
 
@@ -126,21 +125,13 @@ def diff(
     ] = None,
 ) -> None:
     """Find and map what differs between images."""
-    from distfrag.cli.printing import print_differences
-    from distfrag.commands.diff import write_differences
-
     options = {"preset": preset, "channel": channel, **dict(map(assignment, settings or ()))}
     print_differences(write_differences(a, b, out, options), out)
 
 
 def _run(source: str, options: dict[str, Any]) -> None:
-    from distfrag.cli.printing import print_result
-    from distfrag.cli.progress import progress_on_stderr
-    from distfrag.job import resolve
 
     job = resolve(source, options)
     with progress_on_stderr() as progress:
-        from distfrag.pipeline.driver import execute
-
         metrics = execute(job, progress)
     print_result(metrics, job)

@@ -1,25 +1,23 @@
 """The command that sets runs side by side."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-if TYPE_CHECKING:
-    from distfrag.commands.compare import Pair, Run
+lazy from distfrag.commands.compare import Pair, Run, compare
+lazy from distfrag.evaluation.accuracy import confidence_interval
 
 app = typer.Typer()
 
 
-@app.command()
-def compare(
+@app.command("compare")
+def compare_command(
     runs: Annotated[
         list[str], typer.Argument(metavar="RUN RUN...", help="The runs' folders or URLs.")
     ],
 ) -> None:
     """Show how runs' settings differ, and test whether their accuracies do."""
-    from distfrag.commands.compare import compare
-
     found = compare(runs)
     columns = [_figures(run) for run in found.runs]
     _print_table(
@@ -35,8 +33,7 @@ def compare(
         _print_pair(pair, [runs[position] for position in pair.runs], len(found.pairs))
 
 
-def _figures(run: "Run") -> dict[str, str]:
-    from distfrag.evaluation.accuracy import confidence_interval
+def _figures(run: Run) -> dict[str, str]:
 
     figures = dict.fromkeys(("Training images", "Test images", "Accuracy", "95% interval"), "-")
     if run.training_images is not None:
@@ -49,7 +46,7 @@ def _figures(run: "Run") -> dict[str, str]:
     return figures
 
 
-def _print_pair(pair: "Pair", names: Sequence[str], pairs: int) -> None:
+def _print_pair(pair: Pair, names: Sequence[str], pairs: int) -> None:
     both = " and ".join(names)
     if not pair.shared:
         print(f"\n{both} share no test images, so there is no paired test.")
@@ -81,4 +78,4 @@ def _typed(value: Any) -> str:
 def _print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        print("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())

@@ -8,14 +8,17 @@ import typer
 
 from distfrag.cli.using import Images, Model, Workers, entries_of
 from distfrag.errors import InputError
+lazy from distfrag.commands.find import find
+lazy from distfrag.store.model_file import load_model
+lazy from distfrag.store.tables import csv_text
 
 app = typer.Typer()
 
 _COLUMNS = "path", "left", "top", "right", "bottom", "score", "label", "probability"
 
 
-@app.command()
-def find(
+@app.command("find")
+def find_command(
     model: Model,
     images: Images,
     top: Annotated[
@@ -28,10 +31,6 @@ def find(
     workers: Workers = None,
 ) -> None:
     """Find every subject in photos, and print a CSV row for each."""
-    from distfrag.commands.find import find
-    from distfrag.store.model_file import load_model
-    from distfrag.store.tables import csv_text
-
     outcomes, failures = find(load_model(model), entries_of(images), top, out, workers), 0
     print(csv_text([_COLUMNS]), end="")
     for path, subjects in outcomes:

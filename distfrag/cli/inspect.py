@@ -3,15 +3,16 @@
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from distfrag.cli.using import Workers, entries_of
 from distfrag.errors import InputError
-
-if TYPE_CHECKING:
-    from distfrag.commands.inspect import Inspected
+lazy from distfrag.commands.inspect import Inspected, inspect_all, load_reference, with_pictures
+lazy from distfrag.store.folder import require_empty
+lazy from distfrag.store.reference_file import require_new
+lazy from distfrag.store.tables import csv_text
 
 app = typer.Typer()
 
@@ -46,10 +47,6 @@ def inspect(
     workers: Workers = None,
 ) -> None:
     """Find where images differ from good ones, and print pass or fail for each."""
-    from distfrag.commands.inspect import inspect_all, load_reference, with_pictures
-    from distfrag.store.folder import require_empty
-    from distfrag.store.reference_file import require_new
-
     if not (images or save):
         raise InputError(
             "Name the images to inspect after GOOD, or keep the reference with --save."
@@ -71,10 +68,8 @@ def inspect(
             raise InputError(f"{failures:,} of the images could not be used, and have no row.")
 
 
-def _print_verdicts(outcomes: Iterable["Inspected | str"]) -> int:
+def _print_verdicts(outcomes: Iterable[Inspected | str]) -> int:
     """Print CSV rows as they come, and unusable images on stderr. Say how many those were."""
-    from distfrag.store.tables import csv_text
-
     failures = 0
     print("path,verdict,score", flush=True)
     for outcome in outcomes:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from rich.filesize import decimal
@@ -17,11 +17,9 @@ from distfrag.evaluation.borders import border_warning
 from distfrag.evaluation.leaks import copy_warning
 from distfrag.job import Job, inside
 from distfrag.store.tables import csv_text
-
-if TYPE_CHECKING:
-    from distfrag.commands.predict import Batch
-    from distfrag.model.explanation import Explanation
-    from distfrag.pipeline.status import StageStatus
+lazy from distfrag.commands.predict import Batch
+lazy from distfrag.model.explanation import Explanation
+lazy from distfrag.pipeline.status import StageStatus
 
 _PREDICTION_COLUMNS = (
     "path",
@@ -129,7 +127,7 @@ def _suspects(suspects: Mapping[str, Any], job: Job) -> str:
     return f"{len(suspects['images']):,} {judged} may be wrong{where}"
 
 
-def print_predictions(batches: Iterable["Batch"], *, boxes: bool = False) -> int:
+def print_predictions(batches: Iterable[Batch], *, boxes: bool = False) -> int:
     """Print CSV rows as they come, and images that failed on stderr. Say how many failed."""
     failures = 0
     for index, batch in enumerate(batches):
@@ -155,7 +153,7 @@ def print_predictions(batches: Iterable["Batch"], *, boxes: bool = False) -> int
     return failures
 
 
-def print_explanation(explanation: "Explanation", picture: Path, text: Path) -> None:
+def print_explanation(explanation: Explanation, picture: Path, text: Path) -> None:
     """Print a decision, and where its explanation is."""
     said = explanation.recognition
     _print_rows(
@@ -204,7 +202,7 @@ def print_plan(figures: Mapping[str, Any], *, as_json: bool) -> None:
     _print_rows({name: row.format_map(values) for name, row in _PLAN.items()})
 
 
-def print_status(stages: Sequence["StageStatus"]) -> None:
+def print_status(stages: Sequence[StageStatus]) -> None:
     """Print each stage's state."""
     rows = {}
     for stage in stages:

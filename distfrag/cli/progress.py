@@ -64,7 +64,7 @@ def progress_on_stderr() -> Iterator[Progress]:
     try:
         with display:
             yield report
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt, SystemExit:
         print("Stopped. The same command continues from here.", file=sys.stderr)
         raise
     finally:

@@ -3,13 +3,12 @@
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-if TYPE_CHECKING:
-    from distfrag.commands.predict import Batch
-    from distfrag.commands.sort import Sorter
+lazy from distfrag.commands.predict import Batch
+lazy from distfrag.commands.sort import DOUBTFUL, Sorter
 
 SortInto = Annotated[
     Path | None,
@@ -19,10 +18,8 @@ SortInto = Annotated[
 ]
 
 
-def sorting(batches: Iterable["Batch"], sorter: "Sorter") -> Iterator["Batch"]:
+def sorting(batches: Iterable[Batch], sorter: Sorter) -> Iterator[Batch]:
     """Copy each batch's images as it passes, and then say on stderr what was copied."""
-    from distfrag.commands.sort import DOUBTFUL
-
     for batch in batches:
         if batch.recognition:
             sorter.sort(batch.files, batch.recognition)

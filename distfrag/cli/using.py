@@ -4,17 +4,20 @@ import sys
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from distfrag.cli.sorting import SortInto, sorting
 from distfrag.errors import InputError
-
-if TYPE_CHECKING:
-    from distfrag.commands.sort import Sorter
-    from distfrag.images.sources.entries import Entry
-    from distfrag.model.recogniser import Recogniser
+lazy from distfrag.cli.printing import print_explanation, print_predictions
+lazy from distfrag.commands.explain import write_explanation
+lazy from distfrag.commands.export import PARTS_TABLE, TABLE, export
+lazy from distfrag.commands.predict import entries_in, predict
+lazy from distfrag.commands.sort import Sorter
+lazy from distfrag.images.sources.entries import Entry
+lazy from distfrag.model.recogniser import Recogniser
+lazy from distfrag.store.model_file import load_model
 
 app = typer.Typer()
 
@@ -34,8 +37,8 @@ Workers = Annotated[int | None, typer.Option(min=1, help="Threads. Default: one 
 _CROP_ADVICE = "If they are framed otherwise, give their own --crop, or --crop none."
 
 
-@app.command()
-def predict(
+@app.command("predict")
+def predict_command(
     model: Model,
     images: Images,
     reject: Annotated[
@@ -50,11 +53,6 @@ def predict(
     workers: Workers = None,
 ) -> None:
     """Recognise images, and print a CSV row for each."""
-    from distfrag.cli.printing import print_predictions
-    from distfrag.commands.predict import predict
-    from distfrag.commands.sort import Sorter
-    from distfrag.store.model_file import load_model
-
     recogniser = load_model(model, crop=crop)
     sorter = Sorter(sort_into, recogniser.classes) if sort_into else None
     entries = entries_of(images, sorter)
@@ -79,17 +77,13 @@ def explain(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace those files.")] = False,
 ) -> None:
     """Show the parts that decided an image's label."""
-    from distfrag.cli.printing import print_explanation
-    from distfrag.commands.explain import write_explanation
-    from distfrag.store.model_file import load_model
-
     recogniser = load_model(model, crop=crop)
     _warn_if_boxed(recogniser, crop)
     print_explanation(*write_explanation(recogniser, model, image, out, overwrite=overwrite))
 
 
-@app.command()
-def export(
+@app.command("export")
+def export_command(
     run: Annotated[str, typer.Argument(metavar="RUN", help="A run's folder or URL.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
     top: Annotated[int, typer.Option(min=1, help="Fragments of each family, for each class.")] = 10,
@@ -98,17 +92,13 @@ def export(
     ] = "png",
 ) -> None:
     """Write a plate of each class's parts, and the top fragments, with tables of their worth."""
-    from distfrag.commands.export import PARTS_TABLE, TABLE, export
-
     count = export(run, out, top, None if plates.lower() == "none" else plates.lower())
     print(f"Parts and their plates are listed in {out / PARTS_TABLE}")
     print(f"{count:,} fragments, listed in {out / TABLE}")
 
 
-def entries_of(images: list[str], sorter: "Sorter | None" = None) -> Iterator["Entry"]:
+def entries_of(images: list[str], sorter: Sorter | None = None) -> Iterator[Entry]:
     """List the images that a command's arguments name, of which there must be some."""
-    from distfrag.commands.predict import entries_in
-
     lines = (line.rstrip("\r\n") for line in sys.stdin)
     entries = entries_in(
         chain.from_iterable(filter(None, lines) if name == "-" else [name] for name in images)
@@ -119,7 +109,7 @@ def entries_of(images: list[str], sorter: "Sorter | None" = None) -> Iterator["E
     return chain([first], entries)
 
 
-def _warn_if_boxed(model: "Recogniser", crop: str | None) -> None:
+def _warn_if_boxed(model: Recogniser, crop: str | None) -> None:
     if model.framing.boxed and crop is None and not model.finder and model.framing.crop != "auto":
         print(
             "The training images had boxes of their own. Unless these images are framed like "

@@ -110,7 +110,7 @@ def _outcomes(store: RunStore) -> list[Outcome]:
         store.read(f"images/{name}")[index].tolist() for name in ("path", "label", "box", "group")
     )
     right = [said == true for said, true in zip(predicted.tolist(), label, strict=True)]
-    return list(map(Outcome, path, label, box, group, right))
+    return list(map(Outcome, path, label, box, group, right, strict=True))
 
 
 def _without_subject(store: RunStore) -> list[Outcome]:

@@ -22,6 +22,7 @@ from distfrag.images.files.signed import save_signed
 from distfrag.job import resolve_diff
 from distfrag.settings import DiffSettings
 from distfrag.store.folder import require_empty
+lazy from distfrag.report.differences import draw
 
 FIGURE, SUMMARY, CONTRAST = "differences.png", "differences.json", "maps/contrast.png"
 #: Outliers differ if they are so many grey levels apart, where 255 is the top of their bit depth.
@@ -70,8 +71,6 @@ def find_differences(a: Images, b: Images, **options: Any) -> Differences:
 
 def write_differences(a: Images, b: Images, out: Path, options: dict[str, Any]) -> dict[str, Any]:
     """Write the figure, each image's map and the JSON, and give the JSON's content."""
-    from distfrag.report.differences import draw
-
     settings = resolve_diff(options)
     require_empty(out)
     inputs, found = _read_and_compare(a, b, settings, boxes=True)

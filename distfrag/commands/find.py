@@ -16,6 +16,7 @@ from distfrag.images.sources.entries import Entry
 from distfrag.model.recogniser import Recogniser
 from distfrag.model.subjects import Subject
 from distfrag.store.folder import require_empty
+lazy from distfrag.report.subjects import draw  # Matplotlib is slow to import
 
 #: A large photo is drawn reduced, to at least this side.
 _SIDE = 1000
@@ -97,7 +98,6 @@ def _named(entries: Iterable[Entry]) -> Iterator[tuple[Entry, str]]:
 
 
 def _draw(model: Recogniser, file: Path, subjects: list[Subject], out: Path) -> None:
-    from distfrag.report.subjects import draw  # Matplotlib is slow to import
 
     picture, box = decode(file, (), _SIDE, channel=model.framing.channel)
     draw(picture, box[2], subjects).save(drawing := io.BytesIO(), "PNG", compress_level=1)

@@ -26,6 +26,8 @@ from distfrag.images.sources.entries import Box, Entry
 from distfrag.images.working import ImageLike
 from distfrag.job import resolve_diff
 from distfrag.store.tables import csv_text
+lazy from distfrag.report.inspection import draw
+lazy from distfrag.store.reference_file import is_reference, read_reference, write_reference
 
 log = logging.getLogger(__name__)
 
@@ -73,8 +75,6 @@ class Reference:
 
     def save(self, file: str | PathLike[str]) -> None:
         """Write a new file, from which `load_reference` restores this without the good images."""
-        from distfrag.store.reference_file import write_reference
-
         names = "false_alarms", "intensity_range", "channel"
         write_reference(Path(file), self.standard, {name: getattr(self, name) for name in names})
 
@@ -148,7 +148,6 @@ def _check_rate(rate: Any) -> float:
 
 
 def _saved(file: Path) -> Reference | None:
-    from distfrag.store.reference_file import is_reference, read_reference
 
     if not is_reference(file):
         return None
@@ -201,8 +200,6 @@ def with_pictures(
     outcomes: Iterable[Inspected | str], reference: Reference, out: Path
 ) -> Iterator[Inspected | str]:
     """Pass outcomes on, after drawing the defects of each that fails and adding them to a table."""
-    from distfrag.report.inspection import draw
-
     out.mkdir(parents=True, exist_ok=True)
     with (out / TABLE).open("x", encoding="utf-8", errors="surrogateescape") as table:
         table.write(csv_text([_COLUMNS]))

@@ -31,7 +31,9 @@ def parts_table(
     """
     parts = model.parts
     sources, owners = parts.source, np.searchsorted(model.classes, parts.label)
-    boxes = [*map(model.framing.locate, parts.box, model.sources.box[sources].tolist())]
+    boxes = [
+        *map(model.framing.locate, parts.box, model.sources.box[sources].tolist(), strict=True)
+    ]
     scores = np.concatenate([np.empty((0, len(parts))), *map(model.part_scorer(), test)])
     inside, found = labels[:, np.newaxis] == owners, scores >= parts.threshold
     checked, tested = parts.held_out > 0, inside.any(axis=0) & ~inside.all(axis=0)

@@ -67,7 +67,7 @@ def _rows(examples: PartExamples, originals: Originals, label: str, rival: str) 
     def views(seen: Examples) -> list[View]:
         """Only the first is enlarged, so only that needs its original."""
         pictures = [originals.framed(seen.image[0]), *map(originals.copy, seen.image[1:])]
-        return [*map(View, pictures, geometry.corners(seen.box, seen.turn))]
+        return [*map(View, pictures, geometry.corners(seen.box, seen.turn), strict=True)]
 
     return [
         Row(

@@ -84,8 +84,10 @@ def _compare(
     scored = score_patches([image.planes for image in aligned], sides, settings)
 
     transforms = (geometry.affine(matrix=image.affine) for image in aligned)
-    sources = map(Source, sides, images.shapes, transforms, residuals or [None] * len(sides))
-    marks = list(map(scored.mapper.marks, scored.images, sources))
+    sources = map(
+        Source, sides, images.shapes, transforms, residuals or [None] * len(sides), strict=True
+    )
+    marks = list(map(scored.mapper.marks, scored.images, sources, strict=True))
     if inspection:
         small_map = inspection.map_at(planes[0].shape[1:])
         marks[0] = replace(marks[0], small_map=small_map, inspection=inspection)

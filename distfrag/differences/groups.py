@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.cluster.vq import kmeans2  # slow to import, and a run's maps need no groups
 
 from distfrag.differences.ranking import Rows
 
@@ -21,7 +22,6 @@ def group_patches(patches: Rows, random: np.random.Generator) -> list[NDArray[np
     """
     if not len(patches):
         return []
-    from scipy.cluster.vq import kmeans2  # slow to import, and a run's maps need no groups
 
     # The same distances in as many dimensions as there are patches, rather than fields.
     centred = (patches - patches.mean(axis=0)).astype(np.float64)

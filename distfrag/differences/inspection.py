@@ -2,18 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+lazy from skimage.transform import AffineTransform
 
 from distfrag.differences.defects import find_defects
 from distfrag.differences.warping import Affine, Plane, warp
 from distfrag.images import geometry
-
-if TYPE_CHECKING:
-    from skimage.transform import AffineTransform
 
 
 class CloseUp(NamedTuple):
@@ -63,7 +61,7 @@ class Inspection:
         return np.nan_to_num(warp(self.cells, to_cells.astype(float), shape), copy=False)
 
     @cached_property
-    def transform(self) -> "AffineTransform":
+    def transform(self) -> AffineTransform:
         """Takes `(x, y)` in `cells` to the image."""
         return geometry.affine(matrix=self.affine)
 

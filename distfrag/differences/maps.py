@@ -1,12 +1,13 @@
 """Turn an image's weighted patches into its map and its groups."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.ndimage import gaussian_filter
+lazy from skimage.transform import AffineTransform
 
 from distfrag.differences.groups import group_patches
 from distfrag.differences.marks import Group, Marks
@@ -14,9 +15,6 @@ from distfrag.differences.residuals import max_pooled
 from distfrag.differences.retina import Centres, Patches, Retina
 from distfrag.differences.warping import warp
 from distfrag.settings import DiffSettings
-
-if TYPE_CHECKING:
-    from skimage.transform import AffineTransform
 
 #: A map is blurred by this many pixels at the paper's resolution, to bridge its centres.
 _BLUR = 2
@@ -40,7 +38,7 @@ class Source(NamedTuple):
 
     side: int
     shape: tuple[int, ...]  # as it was given
-    transform: "AffineTransform"  # from the first image's frame to its own, at the working size
+    transform: AffineTransform  # from the first image's frame to its own, at the working size
     residual: sparse.csr_array | None  # against its near-copies
 
 

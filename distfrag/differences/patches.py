@@ -90,7 +90,7 @@ def _weigh(
         matches = opposite[nearest(rows, opposite_rows)]
         return Weighted(centres[index], patches, patch_weights(decisions, side), matches)
 
-    return hyperplane.sigma, map(weigh, range(len(sides)), sides)
+    return hyperplane.sigma, map(weigh, range(len(sides)), sides, strict=True)
 
 
 def _shares(

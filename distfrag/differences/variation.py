@@ -70,7 +70,7 @@ class Variation:
             [(ratio.mean(), np.square(ratio).mean(), _median(ratio)) for ratio in held_out(good)]
             for good in goods
         ]
-        mean, square, median = np.mean(moments, axis=0, dtype=float).T
+        mean, square, median = np.array(moments, np.float64).mean(axis=0).T
         spread = np.sqrt(np.maximum(square - mean**2, 0) + _LEAST_SPREAD**2)
         learnt = cls(usual, mean, spread, median, weights)
         scores = [learnt._combined(learnt._without_drift(held_out(good))).max() for good in goods]
@@ -81,7 +81,7 @@ class Variation:
 
         If the usual is `guessed`, it follows how noisy or rough the picture is all over.
         """
-        ratios = list(map(_ratio, distances, self.usual))
+        ratios = list(map(_ratio, distances, self.usual, strict=True))
         if not guessed or ratios[0].size < _FEWEST_ADAPTED:
             return self._combined(self._without_drift(ratios))
         for ratio, high in zip(ratios, self.mean + self.spread, strict=True):
@@ -91,7 +91,7 @@ class Variation:
 
     def _without_drift(self, ratios: Sequence[Plane]) -> list[Plane]:
         drifts = np.divide(list(map(_median, ratios)), self.median + 1e-6).clip(1, _DRIFT)
-        return list(map(np.divide, ratios, drifts.tolist()))
+        return list(map(np.divide, ratios, drifts.tolist(), strict=True))
 
     def _combined(self, ratios: Sequence[Plane]) -> Plane:
         """Take the root mean square over the layers, on the finest one's grid."""

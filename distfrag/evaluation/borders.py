@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.spatial.distance import cdist
+lazy from scipy.special import bdtrc
 
 from distfrag.images.channels import COLOUR, tints
 
@@ -60,7 +62,7 @@ def _evenly(images: NDArray[np.int64], labels: NDArray[np.integer], most: int) -
     images = images[np.argsort(labels[images], kind="stable")]
     _, starts, sizes = np.unique(labels[images], return_index=True, return_counts=True)
     places = np.arange(len(images)) - starts.repeat(sizes)
-    return np.sort(images[places * most % sizes.repeat(sizes) < most])
+    return np.sort(images.compress(places * most % sizes.repeat(sizes) < most))
 
 
 def check_borders(
@@ -83,8 +85,6 @@ def check_borders(
     run
         Maps a function over tasks.
     """
-    from scipy.special import bdtrc
-
     # Backdrops may differ in brightness, or in pattern under any exposure; take the better test.
     brightness = features[:, : 2 * 4 * _STRETCHES]
     unlit = features.copy()
@@ -108,8 +108,6 @@ def _right(
     asked: NDArray[np.int64],
 ) -> NDArray[np.float64]:
     """Give, as `(test, asked)`, the share of the nearest known images that are of the class."""
-    from scipy.spatial.distance import cdist
-
     shares, alike = [], labels[asked, np.newaxis] == labels[known]
     for features in tests:
         distances = cdist(features[asked], features[known], "cityblock")

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+lazy from scipy.stats import wilcoxon
 
 #: Test 6's regions of a cropped face, row by row: where each row ends as a share of the height,
 #: and its regions from left to right, which share its width.
@@ -36,8 +37,6 @@ def fragment_ncc(one: NDArray[np.uint8], other: NDArray[np.uint8]) -> float:
 
 def paired_p_value(one: NDArray[np.floating], other: NDArray[np.floating]) -> float:
     """Compare by Wilcoxon's two-sided signed-rank test, paired by class (tests 2 and 5)."""
-    from scipy.stats import wilcoxon
-
     differences = (one - other)[np.isfinite(one - other)]
     return float(wilcoxon(differences).pvalue) if differences.any() else 1.0
 

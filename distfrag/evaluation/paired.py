@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.stats import binom
 
 
 def paired_p_value(gains: ArrayLike) -> float:
@@ -28,8 +29,6 @@ def paired_p_value(gains: ArrayLike) -> float:
     >>> round(paired_p_value([1, 1, 1, 1, 1, 0]), 4), round(paired_p_value([5, 0]), 4)
     (0.0625, 1.0)
     """
-    from scipy.stats import binom
-
     gains = np.asarray(gains, np.int64)
     chances = np.ones(1)  # of each sum of the gains that turn out positive
     for size, count in Counter(np.abs(gains[gains != 0]).tolist()).items():

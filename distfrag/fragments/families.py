@@ -27,7 +27,7 @@ class Quota:
     compact: int  # in all
 
     @classmethod
-    def of(cls, settings: Settings, classes: int, images: int, search: str = NEAR) -> "Quota":
+    def of(cls, settings: Settings, classes: int, images: int, search: str = NEAR) -> Quota:
         """Work out the settings' quota for so many classes and training images."""
         if settings.compact == "auto":
             for_images = min(max(images // _IMAGES_PER_COMPACT, _FEWEST_COMPACT), _MOST_FOR_IMAGES)
@@ -41,7 +41,7 @@ class Quota:
         """Count both families."""
         return self.distinctive * classes + self.compact
 
-    def at_most(self, total: float, classes: int) -> "Quota":
+    def at_most(self, total: float, classes: int) -> Quota:
         """Shrink both families in proportion, but leave each class a distinctive fragment."""
         share = min(1, total / self.total(classes))
         distinctive = max(int(self.distinctive * share), min(self.distinctive, 1))

@@ -60,7 +60,7 @@ class Place:
         sources, index = np.unique(fragments.source, return_inverse=True)
         return int(sources[np.bincount(index, worth).argmax()])
 
-    def shared(self, other: "Place") -> float:
+    def shared(self, other: Place) -> float:
         """Give the share of another place that lies in it.
 
         >>> Place((2, 0, 9, 9), None).shared(Place((0, 0, 4, 4), None))

@@ -38,7 +38,7 @@ class Detectors(Columns):
     margin: NDArray[np.uint16]  # the gap between the nearest scores on either side
     detections: NDArray[np.uint8]  # one more axis: a bit for each training image, lowest first
 
-    def family(self, family: int) -> "Detectors":
+    def family(self, family: int) -> Detectors:
         """Keep one family."""
         return Detectors(**{name: column[:, family] for name, column in self.columns().items()})
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+lazy import psutil
+
 _MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def cores() -> int:
     """Count the cores that this process may use."""
-    import psutil
-
     affinity: list[int] = getattr(psutil.Process(), "cpu_affinity", list)()  # macOS has none
     quotas = [*_limits("", "cpu.max"), *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
     return min(
@@ -24,8 +24,6 @@ def cores() -> int:
 
 def memory() -> int:
     """Give the bytes of memory that this process and its children may use."""
-    import psutil
-
     limits = [
         *_limits("", "memory.max"),
         *_limits("", "memory.high"),

@@ -6,6 +6,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+lazy from scipy import ndimage
+lazy from scipy.ndimage import distance_transform_edt, uniform_filter
+lazy from skimage import measure
 
 from distfrag.images.sources.entries import Box
 
@@ -78,8 +81,6 @@ def object_mask(pixels: NDArray[Any], *, faint: bool = False) -> NDArray[np.bool
 
     If nothing does, everything is marked. `faint` includes what is faint beside the object.
     """
-    from scipy import ndimage
-
     contrast = _contrast(pixels)
     # A standard deviation, if the rim is mostly backdrop.
     noise = 1.5 * np.median(contrast[_rim(contrast.shape)])
@@ -101,9 +102,6 @@ def have_plain_backdrop(images: NDArray[np.uint8]) -> bool:
 
 def are_drawings(images: NDArray[np.uint8]) -> bool:
     """Say whether most of the framed objects in `images[image, y, x]` are made of thin lines."""
-    from scipy.ndimage import distance_transform_edt
-    from skimage import measure
-
     library: Any = measure
     drawn = []
     for mask in map(object_mask, images[:: math.ceil(len(images) / _ENOUGH_IMAGES)]):
@@ -122,8 +120,6 @@ def _rim(shape: tuple[int, ...]) -> NDArray[np.bool_]:
 
 def _contrast(pixels: NDArray[Any]) -> NDArray[np.floating]:
     """Give each pixel's distance from the backdrop, in levels."""
-    from scipy.ndimage import uniform_filter
-
     values = np.atleast_3d(pixels.astype(np.float32))
     difference = values - _backdrop(values, _rim(values.shape[:2]))
     return np.asarray(np.abs(uniform_filter(difference, (3, 3, 1))).max(axis=2))

@@ -1,14 +1,12 @@
 """Read many images, in parallel, and name all those that fail at once."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from distfrag.errors import InputError, listed
 from distfrag.images.files.stored import BadImageError
 from distfrag.images.sources.entries import Entry
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 #: Does as `map` does, wherever it likes.
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
@@ -28,7 +26,7 @@ def batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
         yield batch
 
 
-def attempt(read: Callable[[Item], Result], item: Item) -> Result | InputError:
+def attempt[Item, Result](read: Callable[[Item], Result], item: Item) -> Result | InputError:
     """Give the result of reading an image, or the reason why there is none."""
     try:
         return read(item)
@@ -36,7 +34,7 @@ def attempt(read: Callable[[Item], Result], item: Item) -> Result | InputError:
         return error.with_traceback(None)
 
 
-def sort_out(
+def sort_out[Result](
     entries: Sequence[Entry], outcomes: Iterable[Result | InputError], *, skip_bad: bool
 ) -> tuple[dict[int, Result], list[str]]:
     """Give the results by index, and the files that are skipped, each with its reason."""

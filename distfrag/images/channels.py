@@ -13,6 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+lazy from distfrag.images.lanczos import resize  # numba is slow to import
+lazy from distfrag.images.lighting import lighting_free  # numba is slow to import
+
 GREY, FINE, GRADIENT, EDGES, COLOUR = CHANNELS = ("grey", "fine", "gradient", "edges", "colour")
 BRIGHTNESS, SIZE = "brightness", "size"
 #: These channels restore what NCC ignores. They follow the others, in this order, if they count.
@@ -60,7 +63,6 @@ def shrink(picture: Image.Image, names: Sequence[str], height: int, width: int) 
     # In floats, because the logarithm finds detail in shadows that rounding would lose.
     if grey.height >= 2 * _REDUCING_GAP * height or grey.width >= 2 * _REDUCING_GAP * width:
         return Shrunk(resized(grey.convert("F"), height, width), rgb)
-    from distfrag.images.lanczos import resize  # numba is slow to import
 
     return Shrunk(resize(np.asarray(grey), height, width), rgb)
 
@@ -98,8 +100,6 @@ def redraw(pixels: NDArray[np.uint8], names: Sequence[str], grey: NDArray[Any]) 
     """Fill the channels of working images that follow from `grey[image, y, x]`, and use that up."""
     pixels[:, 0] = np.rint(grey.clip(0, 255, out=grey))
     if FINE in names:
-        from distfrag.images.lighting import lighting_free  # numba is slow to import
-
         lighting_free(np.log1p(grey, out=grey), pixels)
     if BRIGHTNESS in names:
         pixels[:, names.index(BRIGHTNESS)] = _brightness(pixels[:, 0])

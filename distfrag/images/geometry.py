@@ -4,31 +4,28 @@ Points are `(x, y)`, with y downwards. Angles are in degrees, and clockwise as s
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+lazy from skimage import transform  # it loads much of SciPy, which most predictions never need
+lazy from skimage.transform import AffineTransform
 
-if TYPE_CHECKING:
-    from skimage.transform import AffineTransform
 
-
-def affine(**parameters: Any) -> "AffineTransform":
+def affine(**parameters: Any) -> AffineTransform:
     """Make a transform from its scale, rotation, shear and translation, or from its matrix."""
-    from skimage import transform  # it loads much of SciPy, which most predictions never need
-
     library: Any = transform
     made: AffineTransform = library.AffineTransform(**parameters)
     return made
 
 
-def onto(size: Sequence[int], frame: Sequence[int] | NDArray[Any]) -> "AffineTransform":
+def onto(size: Sequence[int], frame: Sequence[int] | NDArray[Any]) -> AffineTransform:
     """Map a picture of some width and height onto the box `frame` of another."""
     scale = np.subtract(frame[2:], frame[:2]) / size
     return affine(scale=scale, translation=frame[:2])
 
 
-def about(centre: ArrayLike, linear: ArrayLike) -> "AffineTransform":
+def about(centre: ArrayLike, linear: ArrayLike) -> AffineTransform:
     """Apply a 2 x 2 matrix, but keep `centre` in its place."""
     matrix = np.eye(3)
     matrix[:2, :2] = linear
@@ -36,7 +33,7 @@ def about(centre: ArrayLike, linear: ArrayLike) -> "AffineTransform":
     return affine(matrix=matrix)
 
 
-def turn(centre: ArrayLike, degrees: float) -> "AffineTransform":
+def turn(centre: ArrayLike, degrees: float) -> AffineTransform:
     """Turn about a point.
 
     >>> turn((1, 1), 90)([(3, 1)]).round()
@@ -60,15 +57,13 @@ def corners(boxes: NDArray[np.integer], degrees: NDArray[np.integer]) -> NDArray
 
 
 def warp(
-    planes: NDArray[Any], origin: "AffineTransform", *, order: int = 3, shape: Sequence[int] = ()
+    planes: NDArray[Any], origin: AffineTransform, *, order: int = 3, shape: Sequence[int] = ()
 ) -> NDArray[np.float32]:
     """Resample `planes[..., y, x]`, taking each pixel from where `origin` maps its indices.
 
     Beyond the edges, the edge pixels are repeated. `order` is that of the interpolation, and
     `shape` the result's height and width, if they differ.
     """
-    from skimage import transform
-
     library: Any = transform
     stack = np.moveaxis(planes.reshape(-1, *planes.shape[-2:]).astype(np.float32), 0, 2)
     shape = *planes.shape[:-2], *(shape or planes.shape[-2:])

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+lazy from skimage.transform import AffineTransform
 
 from distfrag.images import geometry
 from distfrag.images.boxes import Boxes, around, sides
@@ -21,9 +22,6 @@ from distfrag.images.files.stored import Channel
 from distfrag.images.lanczos import resize
 from distfrag.images.sources.entries import Box
 from distfrag.images.working import ImageLike
-
-if TYPE_CHECKING:
-    from skimage.transform import AffineTransform
 
 Rows = NDArray[np.intp]
 
@@ -69,7 +67,7 @@ class Photo(NamedTuple):
         factor = max(1, math.isqrt(picture.width * picture.height // pixels))
         return cls(picture.convert("L").reduce(factor), np.array(box, np.float64))
 
-    def part(self, box: Boxes) -> "Photo":
+    def part(self, box: Boxes) -> Photo:
         """Cut out what it has of a box."""
         onto = geometry.onto(self.picture.size, self.box)
         corners = np.rint(onto.inverse(box.reshape(2, 2))).clip(0, self.picture.size)
@@ -186,7 +184,7 @@ def _canvas(
     outer = np.maximum(np.abs(turn.params[:2, :2]) @ size, size.min() + 2 * margin)
     outer = _STRIDE * np.ceil(outer / _STRIDE).astype(int)
 
-    def origin(centre: float) -> "AffineTransform":
+    def origin(centre: float) -> AffineTransform:
         there, back = -outer / 2 + centre, size / 2 - centre
         return geometry.affine(rotation=turn.rotation, translation=turn(there)[0] + back)
 

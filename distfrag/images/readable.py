@@ -39,7 +39,7 @@ class Readable:
     @classmethod
     def of(
         cls, entries: list[Entry], training: list[Entry], settings: Settings, space: Workspace
-    ) -> "Readable":
+    ) -> Readable:
         """Decode entries, as the settings frame these training images."""
         framing = _framing(entries, training, settings)
         detail = detail_shape(training, framing)
@@ -54,14 +54,14 @@ class Readable:
         space: Workspace,
         *,
         skip_bad: bool = False,
-    ) -> "Readable":
+    ) -> Readable:
         """Decode entries under a framing."""
         decoded, outcomes = decode_all(entries, framing, detail, space)
         facts, skipped = sort_out(entries, outcomes, skip_bad=skip_bad)
         rows = np.fromiter(facts, np.int64)
         return cls([entries[row] for row in facts], list(facts.values()), rows, decoded, skipped)
 
-    def framed_for(self, training: list[Entry], settings: Settings, space: Workspace) -> "Readable":
+    def framed_for(self, training: list[Entry], settings: Settings, space: Workspace) -> Readable:
         """Decode again if other training images call for another framing."""
         framing = _framing(self.entries, training, settings)
         before = self.decoded.framing, self.decoded.detail_shape
@@ -69,7 +69,7 @@ class Readable:
             return self
         return self.decode(self.entries, framing, detail_shape(training, framing), space)
 
-    def under(self, framing: Framing, training: list[Entry], space: Workspace) -> "Readable":
+    def under(self, framing: Framing, training: list[Entry], space: Workspace) -> Readable:
         """Decode again if a framing cuts, sizes or blurs images otherwise. Channels can follow."""
         before = self.decoded.framing
         if (framing.crop, framing.width, framing.blur) == (before.crop, before.width, before.blur):
@@ -77,7 +77,7 @@ class Readable:
         framing = replace(framing, channels=before.channels)
         return self.decode(self.entries, framing, detail_shape(training, framing), space)
 
-    def subset(self, indices: NDArray[np.int64]) -> "Readable":
+    def subset(self, indices: NDArray[np.int64]) -> Readable:
         """Keep some of the images."""
         entries, facts = [self.entries[i] for i in indices], [self.facts[i] for i in indices]
         return replace(self, entries=entries, facts=facts, rows=self.rows[indices])

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
+lazy from scipy.ndimage import gaussian_filter
 
 from distfrag.images import geometry
 from distfrag.images.backdrop import FrameBy, find_object
@@ -117,8 +118,6 @@ class Framing:
         """Resize a cut picture."""
         small = shrink(cut.picture, self.channels, self.height, self.width)
         if self.blur:
-            from scipy.ndimage import gaussian_filter
-
             small = small._replace(grey=gaussian_filter(small.grey, self.blur, mode="nearest"))
         return small._replace(size=cut.size)
 

@@ -75,7 +75,7 @@ class Parts:
         return len(self.label)
 
     @classmethod
-    def concatenate(cls, some: Sequence["Parts"]) -> Self:
+    def concatenate(cls, some: Sequence[Parts]) -> Self:
         """Join the parts of several classes."""
         starts = np.cumsum([0, *map(len, some)]).tolist()
         fragments = [

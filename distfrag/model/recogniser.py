@@ -20,7 +20,7 @@ from distfrag.model.finder import Finder
 from distfrag.model.parts import Parts, PartScorer
 from distfrag.model.recognition import UNKNOWN, Recognition
 from distfrag.model.sources import Sources
-from distfrag.model.stream import Result, stream
+from distfrag.model.stream import stream
 from distfrag.model.subjects import Read, Subject, cut_all, cut_main, held
 from distfrag.model.unchecked_parts import unchecked_parts
 from distfrag.model.votes import Votes
@@ -177,7 +177,7 @@ class Recogniser:
             reach=int(np.abs(self.fragments.window).max()),  # for which the kernel is compiled
         )
 
-    def map(
+    def map[Result](
         self,
         use: Callable[[NDArray[np.uint8]], Result],
         images: Iterable[ImageLike],
@@ -186,7 +186,7 @@ class Recogniser:
         """Turn images into working images, and call `use` on each batch of them."""
         return self._stream(lambda some: use(self._working(some)), images, workers)
 
-    def _stream(
+    def _stream[Result](
         self, use: Callable[[list[Read]], Result], images: Iterable[ImageLike], workers: int | None
     ) -> list[Result]:
         def read(named: tuple[str, ImageLike | Pixels]) -> Read:

@@ -2,21 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import TypeVar
 
 from distfrag.host.blas import at_most
 from distfrag.host.threads import in_order
 from distfrag.host.workers import threads_for
 
-Item = TypeVar("Item")
-Read = TypeVar("Read")
-Result = TypeVar("Result")
-
 #: Images recognised at a time: enough to fill the kernel's lanes several times over.
 BATCH = 64
 
 
-def stream(
+def stream[Item, Read, Result](
     items: Iterable[Item],
     read: Callable[[Item], Read],
     use: Callable[[list[Read]], Result],

@@ -136,7 +136,7 @@ class LogScoreVotes(Votes):
         self, evidence: Evidence, scores: NDArray[np.floating]
     ) -> NDArray[np.floating]:
         """Give the best score, against how far the image is from the mean in any direction."""
-        squares = self._in_use @ np.square(evidence.mean(axis=0)) / max(self._in_use.sum(), 1)
+        squares = self._in_use @ np.square(evidence.mean(axis=0)) / (self._in_use.sum() or 1)
         return np.asarray(scores.max(axis=1) / (np.sqrt(squares) + LEAST_DEVIATION))
 
     def features(self, ncc: Scores) -> NDArray[np.float32]:

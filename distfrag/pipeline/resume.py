@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
-from distfrag import __version__
 from distfrag.errors import InputError
 from distfrag.job import Job, inside
 from distfrag.pipeline.fingerprints import dependants
@@ -16,6 +15,7 @@ from distfrag.store.folder import record_of
 from distfrag.store.record import StageRecord, write_record
 from distfrag.store.run_store import RunStore
 from distfrag.store.schema import METRICS, MODEL, RUN_FORMAT
+from distfrag.version import __version__
 
 log = logging.getLogger(__name__)
 

@@ -22,7 +22,7 @@ def describe_boxes(store: RunStore) -> list[Item]:
     squares, scales = (store.read(f"frames/{name}") for name in ("preview", "preview_scale"))
     frames = frames[frames.least_sure_first[: len(scales)]]
     boxes = frames.box * scales[:, np.newaxis].astype(np.float64)
-    previews = [*map(_unpadded, squares, boxes)]
+    previews = [*map(_unpadded, squares, boxes, strict=True)]
     return [
         {
             "path": frames.path[row],

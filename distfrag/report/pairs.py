@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +14,7 @@ from distfrag.report.pictures import data_url, tinted
 from distfrag.report.tasks import Item, Task, batched
 from distfrag.settings import NEAR
 from distfrag.store.run_store import RunStore
-
-if TYPE_CHECKING:
-    from distfrag.differences.contrast import Contrast
+lazy from distfrag.differences.contrast import Contrast
 
 #: Maps two classes, given by index.
 Compare = Callable[[Sequence[int]], "Contrast"]
@@ -93,7 +90,7 @@ def _describe(
     for pair in pairs:
         maps, p_value = _maps(store, compare, pair)
         if (marked := bool(np.any(maps))) or pair.validated or pair.tested:
-            pictures = map(tinted, map(partial(averaged, store), pair.backdrops), maps)
+            pictures = map(tinted, map(partial(averaged, store), pair.backdrops), maps, strict=True)
             described.append(
                 {
                     "classes": pair.classes,

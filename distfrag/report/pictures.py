@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from statistics import fmean
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,15 +31,13 @@ _HEAT = np.array(
     [(0, 255, 200, 0, 0), (0.35, 255, 190, 0, 0.1), (0.7, 255, 120, 0, 0.6), (1, 230, 20, 20, 0.85)]
 )
 
-Items = TypeVar("Items", bound=Sequence[Any] | NDArray[Any])
-
 
 class _Encoding(NamedTuple):
     format: str
     pixels: float  # of a picture, at most
 
 
-def data_urls(
+def data_urls[Items: Sequence[Any] | NDArray[Any]](
     read: Callable[[Items], Sequence[Image.Image]], items: Items, budget: float, run: Map
 ) -> list[str]:
     """Encode pictures, as large as a budget allows.
@@ -92,7 +90,7 @@ def _fitting(sample: Sequence[Image.Image], budget: float) -> _Encoding:
     return encoding
 
 
-def _encode_all(
+def _encode_all[Items: Sequence[Any] | NDArray[Any]](
     read: Callable[[Items], Sequence[Image.Image]], encoding: _Encoding, items: Items
 ) -> list[str]:
     return [_encode(encoding, picture) for picture in read(items)]

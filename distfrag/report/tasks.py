@@ -5,17 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice, pairwise
 from operator import call
-from typing import Any, TypeVar
+from typing import Any
 
 from distfrag.training.types import Map
 
 #: One entry of a list, as plain values.
 Item = dict[str, Any]
 Task = Callable[[], list[Item]]
-Input = TypeVar("Input")
 
 
-def batched(
+def batched[Input](
     describe: Callable[[list[Input]], list[Item]], inputs: list[Input], most: int
 ) -> list[Task]:
     """Share inputs evenly among tasks that take at most so many.

@@ -3,18 +3,21 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
+lazy from dask import config
+
 from distfrag.errors import InputError
 from distfrag.host.blas import at_most
 from distfrag.runtime.types import Executor, Needs, Progress, Scheduler
 from distfrag.settings import ACTIVE_CLIENT, BATCH_SYSTEM, PROCESSES, THREADS, Execution
+lazy from distfrag.runtime.executors import local
+lazy from distfrag.runtime.executors.batch import submitted
+lazy from distfrag.runtime.executors.cluster import joined
 
 LOCAL = (THREADS, PROCESSES)
 
 
 def chosen(execution: Execution) -> str:
     """Name the scheduler: as set, or the cluster that Dask is configured for, or threads."""
-    from dask import config
-
     if execution.scheduler:
         return execution.scheduler
     if config.get("scheduler", None) == "dask.distributed":
@@ -34,14 +37,11 @@ def start(
 @contextmanager
 def on_threads(workers: int, progress: Progress) -> Iterator[Scheduler]:
     """Start threads in this process, whatever Dask is configured for."""
-    from distfrag.runtime.executors import local
-
     with at_most(workers), local.threads(workers) as executor:
         yield Scheduler(executor, progress)
 
 
 def _executor(execution: Execution, workers: int, needs: Needs) -> AbstractContextManager[Executor]:
-    from distfrag.runtime.executors import local  # each executor is slow to import
 
     if (name := chosen(execution)) in LOCAL:
         if execution.performance_report:
@@ -51,9 +51,6 @@ def _executor(execution: Execution, workers: int, needs: Needs) -> AbstractConte
             )
         return local.threads(workers) if name == THREADS else local.processes(workers, needs)
     if name == BATCH_SYSTEM:
-        from distfrag.runtime.executors.batch import submitted
-
         return submitted(execution, needs)
-    from distfrag.runtime.executors.cluster import joined
 
     return joined(name, execution, needs)

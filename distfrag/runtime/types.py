@@ -3,10 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 Call = Callable[[], Any]
 
 #: Told what is being done, how many of its steps are finished, and how many there are.
@@ -43,7 +41,7 @@ class Scheduler:
     executor: Executor
     progress: Progress
 
-    def map(
+    def map[Task, Result](
         self, title: str, function: Callable[[Task], Result], tasks: Sequence[Task]
     ) -> list[Result]:
         """Call `function` on each task. Both may cross a network, so they should be small."""

@@ -94,7 +94,7 @@ def _compare(store: RunStore, settings: Settings, task: tuple[int, list[int]]) -
         found.maps,
         np.zeros(shape) if found.contrast is None else found.contrast,
         np.nan if found.p_value is None else found.p_value,
-        *zip(*map(agreement, shown, boxes), strict=True),
+        *zip(*map(agreement, shown, boxes, strict=True), strict=True),
     ]
     for name, values in zip(_RESULTS, results, strict=True):
         store.tiles(f"differences/{name}").write([values], index)

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag import __version__
 from distfrag.errors import listed
 from distfrag.images.decoding import Batch
 from distfrag.images.files.decode import decode
@@ -29,6 +28,7 @@ from distfrag.training.finder import learn_finder
 from distfrag.training.scenes import Scene
 from distfrag.training.types import Map
 from distfrag.training.window_sizes import level_pixels
+from distfrag.version import __version__
 
 log = logging.getLogger(__name__)
 

@@ -1,7 +1,6 @@
 """Compare the training images of two of a run's classes."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,17 +9,12 @@ from distfrag.settings import Settings
 from distfrag.store.pictures import read_pictures
 from distfrag.store.reader import read_training
 from distfrag.store.run_store import RunStore
+lazy from distfrag.differences.contrast import Contrast, evenly_spaced, score_sets
+lazy from distfrag.differences.inputs import to_planes
 
-if TYPE_CHECKING:
-    from distfrag.differences.contrast import Contrast
 
-
-def pair_contrast(store: RunStore, settings: Settings, pair: Sequence[int]) -> "Contrast":
+def pair_contrast(store: RunStore, settings: Settings, pair: Sequence[int]) -> Contrast:
     """Map what differs between two classes, given by index, at the size of `images/detail`."""
-    # SciPy's filters and transforms are slow to import, and a run may map no pairs.
-    from distfrag.differences.contrast import evenly_spaced, score_sets
-    from distfrag.differences.inputs import to_planes
-
     training = read_training(store)
     members = [
         evenly_spaced(training.index[training.original & (training.labels == label)])

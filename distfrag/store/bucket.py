@@ -27,7 +27,7 @@ _guards: dict[str, Callable[[], None]] = {}
 
 
 def _in_plain_words(method: Callable[..., Awaitable[Any]]) -> Any:
-    async def call(self: "Bucket", *arguments: Any, **options: Any) -> Any:
+    async def call(self: Bucket, *arguments: Any, **options: Any) -> Any:
         with self.plain_errors():
             return await method(self, *arguments, **options)
 
@@ -106,15 +106,15 @@ class Bucket(ObjectStore[S3Store]):
     delete = _in_plain_words(ObjectStore.delete)
     delete_dir = _in_plain_words(ObjectStore.delete_dir)
 
-    def list_prefix(self, prefix: str) -> AsyncGenerator[str, None]:
+    def list_prefix(self, prefix: str) -> AsyncGenerator[str]:
         """List the keys under a folder."""
         return self._listing(super().list_prefix, prefix)
 
-    def list_dir(self, prefix: str) -> AsyncGenerator[str, None]:
+    def list_dir(self, prefix: str) -> AsyncGenerator[str]:
         """List the names in a folder."""
         return self._listing(super().list_dir, prefix)
 
-    async def _listing(self, keys: Callable[[str], Any], prefix: str) -> AsyncGenerator[str, None]:
+    async def _listing(self, keys: Callable[[str], Any], prefix: str) -> AsyncGenerator[str]:
         with self.plain_errors():
             async for key in keys(prefix):  # only here, in zarr's event loop, can it begin
                 yield key

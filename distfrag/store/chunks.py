@@ -93,7 +93,7 @@ class Tiles:
             )
             sizes = zip(self.shape, self.chunks, strict=True)
             self.grid = tuple(-(-size // chunk) for size, chunk in sizes)
-        except (KeyError, TypeError, ValueError, ZeroDivisionError):
+        except KeyError, TypeError, ValueError, ZeroDivisionError:
             raise DamageError(store, f"{path}/zarr.json") from None
 
     def __iter__(self) -> Iterator[Tile]:

@@ -108,7 +108,7 @@ class _Lock:
         with self._folder.plain_errors():
             try:
                 self._tag = self._folder.store.put(self._key, content, mode=condition)["e_tag"]
-            except (AlreadyExistsError, PreconditionError, FileNotFoundError):
+            except AlreadyExistsError, PreconditionError, FileNotFoundError:
                 tag, ours, _ = self._read()  # a write whose reply was lost fails when retried
                 if ours:
                     return self._write({"e_tag": tag})

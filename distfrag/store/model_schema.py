@@ -147,7 +147,7 @@ def check_members(
         name, dimensions = prefix + member.name, member.dimensions.split()
         if (values := arrays.get(name)) is None:
             raise InputError(f"it lacks {name}")
-        expected = tuple(map(sizes.setdefault, dimensions, values.shape))
+        expected = tuple(map(sizes.setdefault, dimensions, values.shape, strict=False))
         if values.ndim != len(dimensions) or values.shape != expected:
             raise InputError(f"the shape of {name} does not match its other arrays")
         if not np.issubdtype(values.dtype, member.dtype):

@@ -11,7 +11,6 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, TypeAlias
 
 from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
 from zarr.core.buffer import cpu
@@ -20,11 +19,9 @@ from zarr.storage import LocalStore, MemoryStore
 
 from distfrag.errors import needs_extra
 from distfrag.job import Place
+lazy from distfrag.store.bucket import Bucket
 
-if TYPE_CHECKING:
-    from distfrag.store.bucket import Bucket
-
-Store: TypeAlias = "LocalStore | MemoryStore | Bucket"
+type Store = "LocalStore | MemoryStore | Bucket"
 
 LOCK = ".distfrag.lock"
 #: How file systems say that they have no `flock`.

@@ -64,7 +64,7 @@ def read_record(arrays: Store) -> Record | None:
         stages = {name: StageRecord(**stage) for name, stage in attributes["stages"].items()}
         names = attributes.keys() & {field.name for field in fields(Record)} - {"stages"}
         return Record(**{name: attributes[name] for name in names}, stages=stages)
-    except (FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
+    except FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError:
         return None
 
 

@@ -18,12 +18,12 @@ from zarr.core.buffer import Buffer, cpu
 from zarr.core.sync import sync
 from zarr.storage import MemoryStore
 
-from distfrag import __version__
 from distfrag.errors import RunError
 from distfrag.store.chunks import DamageError, Tiles, checksum, read_metadata, verified
 from distfrag.store.places import Store, location, write_durably
 from distfrag.store.record import StageRecord
 from distfrag.store.schema import GROUPS, MODEL, RUN_FORMAT
+from distfrag.version import __version__
 
 #: The size of a chunk, for arrays that are written in one go.
 CHUNK_BYTES = 2**20
@@ -72,7 +72,7 @@ class RunStore:
             self.arrays, path=group, overwrite=True, attributes=dict(attributes or {})
         )
 
-    def copy(self, group: str, other: "RunStore") -> None:
+    def copy(self, group: str, other: RunStore) -> None:
         """Take over another run's group, checking each chunk."""
         self.create(group, other.attributes(group))
         for path, tiles in other.open_group(group).items():

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.special import ndtri, stdtrit
 
 from distfrag.model.calibration import FEWEST_CLASSES, STEPS_PER_CLASS
 from distfrag.training.folds import FOLDS
@@ -101,8 +102,6 @@ def impostor_quantiles(
     Images of one class score alike, so the evidence is the classes, not the images. As in a
     prediction interval, the spread is widened from the normal distribution's to Student's.
     """
-    from scipy.special import ndtri, stdtrit
-
     classes = len(np.unique(labels))
     if classes < FEWEST_CLASSES:
         return np.empty(0, np.float32)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.special import stdtrit
 
 from distfrag.fragments.candidates import STEP
 from distfrag.images.backdrop import are_drawings, have_plain_backdrop
@@ -222,8 +223,6 @@ class _Study:
 
     def _gains(self, old: Outcome | None, new: Outcome | None, *, expected: bool = False) -> bool:
         """Say whether `new` is clearly better or, if that is expected, better at all."""
-        from scipy.special import stdtrit
-
         if old is None or new is None:
             return False
         gains = old.loss - new.loss

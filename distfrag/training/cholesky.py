@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.linalg import cholesky, lapack
 
 from distfrag.training.types import Map, Tiled, spans
 
@@ -51,7 +52,6 @@ def factorise(run: Map, systems: Sequence[System]) -> None:
 
 
 def _factor_tile(task: tuple[System, int, int]) -> None:
-    from scipy.linalg import cholesky, lapack
 
     system, i, j = task
     lower, rest = system.factor.read, system.tile(i, j)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.special import stdtrit
 
 from distfrag.fragments.places import Place, best_places
 from distfrag.model.parts import PARTS_PER_CLASS, Part
@@ -136,8 +137,6 @@ def _hit_rates(found: NDArray[np.bool_]) -> NDArray[np.float64]:
 
 def _t_test(inside: NDArray[np.float32], outside: NDArray[np.float32]) -> NDArray[np.bool_]:
     """Say for each row of two samples whether the first is significantly the higher."""
-    from scipy.special import stdtrit
-
     sizes = np.array([inside.shape[1], outside.shape[1]])
     freedom = sizes.sum() - 2
     variance = sizes @ [inside.var(axis=1), outside.var(axis=1)] / freedom

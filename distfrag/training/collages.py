@@ -46,9 +46,9 @@ def collages(scenes: Sequence[Scene]) -> list[Scene]:
     for group, places in zip(groups, cycle(_PAIRS)):
         picture = Image.new("L", (_CELLS * cell).astype(int).tolist())
         for corner in product(range(_CELLS), repeat=2):
-            picture.paste(next(supply), (corner * cell).astype(int).tolist())
+            picture.paste(next(supply), (cell * corner).astype(int).tolist())
         boxes = [
-            _paste(picture, crop, at * cell, cell) for crop, at in zip(group, places, strict=False)
+            _paste(picture, crop, cell * at, cell) for crop, at in zip(group, places, strict=False)
         ]
         made.append((Photo(picture, np.array([0.0, 0, *picture.size])), np.reshape(boxes, (-1, 4))))
     return [Scene(index, *scene) for index, scene in enumerate(made)]

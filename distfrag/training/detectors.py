@@ -43,7 +43,7 @@ class FoldColumns:
     labels: NDArray[np.int32]  # (seen column,): numbered from 0 without gaps
 
     @classmethod
-    def of(cls, data: Data, fold: Fold) -> "FoldColumns":
+    def of(cls, data: Data, fold: Fold) -> FoldColumns:
         """Find a fold's images among the columns."""
         seen = np.isin(data.columns, fold.train)
         labels = np.unique(data.training.labels[data.columns[seen]], return_inverse=True)[1]

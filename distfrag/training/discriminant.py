@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.linalg.lapack import sposv
 
 from distfrag.fragments.candidates import Candidates
 from distfrag.fragments.places import Place
@@ -74,8 +75,6 @@ def discriminant(
     scores : (image,)
         Its score in each of the sample's images, seen or not.
     """
-    from scipy.linalg.lapack import sposv
-
     rows, outside = _members(sample, place, merits), seen & ~sample.inside
     z = sample.table(rows, np.arange(len(seen)))
     (mean, typical), (deviation, _) = moments(z, np.array([outside, seen & sample.inside]))

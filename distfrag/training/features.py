@@ -37,7 +37,7 @@ class Features:
             return np.ones(self.ncc.shape[2], np.bool_)[images]
         return self.coloured.take(images)
 
-    def with_grey_as_colour(self) -> "Features":
+    def with_grey_as_colour(self) -> Features:
         """Let the fragments in colour give evidence in every image."""
         return replace(self, coloured=None)
 
@@ -48,7 +48,7 @@ class Features:
         return (fragments, views, images), chunks
 
     @classmethod
-    def in_scratch(cls, scratch: Scratch, fragments: int, views: int, images: int) -> "Features":
+    def in_scratch(cls, scratch: Scratch, fragments: int, views: int, images: int) -> Features:
         """Make room for a validation fold's features."""
         shape, chunks = cls.layout(fragments, views, images)
         return cls(scratch(shape, chunks, np.uint16), scratch(shape[2:], chunks[2:], np.bool_))
@@ -77,7 +77,7 @@ class Examples:
     centred: bool = True
 
     @classmethod
-    def of(cls, data: Data, fold: Fold, fragments: Fragments, features: Features) -> "Examples":
+    def of(cls, data: Data, fold: Fold, fragments: Fragments, features: Features) -> Examples:
         """Describe a fold's training images, given fragments whose sources are columns."""
         source = np.searchsorted(fold.train, data.columns[fragments.source]).astype(np.int32)
         return cls(

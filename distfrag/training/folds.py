@@ -30,7 +30,7 @@ class Fold:
     @classmethod
     def of(
         cls, training: TrainingSet, train: NDArray[np.bool_], held_out: NDArray[np.bool_]
-    ) -> "Fold":
+    ) -> Fold:
         """Make a fold from masks. Warped copies are never judged."""
         positions = np.arange(len(train), dtype=np.int32)
         return cls(
@@ -38,7 +38,7 @@ class Fold:
         )
 
     @classmethod
-    def whole(cls, training: TrainingSet) -> "Fold":
+    def whole(cls, training: TrainingSet) -> Fold:
         """Make the fold that sees every image, and so trains the final model."""
         everything = np.ones(len(training.index), np.bool_)
         return cls.of(training, everything, ~everything)

@@ -40,7 +40,7 @@ class Gram(ABC):
     tiles: Tiled  # (row, column, ...)
 
     @staticmethod
-    def of(design: Design, scratch: Scratch) -> "Gram":
+    def of(design: Design, scratch: Scratch) -> Gram:
         """Make room for the smaller Gram matrix."""
         levels = design.stored.levels
         shape, chunks = levels.shape[:1] * 2, levels.chunks[:1] * 2

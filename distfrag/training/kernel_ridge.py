@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.special import log_softmax
 
 from distfrag.model.votes import LEAST_DEVIATION
 from distfrag.training.relevance import relevance
@@ -42,7 +43,7 @@ def held_out(labels: NDArray[np.integer]) -> NDArray[np.bool_]:
     [[1, 0, 0, 1, 0], [0, 1, 0, 0, 1]]
     """
     sizes = np.bincount(labels)
-    folds = np.arange(min(_FOLDS, sizes.max()))[:, np.newaxis]
+    folds = np.arange(min(_FOLDS, int(sizes.max())))[:, np.newaxis]
     rank = np.arange(len(labels)) - np.searchsorted(labels, labels)
     return np.asarray((rank % _FOLDS == folds) & (sizes[labels] > 1))
 
@@ -93,8 +94,6 @@ def cross_validate(kernels: Sequence[NDArray[np.float32]], labels: NDArray[np.in
     labels : (image,)
         The same labels.
     """
-    from scipy.special import log_softmax
-
     targets, folds = np.eye(labels[-1] + 1)[labels], held_out(labels)
     scores = np.zeros_like(targets)
     for held, kernel in zip(folds, np.sum(kernels, axis=0), strict=True):

@@ -94,11 +94,11 @@ class Miner:
         """The scenes that have a subject."""
         return [scene for scene in self.scenes if len(scene.boxes)]
 
-    def _upright(self) -> tuple["Miner", Windows]:
+    def _upright(self) -> tuple[Miner, Windows]:
         cut = partial(Scene.subjects, window=self.window)
         return self, Windows.concatenate(self.map(cut, self.boxed))
 
-    def _aligned(self, backgrounds: Windows) -> tuple["Miner", Windows]:
+    def _aligned(self, backgrounds: Windows) -> tuple[Miner, Windows]:
         """Take one subject as upright, and turn the others to match it and then each other."""
         scene = max(self.boxed, key=lambda scene: elongations(scene.boxes).max())
         first = replace(scene, boxes=scene.boxes[[elongations(scene.boxes).argmax()]])

@@ -84,7 +84,7 @@ class Pilot:
         likeness = (pairs.max() - typical) / max(PERFECT_LOG_SCORE - typical, LEAST_DEVIATION)
         return _advantage(scores[0], scores[1:], other), float(likeness)
 
-    def _patterns(self) -> "Pilot":
+    def _patterns(self) -> Pilot:
         """Leave out the channels that say little of where things are."""
         names = tuple(name for name in self.framing.channels if name not in QUALITIES)
         return Pilot(

@@ -46,7 +46,7 @@ class Quantised(NamedTuple):
         """
         scales = np.maximum(values.max(axis=1), -values.min(axis=1)) / _HIGHEST_LEVEL
         values /= np.where(scales, scales, 1)[:, np.newaxis]
-        return cls(np.rint(values, out=values).astype(np.int8), scales)
+        return cls(np.rint(values, out=values).astype(np.int8), np.asarray(scales, np.float32))
 
     def values(self) -> NDArray[np.float32]:
         """Give the rounded matrix in floats."""
@@ -80,7 +80,7 @@ class ProductSum:
         inner = left.levels.shape[1]
         if [left.levels.shape, right.levels.shape] != [(rows, inner) for rows in self._shape]:
             raise ValueError(f"expected a product of shape {self._shape}")
-        first, second = map(_in_words, (left, right), self._padded)
+        first, second = map(_in_words, (left, right), self._padded, strict=True)
         work = _Workspace(
             line=vectors(1, np.int32),
             panel=vectors(first.words.shape[1] * len(_VECTORS) * OPERAND, np.int32),

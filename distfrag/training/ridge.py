@@ -122,7 +122,7 @@ class _Regression:
         duals, weights = self._by_image(), self._by_feature()
         yield self._solving(None, duals)
         yield self._by_band(partial(_weights_from_duals, self.gram, self._priors, duals, weights))
-        self.solutions = list(map(partial(Solution, self.gram), self._priors, weights))
+        self.solutions = list(map(partial(Solution, self.gram), self._priors, weights, strict=True))
 
     def primal(self) -> Iterator[list[Task]]:
         blocks = range(len(self.gram.design.blocks))
@@ -137,7 +137,9 @@ class _Regression:
             moments, weights = self._by_feature(), self._by_feature()
             yield self._by_band(partial(_moments, self.gram.design, targets, moments))
             yield self._solving(moments, weights)
-            self.solutions = list(map(partial(Solution, self.gram), self._priors, weights, sums))
+            self.solutions = list(
+                map(partial(Solution, self.gram), self._priors, weights, sums, strict=True)
+            )
 
     def _solving(self, rights: Sequence[Tiled] | None, outs: Sequence[Tiled]) -> list[Task]:
         return [

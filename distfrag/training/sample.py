@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from skimage.transform import downscale_local_mean
 
 from distfrag.images.channels import GREY
 from distfrag.images.decoding import Bands
@@ -72,8 +73,6 @@ def likeliest_twins(images: TrainingImages, framing: Framing) -> NDArray[np.int6
 
 def _twins(grey: Bands) -> NDArray[np.int64]:
     """Rank pairs of images by their distance after the best turn, over that without one."""
-    from skimage.transform import downscale_local_mean
-
     pixels = grey.take(slice(None))
     factor = max(1, min(pixels.shape[2:]) // _THUMBNAIL)
     small = np.rint(downscale_local_mean(pixels, (1, 1, factor, factor))).astype(np.uint8)

@@ -54,7 +54,7 @@ class Scan(NamedTuple):
     windows: int  # in all
 
     @classmethod
-    def total(cls, scans: Sequence["Scan"]) -> "Scan":
+    def total(cls, scans: Sequence[Scan]) -> Scan:
         """Join the scans of several photos."""
         none = np.empty(0, np.float32)
         subjects, false_alarms, windows = zip(cls(none, none, 0), *scans, strict=True)
@@ -124,7 +124,7 @@ class Scene:
         hard = self._cut(pyramid, worst(self._is_background(boxes)), scores)
         return hard, Scan(found, scores[worst(apart)], len(pyramid))
 
-    def quarter_turned(self) -> "Scene":
+    def quarter_turned(self) -> Scene:
         """Turn the photo anticlockwise, with its boxes."""
         photo, *boxes = np.array([self.photo.box, *self.boxes])[:, [1, 2, 3, 0]] * (1, -1, 1, -1)
         picture = self.photo.picture.transpose(Image.Transpose.ROTATE_90)

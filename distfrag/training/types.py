@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -11,15 +11,13 @@ from distfrag.fragments.candidates import Candidates
 from distfrag.images.views import Memo
 from distfrag.training.data import TrainingSet
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 Rows = NDArray[np.integer] | slice
 
 
 class Map(Protocol):
     """Runs independent tasks anywhere, and gives their results in order."""
 
-    def __call__(
+    def __call__[Task, Result](
         self, title: str, function: Callable[[Task], Result], tasks: Sequence[Task]
     ) -> list[Result]:
         """Call `function` on each task, showing progress under `title`."""
@@ -105,6 +103,6 @@ def spans(array: Tiled, axis: int) -> list[slice]:
     return [slice(start, min(start + chunk, size)) for start in range(0, size, chunk)]
 
 
-def call(task: Callable[[], Result]) -> Result:
+def call[Result](task: Callable[[], Result]) -> Result:
     """Run a task that carries its own arguments."""
     return task()

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.special import log_softmax, stdtrit
 
 from distfrag.images.channels import QUALITIES
 from distfrag.images.views import Pixels, turns
@@ -43,8 +44,6 @@ def fit_turn_detector(
     threshold : float
         The weighted sum above which an image seems turned.
     """
-    from scipy.special import stdtrit
-
     names, weights = model.framing.channels, np.zeros(len(model.fragments), np.float32)
     rows = np.flatnonzero(~model.fragments.cut_from(QUALITIES, names))
     if not len(rows):
@@ -83,8 +82,6 @@ def _most_misleading(logits: NDArray[np.floating], images: int) -> NDArray[np.in
 
     `logits[image, class]` has the originals first, and then their copies at each angle.
     """
-    from scipy.special import log_softmax
-
     labels = np.tile(logits[:images].argmax(axis=1), len(_ANGLES))
     wrong = log_softmax(logits[images:], axis=1)
     wrong[np.arange(len(labels)), labels] = -np.inf

@@ -67,7 +67,7 @@ class _ScoredFold:
     def in_colour(self) -> NDArray[np.bool_]:
         return self.examples.fragments.cut_from([COLOUR], self.examples.channels)
 
-    def with_grey_as_colour(self) -> "_ScoredFold":
+    def with_grey_as_colour(self) -> _ScoredFold:
         examples = replace(self.examples, features=self.examples.features.with_grey_as_colour())
         return _ScoredFold(self.fold, examples, self.held_out.with_grey_as_colour())
 
@@ -119,7 +119,7 @@ def cross_validate(run: Map, scratch: Scratch, data: Data, settings: Settings) -
     return CrossValidation(heads, held_out[order], own.scores[order])
 
 
-def _told_by_being_grey(validator: "_Validator", data: Data, folds: Sequence[_ScoredFold]) -> bool:
+def _told_by_being_grey(validator: _Validator, data: Data, folds: Sequence[_ScoredFold]) -> bool:
     """Say whether some class is always grey, unlike others, and is not well told by its patterns.
 
     Such a class is a grey thing among coloured ones, rather than a thing photographed in grey.

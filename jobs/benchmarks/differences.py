@@ -237,7 +237,9 @@ def sets(data, report):
 
     for _ in range(ROUNDS):
         pairs = random.permutation(len(people))[: 2 * PAIRS].reshape(PAIRS, 2)
-        found = [list(map(compared, halves(people[a]), halves(people[b]))) for a, b in pairs]
+        found = [
+            list(map(compared, halves(people[a]), halves(people[b]), strict=True)) for a, b in pairs
+        ]
         maps = np.array([[one.contrast.ravel() for one in both] for both in found])
         maps -= maps.mean(axis=2, keepdims=True)
         likeness = maps[:, 0] @ maps[:, 1].T / (np.linalg.norm(maps[:, 1], axis=1) + 1e-9)

@@ -73,7 +73,9 @@ def opencv_scores(classifier, pyramid):
     views = (own, classifier.pixels), (other, classifier.pixels[..., ::-1])
     return np.concatenate(
         [
-            sum(map(_view_scores, [level.pixels] * 2, views, classifier.weights)).ravel()
+            sum(
+                map(_view_scores, [level.pixels] * 2, views, classifier.weights, strict=True)
+            ).ravel()
             + classifier.intercept
             for level in pyramid.levels
         ]

@@ -31,7 +31,9 @@ def test_mirroring_the_channels_equals_the_channels_of_the_mirror_image():
 
 def test_all_but_grey_ignore_a_shadow():
     shaded = (COLOURED * np.linspace(0.3, 1, 32)[:, np.newaxis]).round().astype(np.uint8)
-    grey, *others = map(naive.ncc, planes(COLOURED).astype(float), planes(shaded).astype(float))
+    grey, *others = map(
+        naive.ncc, planes(COLOURED).astype(float), planes(shaded).astype(float), strict=True
+    )
     assert grey < 0.8
     assert min(others) > 0.9
 

@@ -43,7 +43,7 @@ def test_other_turns_are_close_to_those_of_the_picture(shape, degrees):
     picture, middle = coloured(*shape), np.s_[0, :, 12:-12, 12:-12]
     found = turned(working(picture), NAMES, degrees)[middle]
     expected = working(picture.rotate(degrees, Image.Resampling.BICUBIC))[middle]
-    assert min(map(naive.ncc, found.astype(float), expected.astype(float))) > 0.85
+    assert min(map(naive.ncc, found.astype(float), expected.astype(float), strict=True)) > 0.85
 
 
 def test_remembered_turns_equal_fresh_ones():

@@ -250,7 +250,7 @@ def test_crops_of_one_class_and_a_background_class_train_a_finder(crowd, tmp_pat
     model = distfrag.load_model(tmp_path / "run")
     found = sorted(model.locate(crowd[0]))
     assert [each.label for each in found] == ["thing"] * 3
-    assert all(map(fits, (each.box for each in found), crowd[1].values()))
+    assert all(map(fits, (each.box for each in found), crowd[1].values(), strict=True))
     images = [crowd[0], NEW["class0"], clutter(random), clutter(random, (30, 36))]
     assert model.predict(images).tolist() == ["thing", "thing", "none", "none"]
 
@@ -271,7 +271,7 @@ def test_a_subject_at_any_angle_is_learnt_from_upright_boxes(tmp_path):
     metrics = distfrag.run(tmp_path / "in.csv", tmp_path / "run", **QUICK_DEFAULT, until="frame")
     assert metrics["finder"]["turned"]
     frames = distfrag.open_run(tmp_path / "run")["frames"]
-    assert all(map(fits, frames["box"].values, map(boxes.get, frames["path"].values)))
+    assert all(map(fits, frames["box"].values, map(boxes.get, frames["path"].values), strict=True))
 
 
 def test_a_damaged_finder_is_refused(run, tmp_path):

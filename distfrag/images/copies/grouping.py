@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.cluster.hierarchy import DisjointSet
 
 from distfrag.images.copies.search import CERTAIN
 
@@ -38,8 +39,6 @@ def copy_groups(
     list of list of int
         The rows in each group of two or more.
     """
-    from scipy.cluster.hierarchy import DisjointSet
-
     pairs = pairs[np.isin(pairs["image"], rows) & np.isin(pairs["like"], rows)]
     sizes = Counter(labels[rows].tolist())
     bursts = _whole_bursts(pairs, labels, sizes)
@@ -69,8 +68,6 @@ def _whole_bursts(
     pairs: NDArray[np.void], labels: NDArray[Any], sizes: Counter[Any]
 ) -> list[list[int]]:
     """Find the classes that are one burst, which has no other photograph to be distinct from."""
-    from scipy.cluster.hierarchy import DisjointSet
-
     small = [label for label, size in sizes.items() if size <= _BURST]
     links = pairs[(pairs["distance"] <= CERTAIN) & np.isin(labels[pairs["image"]], small)]
     clusters = DisjointSet(np.union1d(links["image"], links["like"]).tolist())

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+lazy from distfrag.images.copies.exposure import same_exposure  # numba is slow to import
+
 #: Pictures are compared as square thumbnails of this side, over shifts up to this.
 SIDE, _REACH = 32, 3
 #: Blurs, in thumbnail pixels. The first drops noise, and subtracting the second drops shading.
@@ -64,8 +66,6 @@ def distances(first: Thumbnails, second: Thumbnails) -> NDArray[np.float32]:
         The share of the first's detail that the second leaves unexplained, at its best exposure,
         mirroring and movement: 0 for a copy, and nearly 1 for an unrelated or blank picture.
     """
-    from distfrag.images.copies.exposure import same_exposure  # numba is slow to import
-
     found = np.empty(len(first), np.float32)
     for at in (slice(start, start + _BATCH) for start in range(0, len(first), _BATCH)):
         pairs = np.stack([first[at], second[at]], axis=1)

@@ -9,6 +9,8 @@ from typing import IO, Any
 
 import numpy as np
 from PIL import ExifTags, Image
+lazy from imagecodecs import png_decode
+lazy from pillow_heif import HeifImageFile
 
 from distfrag.images.files.depth import Pixels, Samples
 from distfrag.images.files.limits import MOST_PIXELS, allowing
@@ -88,7 +90,6 @@ def _deep_bands(image: Any, stream: IO[bytes]) -> Callable[[], Any] | None:
         return stream.read()
 
     def png() -> Any:
-        from imagecodecs import png_decode
 
         return png_decode(content(0))
 
@@ -119,7 +120,6 @@ def _readers() -> list[tuple[Any, Any]]:
 
 
 def _heif(stream: IO[bytes], name: str) -> Image.Image:
-    from pillow_heif import HeifImageFile
 
     return HeifImageFile(stream, name)
 

@@ -70,9 +70,9 @@ def explained() -> Iterator[None]:
     """Turn a decoder's failure into a `BadImageError`."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+    except Image.DecompressionBombError, Image.DecompressionBombWarning:
         raise BadImageError(TOO_LARGE) from None
     except Exception as error:  # decoders raise many kinds on damaged files
         reason = f"it is damaged ({str(error).strip() or 'or closed before it was read'})"

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags
 from PIL.TiffImagePlugin import TiffImageFile
+lazy from tifffile import TiffFile
 
 from distfrag.errors import InputError
 from distfrag.images.files.arrays import composite
@@ -33,8 +34,6 @@ _GDAL_NODATA = 42113
 
 def stored(stream: IO[bytes], channel: Channel) -> Stored:
     """Describe a TIFF's image. Pages of its size, and samples that are no colours, are channels."""
-    from tifffile import TiffFile
-
     stream.seek(0)
     # Other files of an OME data set are images of their own.
     file = TiffFile(stream, is_ome=False, is_mmstack=False)

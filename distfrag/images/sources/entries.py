@@ -5,10 +5,8 @@ import posixpath
 import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from distfrag.images.files.depth import Pixels
+lazy from distfrag.images.files.depth import Pixels
 
 Box = tuple[int, ...]  # left, top, right, bottom
 
@@ -36,7 +34,7 @@ class Entry:
     split: str  # empty where the source gives none
     group: str
     file: Path
-    picture: "Pixels | None" = field(default=None, compare=False)  # in memory, instead of a file
+    picture: Pixels | None = field(default=None, compare=False)  # in memory, instead of a file
     pixels: int = field(default=0, compare=False)  # in the whole file, once its header is read
     coloured: bool = field(default=True, compare=False)  # False if it is stored in grey
     held: int = field(default=0, compare=False)  # pixels in memory while it is decoded

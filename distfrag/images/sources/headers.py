@@ -128,7 +128,7 @@ def framed(
             boxed=bool(entry.box),
         )
 
-    done = list(map(complete, entries, outcomes))
+    done = list(map(complete, entries, outcomes, strict=True))
     if outside := [
         given.path
         for given, kept in zip(entries, done, strict=True)

@@ -180,7 +180,7 @@ def _box(cells: dict[str, str]) -> Box:
             float(_DECIMAL_COMMA.sub(".", side).replace("\N{MINUS SIGN}", "-")) for side in sides
         ]
         left, top, right, bottom = (math.floor(edge + 0.5) for edge in edges)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise ValueError(
             f"left, top, right and bottom must be four numbers of pixels, not {sides}"
         ) from None

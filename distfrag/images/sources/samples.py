@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+lazy from sklearn.datasets import load_digits
 
 #: The digits are counts of inked pixels, from 0 to 16, in each cell of an 8 x 8 grid.
 _FULL_INK = 16
@@ -12,8 +13,6 @@ _ENLARGED = (64, 64)
 
 def write_digits(folder: Path) -> None:
     """Write the 1,797 digits as PNG files, dark on white, with a sub-folder for each."""
-    from sklearn.datasets import load_digits
-
     digits = load_digits()
     for index, (ink, digit) in enumerate(zip(digits.images, digits.target, strict=True)):
         picture = Image.fromarray(np.rint(255 * (1 - ink / _FULL_INK)).astype(np.uint8))

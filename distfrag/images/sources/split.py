@@ -9,6 +9,8 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 import numpy as np
+lazy from scipy.sparse import coo_array
+lazy from scipy.sparse.csgraph import connected_components
 
 from distfrag.errors import InputError, listed
 from distfrag.images.sources.entries import DUPLICATE, TEST, TRAIN, VALIDATION, Entry, canonical
@@ -205,9 +207,6 @@ def _units(
     entries: Sequence[Entry], contents: Sequence[Hashable], near_copies: Groups, some: Sequence[int]
 ) -> list[list[int]]:
     """Gather those of some entries that stay together: repeats, photos, groups, near-copies."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     same: dict[Hashable, int] = {}
     named: dict[str, int] = {}
     photos: dict[str, int] = {}

@@ -154,7 +154,7 @@ def _address(place: str) -> str:
     if Path(place).is_file():
         try:
             return str(json.loads(Path(place).read_bytes())["address"])
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise InputError(
                 f"{place} is not a file that `dask scheduler --scheduler-file` wrote."
             ) from None
