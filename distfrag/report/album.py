@@ -75,7 +75,7 @@ class Album:
         groups = 2 * self.labels[images] + (self.split[images] != TRAIN)
         order = np.argsort(groups, kind="stable")
         ranks = np.arange(len(images)) - np.searchsorted(groups[order], groups[order])
-        return images.take(order[np.argsort(ranks, kind="stable")])
+        return np.asarray(images[order][np.argsort(ranks, kind="stable")])
 
 
 def averaged(store: RunStore, images: NDArray[np.intp]) -> NDArray[np.float32]:
