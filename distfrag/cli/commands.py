@@ -1,4 +1,4 @@
-"""The commands. Their imports are lazy, so that `--help` is instant."""
+"""The commands that run a job, and `diff`. Imports are lazy, so that `--help` is instant."""
 
 import tempfile
 from dataclasses import replace
@@ -7,11 +7,13 @@ from typing import Annotated, Any
 
 import typer
 
+from distfrag.cli.arguments import Channel, Run
 from distfrag.cli.options import assignment, job_options
+from distfrag.cli.printing import print_differences, print_plan, print_status
 from distfrag.errors import InputError
 from distfrag.version import __version__
-lazy from distfrag.cli.printing import print_differences, print_plan, print_result, print_status
 lazy from distfrag.cli.progress import progress_on_stderr
+lazy from distfrag.cli.summary import print_result
 lazy from distfrag.commands.diff import write_differences
 lazy from distfrag.images.sources.samples import write_digits
 lazy from distfrag.images.sources.survey import survey
@@ -56,7 +58,8 @@ def _(
 def demo(options: dict[str, Any]) -> None:
     """Run the whole pipeline on handwritten digits, into demo-run unless --out is given."""
     with tempfile.TemporaryDirectory() as folder:
-        write_digits(digits := Path(folder) / "digits")  # the report gives this name
+        digits = Path(folder) / "digits"  # the report shows this name
+        write_digits(digits)
         _run(str(digits), _DEMO | options)
 
 
@@ -96,9 +99,7 @@ def plan(
 
 
 @app.command("status")
-def status_command(
-    folder: Annotated[str, typer.Argument(metavar="RUN", help="A run's folder or URL.")],
-) -> None:
+def status_command(folder: Run) -> None:
     """Show how far a run has come."""
     print_status(status(folder))
 
@@ -115,10 +116,7 @@ def diff(
     preset: Annotated[
         str, typer.Option(metavar="NAME", help="paper: grey only, and sigma 400.")
     ] = "default",
-    channel: Annotated[
-        str | None,
-        typer.Option(metavar="N|R,G,B", help="Of TIFFs with several channels or pages, from 1."),
-    ] = None,
+    channel: Channel = None,
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Any setting. Repeatable."),
@@ -130,7 +128,6 @@ def diff(
 
 
 def _run(source: str, options: dict[str, Any]) -> None:
-
     job = resolve(source, options)
     with progress_on_stderr() as progress:
         metrics = execute(job, progress)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from distfrag.cli.printing import print_table
 lazy from distfrag.commands.compare import Pair, Run, compare
 lazy from distfrag.evaluation.accuracy import confidence_interval
 
@@ -20,7 +21,7 @@ def compare_command(
     """Show how runs' settings differ, and test whether their accuracies do."""
     found = compare(runs)
     columns = [_figures(run) for run in found.runs]
-    _print_table(
+    print_table(
         [
             ["", *runs],
             *([name, *map(_typed, values)] for name, values in found.settings.items()),
@@ -34,13 +35,13 @@ def compare_command(
 
 
 def _figures(run: Run) -> dict[str, str]:
-
     figures = dict.fromkeys(("Training images", "Test images", "Accuracy", "95% interval"), "-")
     if run.training_images is not None:
         figures["Training images"] = f"{run.training_images:,}"
     figures["Test images"] = "unfinished" if run.outcomes is None else f"{len(run.outcomes):,}"
     if run.outcomes:
-        right, images = sum(outcome.right for outcome in run.outcomes), len(run.outcomes)
+        images = len(run.outcomes)
+        right = sum(outcome.right for outcome in run.outcomes)
         figures["Accuracy"] = f"{right / images:.1%}"
         figures["95% interval"] = "{:.1%} to {:.1%}".format(*confidence_interval(right, images))
     return figures
@@ -52,16 +53,19 @@ def _print_pair(pair: Pair, names: Sequence[str], pairs: int) -> None:
         print(f"\n{both} share no test images, so there is no paired test.")
         return
     print(f"\n{both} share {pair.shared:,} test images:")
-    _print_table(
+    print_table(
         [
             [f"  {name}", f"{right / pair.shared:.1%}", f"{alone:,} right that the other misses"]
             for name, right, alone in zip(names, pair.right, pair.alone, strict=True)
         ]
     )
-    better = names[pair.right[1] > pair.right[0]]
-    verdict = f"{better} is better" if pair.significant else "chance could explain the difference"
     if pair.right[0] == pair.right[1]:
         verdict = "they are equally accurate here"
+    elif pair.significant:
+        better = names[0] if pair.right[0] > pair.right[1] else names[1]
+        verdict = f"{better} is better"
+    else:
+        verdict = "chance could explain the difference"
     allowing = f" (allowing for {pairs} comparisons)" if pairs > 1 else ""
     print(f"  Exact paired test: p = {pair.p_value:.3g}; {verdict}{allowing}.")
 
@@ -73,9 +77,3 @@ def _typed(value: Any) -> str:
     if value is None or value == []:
         return "none"
     return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def _print_table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())

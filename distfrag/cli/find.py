@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from distfrag.cli.using import Images, Model, Workers, entries_of
+from distfrag.cli.arguments import Images, Model, Workers, entries_of
 from distfrag.errors import InputError
 lazy from distfrag.commands.find import find
 lazy from distfrag.store.model_file import load_model
@@ -31,7 +31,8 @@ def find_command(
     workers: Workers = None,
 ) -> None:
     """Find every subject in photos, and print a CSV row for each."""
-    outcomes, failures = find(load_model(model), entries_of(images), top, out, workers), 0
+    outcomes = find(load_model(model), entries_of(images), top, out, workers)
+    failures = 0
     print(csv_text([_COLUMNS]), end="")
     for path, subjects in outcomes:
         if isinstance(subjects, InputError):

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from distfrag.cli.using import Workers, entries_of
+from distfrag.cli.arguments import IMAGES_HELP, Channel, Workers, entries_of
 from distfrag.errors import InputError
 lazy from distfrag.commands.inspect import Inspected, inspect_all, load_reference, with_pictures
 lazy from distfrag.store.folder import require_empty
@@ -25,10 +25,7 @@ def inspect(
             metavar="GOOD", help="An image or folder of good parts, or a saved reference."
         ),
     ],
-    images: Annotated[
-        list[str] | None,
-        typer.Argument(help="Image files, folders or manifests; - reads names from stdin."),
-    ] = None,
+    images: Annotated[list[str] | None, typer.Argument(help=IMAGES_HELP)] = None,
     false_alarms: Annotated[
         float | None,
         typer.Option(metavar="RATE", help="The share of good parts that may fail. Default: 0.05."),
@@ -40,10 +37,7 @@ def inspect(
         Path | None,
         typer.Option(metavar="DIR", help="A new or empty folder for defects' boxes and pictures."),
     ] = None,
-    channel: Annotated[
-        str | None,
-        typer.Option(metavar="N|R,G,B", help="Of TIFFs with several channels or pages, from 1."),
-    ] = None,
+    channel: Channel = None,
     workers: Workers = None,
 ) -> None:
     """Find where images differ from good ones, and print pass or fail for each."""
@@ -62,9 +56,9 @@ def inspect(
         reference.save(save)
     if entries:
         outcomes = inspect_all(reference, entries, workers)
-        if failures := _print_verdicts(
-            with_pictures(outcomes, reference, out) if out else outcomes
-        ):
+        if out:
+            outcomes = with_pictures(outcomes, reference, out)
+        if failures := _print_verdicts(outcomes):
             raise InputError(f"{failures:,} of the images could not be used, and have no row.")
 
 

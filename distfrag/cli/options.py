@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from distfrag.cli.arguments import CHANNEL_HELP
 from distfrag.errors import InputError
 
 _IMAGES, _TRAINING, _WHERE, _DISK = "Images", "Training", "Where it runs", "Disk"
@@ -47,7 +48,7 @@ _OPTIONS = [
     _option(
         "background", str, "CLASS", _IMAGES, "Images without the subject, to learn to find it."
     ),
-    _option("channel", str, "N|R,G,B", _IMAGES, "Of TIFFs with several channels or pages, from 1."),
+    _option("channel", str, "N|R,G,B", _IMAGES, CHANNEL_HELP),
     _option("width", str, "N", _IMAGES, "Width of the working images."),
     _option(
         "train_per_class",
@@ -103,7 +104,8 @@ def job_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def with_options(**arguments: Any) -> None:
-        given = {o.name: value for o in _OPTIONS if (value := arguments.pop(o.name)) is not None}
+        values = {option.name: arguments.pop(option.name) for option in _OPTIONS}
+        given = {name: value for name, value in values.items() if value is not None}
         overrides = dict(map(assignment, given.pop("set", ())))
         command(**arguments, options=given | overrides)
 

@@ -39,24 +39,23 @@ def progress_on_stderr() -> Iterator[Progress]:
 
     def report(title: str, done: int, total: int) -> None:
         nonlocal last_line
-        if new := title not in tasks:
+        is_new = title not in tasks
+        if is_new:
             display.add_task(title, total=total)
             tasks[title] = display.tasks[-1]
-        if not done and not new:  # another round under the same title
+        elif not done:  # another round under the same title
             display.reset(tasks[title].id)
         display.update(tasks[title].id, completed=done, total=total)
-        if not console.is_terminal and (
-            new or time.monotonic() - last_line > _SECONDS_BETWEEN_LINES
-        ):
-            left = tasks[title].time_remaining
-            print(
-                f"{title}: {done:,} of {total:,}"
-                + (f", {timedelta(seconds=left)} left" if left else ""),
-                file=sys.stderr,
-            )
+        is_due = is_new or time.monotonic() - last_line > _SECONDS_BETWEEN_LINES
+        if is_due and not console.is_terminal:
+            line = f"{title}: {done:,} of {total:,}"
+            if left := tasks[title].time_remaining:
+                line += f", {timedelta(seconds=left)} left"
+            print(line, file=sys.stderr)
             last_line = time.monotonic()
 
-    logger, messages = logging.getLogger("distfrag"), _Messages()
+    logger = logging.getLogger("distfrag")
+    messages = _Messages()
     logger.addHandler(messages)
     logger.setLevel(logging.INFO)
     for name in ("batched", "client"):  # a lost cluster is told in one line

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from distfrag import InputError, run
-from distfrag.cli.printing import print_result
+from distfrag.cli.summary import print_result
 from distfrag.images.sources.entries import Entry
 from distfrag.images.sources.split import assign
 from distfrag.job import resolve
