@@ -14,8 +14,9 @@ from distfrag.cli.arguments import Crop, Images, Model, Workers, entries_of
 from distfrag.cli.printing import print_table
 from distfrag.errors import InputError
 lazy from distfrag.commands.explain import write_explanation
+lazy from distfrag.commands.file_names import DOUBTFUL
 lazy from distfrag.commands.predict import Batch, predict
-lazy from distfrag.commands.sort import DOUBTFUL, Sorter
+lazy from distfrag.commands.sort import Sorter
 lazy from distfrag.images.sources.rows import SIDES
 lazy from distfrag.model.recogniser import Recogniser
 lazy from distfrag.model.recognition import Recognition

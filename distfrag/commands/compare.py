@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 
 from distfrag.errors import InputError
 from distfrag.evaluation.paired import paired_p_value
-from distfrag.images.sources.entries import TEST, TRAIN
+from distfrag.images.sources.entries import MANIFEST_SUFFIXES, TEST, TRAIN
 from distfrag.store.folder import existing
 from distfrag.store.frames import read_frames
 from distfrag.store.run_store import RunStore
 
 #: The chance of calling any pair of runs different when none is.
 LEVEL = 0.05
-_MANIFESTS = (".csv", ".tsv", ".txt", ".json")
 
 
 class Outcome(NamedTuple):
@@ -103,7 +102,8 @@ def _read(folder: str | Path) -> Run:
 
 
 def _outcomes(store: RunStore) -> list[Outcome]:
-    if not len(index := store.read("evaluation/image")):
+    index = store.read("evaluation/image")
+    if not len(index):
         return []
     predicted = store.read("evaluation/label")[store.read("evaluation/score")[0].argmax(axis=1)]
     path, label, box, group = (
@@ -126,10 +126,11 @@ def _pair(runs: Sequence[Run], both: tuple[int, int], level: float) -> Pair:
     first, second = (runs[position] for position in both)
     # Paths start at the source. It may have moved, or be a manifest in a folder above the other.
     shared = max((list(_shared(first, second, whole=whole)) for whole in (False, True)), key=len)
-    gains: Counter[tuple[str, str]] = Counter()
+    gains: Counter[tuple[str, str]] = Counter()  # by independent unit
     for one, other in shared:
         group = one.group or other.group
-        gains[group, "" if group else one.path] += one.right - other.right
+        unit = ("group", group) if group else ("photo", one.path)
+        gains[unit] += one.right - other.right
     p_value = paired_p_value(list(gains.values()))
     cases = Counter((one.right, other.right) for one, other in shared)
     alone = cases[True, False], cases[False, True]
@@ -150,7 +151,7 @@ def _shared(first: Run, second: Run, *, whole: bool) -> Iterator[tuple[Outcome, 
 def _by_image(run: Run, *, whole: bool) -> dict[tuple[str, str], list[Outcome]]:
     """Gather outcomes by label, and by the path as it is stored or with the source's before it."""
     source = PurePosixPath(run.settings["source"].replace("\\", "/"))
-    root = source.parent if source.suffix.lower() in _MANIFESTS else source
+    root = source.parent if source.suffix.lower() in MANIFEST_SUFFIXES else source
     found = defaultdict(list)
     for outcome in run.outcomes or ():
         path = posixpath.join(root, outcome.path) if whole else outcome.path

@@ -13,7 +13,7 @@ from PIL import Image
 from distfrag.commands.pictures import Images, each_image, read_picture
 from distfrag.differences.compare import Compared, compare
 from distfrag.differences.inputs import to_planes, working_shape
-from distfrag.differences.marks import Differences
+from distfrag.differences.marks import Differences, Marks
 from distfrag.differences.originals import picture_of
 from distfrag.errors import InputError, listed
 from distfrag.images.files.decode import common_range
@@ -70,7 +70,22 @@ def find_differences(a: Images, b: Images, **options: Any) -> Differences:
 
 
 def write_differences(a: Images, b: Images, out: Path, options: dict[str, Any]) -> dict[str, Any]:
-    """Write the figure, each image's map and the JSON, and give the JSON's content."""
+    """Write the figure, each image's map and the JSON of a comparison.
+
+    Parameters
+    ----------
+    a, b
+        As for `find_differences`.
+    out
+        A new or empty folder.
+    options
+        The settings of `distfrag diff`, by name.
+
+    Returns
+    -------
+    dict
+        The content of `differences.json`.
+    """
     settings = resolve_diff(options)
     require_empty(out)
     inputs, found = _read_and_compare(a, b, settings, boxes=True)
@@ -91,33 +106,35 @@ def write_differences(a: Images, b: Images, out: Path, options: dict[str, Any]) 
     for index, (given, marks) in enumerate(zip(inputs, found.images, strict=True)):
         file = f"maps/{index:03}.png"
         save_signed(marks.picture(white or 1), out / file)
-        groups = [
-            {
-                "count": len(group.weights),
-                "representative": group.locations[0].round(1).tolist(),
-                "locations": group.locations.round(1).tolist(),
-                "weights": group.weights.astype(float).round(4).tolist(),
-            }
-            for group in marks.groups
-        ]
-        summary["images"].append(
-            {
-                "path": given.name,
-                "side": "AB"[given.side],
-                "map": file,
-                "peak": marks.peak,
-                "strength": marks.strength,
-                "unit": marks.unit,
-                "groups": groups,
-            }
-        )
+        summary["images"].append(_describe(given, marks, file))
     if found.contrast is not None:
         top = float(found.contrast.max())
         summary["contrast"] = {"map": CONTRAST, "white": top}
         save_signed(picture_of(found.contrast[np.newaxis] * (255 / (top or 1))), out / CONTRAST)
     draw(found, [given.picture for given in inputs], [given.name for given in inputs], out / FIGURE)
-    (out / SUMMARY).write_text(json.dumps(summary, indent=1), encoding="utf-8")
+    (out / SUMMARY).write_text(json.dumps(summary, indent=1))
     return summary
+
+
+def _describe(given: _Input, marks: Marks, map_file: str) -> dict[str, Any]:
+    groups = [
+        {
+            "count": len(group.weights),
+            "representative": group.locations[0].round(1).tolist(),
+            "locations": group.locations.round(1).tolist(),
+            "weights": group.weights.astype(float).round(4).tolist(),
+        }
+        for group in marks.groups
+    ]
+    return {
+        "path": given.name,
+        "side": "AB"[given.side],
+        "map": map_file,
+        "peak": marks.peak,
+        "strength": marks.strength,
+        "unit": marks.unit,
+        "groups": groups,
+    }
 
 
 def _compare(inputs: list[_Input], settings: DiffSettings, *, boxes: bool = False) -> Differences:
@@ -141,7 +158,8 @@ def _read_and_compare(
             raise InputError(f"There are no images in {letter}.")
     # Deep images share one scale, or a warmer or dimmer one would come out like the others.
     scale = common_range(sides[0] + sides[1], channel=settings.channel)
-    found = _compare(inputs := _read(sides, scale, settings), settings, boxes=boxes)
+    inputs = _read(sides, scale, settings)
+    found = _compare(inputs, settings, boxes=boxes)
     if found.sigma is None and isinstance(scale, tuple):
         unclipped = _read(sides, "depth", settings)
         if _clipped_unlike(inputs, unclipped):
@@ -161,7 +179,8 @@ def _clipped_unlike(inputs: list[_Input], unclipped: list[_Input]) -> bool:
 
 def _read(sides: list[list[Any]], scale: IntensityRange, settings: DiffSettings) -> list[_Input]:
     read = partial(read_picture, intensity_range=scale, channel=settings.channel)
-    inputs, faults, enough = [], [], 2 * round(settings.pixels**0.5)
+    enough = 2 * round(settings.pixels**0.5)  # pixels a side
+    inputs, faults = [], []
     for side, images in enumerate(sides):
         for index, image in enumerate(images):
             name = str(image) if isinstance(image, Path) else f"{'AB'[side]}[{index}]"

@@ -56,14 +56,16 @@ def write_explanation(
                 f"{file} exists. Give another --out or, if it is not the image, add --overwrite."
             )
     with about(image):
-        if not (cut := model.cut(image)).box:
+        cut = model.cut(image)
+        if not cut.box:
             raise InputError("no subject is found. If it is cropped, give --crop none.")
         explanation = explain(model, cut)
 
     kind = picture.suffix.lower()[1:]
-    sources, photo = _sources(model, origin), _photo(model, image, cut.box)
+    sources = _sources(model, origin)
+    photo = _photo(model, image, cut.box)
     write_figure(draw(explanation, kind if kind in FORMATS else "png", sources, photo), picture)
-    text.write_text(json.dumps({"image": str(image), **explanation.to_json()}), encoding="utf-8")
+    text.write_text(json.dumps({"image": str(image), **explanation.to_json()}))
     return explanation, picture, text
 
 

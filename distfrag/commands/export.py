@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from distfrag.commands.file_names import folder_names
 from distfrag.commands.originals import Originals
-from distfrag.commands.parts_table import SIDES, parts_table
+from distfrag.commands.parts_table import parts_table
 from distfrag.commands.plates import write_plates
-from distfrag.commands.sort import folder_names
 from distfrag.errors import InputError
 from distfrag.evaluation.detections import DetectionCounts, count_detections
 from distfrag.fragments.templates import PERFECT_SCORE
 from distfrag.fragments.thresholds import COMPACT, FAMILIES
 from distfrag.images.files.signed import save_signed
 from distfrag.images.sources.entries import TEST
+from distfrag.images.sources.rows import SIDES
 from distfrag.job import Place
 from distfrag.model.recogniser import Recogniser
 from distfrag.model.stream import BATCH
@@ -64,14 +65,11 @@ def export(run: Place, out: Path, top: int, plates: str | None = "png") -> int:
     count = _write_fragments(store, model, originals, out, top, names)
     files = np.array([f"{PLATES}/{name}.{plates}" if plates else "" for name in names])
     test, batches = _test_images(store)
-    _write_table(
-        out / PARTS_TABLE,
-        parts_table(model, files, batches, read_labels(store, model.classes)[test]),
-    )
+    labels = read_labels(store, model.classes)[test]
+    _write_table(out / PARTS_TABLE, parts_table(model, files, batches, labels))
     if plates:
-        originals.gone |= write_plates(
-            run, [*zip(model.classes.tolist(), map(out.joinpath, files), strict=True)]
-        )
+        by_class = zip(model.classes.tolist(), map(out.joinpath, files), strict=True)
+        originals.gone |= write_plates(run, list(by_class))
     if gone := len(originals.gone):
         log.warning("%d originals are gone or changed; the run's copies are used instead.", gone)
     return count
@@ -85,17 +83,18 @@ def _write_table(file: Path, table: dict[str, NDArray[Any]]) -> None:
 def _write_fragments(
     store: RunStore, model: Recogniser, originals: Originals, out: Path, top: int, names: list[str]
 ) -> int:
-    owners, compact = model.owners, model.fragments.family == COMPACT
     ranks = model.ranks + 1
-    rows = np.flatnonzero(ranks <= top * np.where(compact, len(model.classes), 1))
+    last_rank = np.where(model.fragments.family == COMPACT, top * len(model.classes), top)
+    rows = np.flatnonzero(ranks <= last_rank)
 
-    fragments, owners, compact = model.fragments[rows], owners[rows], compact[rows]
+    fragments, owners = model.fragments[rows], model.owners[rows]
+    compact = fragments.family == COMPACT
     sources = model.sources[fragments.source]
     files = [
         f"compact/{rank:04}-{names[owner]}.png"
-        if joint
+        if is_compact
         else f"distinctive/{names[owner]}-{rank:03}.png"
-        for joint, owner, rank in zip(compact, owners, ranks[rows], strict=True)
+        for is_compact, owner, rank in zip(compact, owners, ranks[rows], strict=True)
     ]
     paths = [out / file for file in files]
     boxes = _recut(originals, model, rows, store.read("fragments/source")[rows], paths)
@@ -118,11 +117,9 @@ def _write_fragments(
         "gain": store.read("fragments/gain")[rows],
         "train_information": trained.information,
         "train_entropy": trained.entropy,
-        **{
-            f"test_{name}": getattr(tested, name, np.full(len(rows), ""))
-            for name in trained.columns()
-        },
     }
+    for name in trained.columns():
+        table[f"test_{name}"] = np.full(len(rows), "") if tested is None else getattr(tested, name)
     _write_table(out / TABLE, table)
     return len(rows)
 
@@ -142,14 +139,14 @@ def _counts(
     if not len(test):
         return trained, None
     ncc = np.concatenate([model.extract(pixels)[0, rows] for pixels in batches], axis=1)
-    return trained, count_detections(
-        ncc >= model.fragments.threshold[rows, np.newaxis], labels[test], owners, compact
-    )
+    fired = ncc >= model.fragments.threshold[rows, np.newaxis]
+    return trained, count_detections(fired, labels[test], owners, compact)
 
 
 def _test_images(store: RunStore) -> tuple[NDArray[np.intp], Iterator[NDArray[np.uint8]]]:
     """Give the test images, and their working images in batches."""
-    test, pixels = np.flatnonzero(store.read("images/split") == TEST), store.tiles("images/pixels")
+    test = np.flatnonzero(store.read("images/split") == TEST)
+    pixels = store.tiles("images/pixels")
     return test, (pixels.take(test[start : start + BATCH]) for start in range(0, len(test), BATCH))
 
 

@@ -1,17 +1,17 @@
 """Find every subject in a stream of photos, and draw them."""
 
-import io
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from distfrag.errors import InputError
-from distfrag.host import machine
 from distfrag.host.blas import at_most
 from distfrag.host.threads import in_order
+from distfrag.host.workers import threads_for
 from distfrag.images.batches import attempt
 from distfrag.images.files.decode import decode
-from distfrag.images.files.signed import write_signed
+from distfrag.images.files.signed import save_signed
 from distfrag.images.sources.entries import Entry
 from distfrag.model.recogniser import Recogniser
 from distfrag.model.subjects import Subject
@@ -63,19 +63,20 @@ def find(
         require_empty(out)
         out.mkdir(parents=True, exist_ok=True)
 
-    def search(named: tuple[Entry, str]) -> list[Subject]:
-        subjects = model.subjects(named[0].file, top)
+    def subjects_in(file: Path, name: str) -> list[Subject]:
+        subjects = model.subjects(file, top)
         if out:
-            _draw(model, named[0].file, subjects, out / named[1])
+            picture, box = decode(file, (), _SIDE, channel=model.framing.channel)
+            save_signed(draw(picture, box[2], subjects), out / name)
         return subjects
+
+    def search(named: tuple[Entry, str]) -> Found:
+        entry, name = named
+        return Found(entry.path, attempt(partial(subjects_in, entry.file), name))
 
     def outcomes() -> Iterator[Found]:
         with at_most(1):
-            yield from in_order(
-                lambda named: Found(named[0].path, attempt(search, named)),
-                _named(entries),
-                workers or machine.cores(),
-            )
+            yield from in_order(search, _named(entries), threads_for(workers))
 
     return outcomes()
 
@@ -95,10 +96,3 @@ def _named(entries: Iterable[Entry]) -> Iterator[tuple[Entry, str]]:
                 name = f"{stem}-{taken[stem.casefold()]}"
             taken[name.casefold()] = 1
             yield entry, f"{name}.png"
-
-
-def _draw(model: Recogniser, file: Path, subjects: list[Subject], out: Path) -> None:
-
-    picture, box = decode(file, (), _SIDE, channel=model.framing.channel)
-    draw(picture, box[2], subjects).save(drawing := io.BytesIO(), "PNG", compress_level=1)
-    write_signed(drawing.getvalue(), out)

@@ -23,6 +23,7 @@ from distfrag.images.batches import attempt
 from distfrag.images.files.decode import common_range
 from distfrag.images.files.intensity import IntensityRange
 from distfrag.images.sources.entries import Box, Entry
+from distfrag.images.sources.rows import SIDES
 from distfrag.images.working import ImageLike
 from distfrag.job import resolve_diff
 from distfrag.store.tables import csv_text
@@ -33,7 +34,9 @@ log = logging.getLogger(__name__)
 
 FALSE_ALARMS = 0.05
 TABLE = "defects.csv"
-_COLUMNS = "path", "left", "top", "right", "bottom", "score", "picture"
+_COLUMNS = "path", *SIDES, "score", "picture"
+#: A picture's name has at most so many characters of its image's.
+_NAME_LENGTH = 50
 
 
 @dataclass(frozen=True)
@@ -70,8 +73,10 @@ class Reference:
 
     def read(self, image: ImageLike, box: Box = ()) -> Image.Image:
         """Read an image, or a box of it, as the good ones were read."""
-        how = {"intensity_range": self.intensity_range, "channel": self.channel}
-        return read_picture(image, None, box, **how)[0]
+        picture, _ = read_picture(
+            image, box=box, intensity_range=self.intensity_range, channel=self.channel
+        )
+        return picture
 
     def save(self, file: str | PathLike[str]) -> None:
         """Write a new file, from which `load_reference` restores this without the good images."""
@@ -126,7 +131,8 @@ def load_reference(
         reference = replace(saved, false_alarms=rate, channel=channels or saved.channel)
     else:
         reference = _learnt(good, rate, channels, threads_for(workers))
-    if not (count := len(reference.standard.scores)):
+    count = len(reference.standard.scores)
+    if not count:
         log.warning(
             f"With fewer than {FEWEST_HELD_OUT} distinct good images, parts are judged by noise "
             f"and edges alone. Measuring a false-alarm rate of {rate:g} takes {needed_for(rate):,}."
@@ -148,7 +154,6 @@ def _check_rate(rate: Any) -> float:
 
 
 def _saved(file: Path) -> Reference | None:
-
     if not is_reference(file):
         return None
     standard, options = read_reference(file)
@@ -157,13 +162,15 @@ def _saved(file: Path) -> Reference | None:
 
 
 def _learnt(good: Images, rate: float, channel: tuple[int, ...], threads: int) -> Reference:
-    if not (images := list(each_image(good))):
+    images = list(each_image(good))
+    if not images:
         raise InputError(f"There are no good images in {good}.")
     scale = common_range(images, channel=channel)
 
     def read(index: int) -> Image.Image:
-        with about(images[index] if isinstance(images[index], Path) else f"Good image {index}"):
-            return read_picture(images[index], intensity_range=scale, channel=channel)[0]
+        image = images[index]
+        with about(image if isinstance(image, Path) else f"Good image {index}"):
+            return read_picture(image, intensity_range=scale, channel=channel)[0]
 
     with at_most(1):
         return Reference(Standard.learn(read, len(images), threads), rate, scale, channel)
@@ -180,13 +187,27 @@ class Inspected(NamedTuple):
 def inspect_all(
     reference: Reference, entries: Iterable[Entry], workers: int | None
 ) -> Iterator[Inspected | str]:
-    """Inspect files in order, a little ahead of the caller. An unusable one gives the reason."""
+    """Inspect files, a little ahead of the caller.
+
+    Parameters
+    ----------
+    reference
+        What good parts look like.
+    entries
+        The files, each with any box to cut. They may come without end.
+    workers
+        Threads; by default one a core.
+
+    Yields
+    ------
+    Inspected or str
+        In the order given. For a file that cannot be used, its path and the reason.
+    """
 
     def inspected(entry: Entry) -> Inspected:
         picture = reference.read(entry.file, entry.box)
-        return Inspected(
-            entry, picture, reference.standard.inspect(picture, reference.false_alarms)
-        )
+        found = reference.standard.inspect(picture, reference.false_alarms)
+        return Inspected(entry, picture, found)
 
     def outcome(entry: Entry) -> Inspected | str:
         result = attempt(inspected, entry)
@@ -205,20 +226,16 @@ def with_pictures(
         table.write(csv_text([_COLUMNS]))
         for number, outcome in enumerate(outcomes, 1):
             if isinstance(outcome, Inspected) and not outcome.found.passed:
-                entry, picture, found = outcome
-                files = draw(
-                    picture,
-                    found,
-                    reference.standard,
-                    entry.path,
-                    out / f"{number:05}-{entry.file.stem[:50]}",
-                )
-                boxes = found.boxes + np.tile(entry.box[:2] or (0, 0), 2)
-                rows = zip(boxes.tolist(), found.box_scores.tolist(), files, strict=True)
-                table.write(
-                    csv_text(
-                        [entry.path, *box, round(score, 3), file.name] for box, score, file in rows
-                    )
-                )
+                stem = out / f"{number:05}-{outcome.entry.file.stem[:_NAME_LENGTH]}"
+                table.write(csv_text(_draw_defects(outcome, reference, stem)))
                 table.flush()
             yield outcome
+
+
+def _draw_defects(failed: Inspected, reference: Reference, stem: Path) -> list[list[object]]:
+    """Draw a part's defects, and give their rows, with boxes in the whole file's pixels."""
+    entry, picture, found = failed
+    files = draw(picture, found, reference.standard, entry.path, stem)
+    boxes = found.boxes + np.tile(entry.box[:2] or (0, 0), 2)
+    defects = zip(boxes.tolist(), found.box_scores.tolist(), files, strict=True)
+    return [[entry.path, *box, round(score, 3), file.name] for box, score, file in defects]

@@ -46,7 +46,7 @@ class Originals:
 
     def whole(self, image: int) -> Image.Image | None:
         """Read an image's file at full size, if it still shows what the run's copy does."""
-        frame, framing, path = self._frames[image].tolist(), self._framing, self._paths[image]
+        path, frame = self._paths[image], self._frames[image].tolist()
         detail = self._store.tiles("images/detail").take(np.array([image]))[0]
         root = self._source if self._source.is_dir() else self._source.parent
         with suppress(InputError):
@@ -54,8 +54,8 @@ class Originals:
                 self._outside.get(path) or locate_file(root, path),
                 (),
                 None,
-                intensity_range=framing.intensity_range,
-                channel=framing.channel,
+                intensity_range=self._framing.intensity_range,
+                channel=self._framing.channel,
             )
             cut, inside = _cut(picture, frame)
             now = resized(cut.convert("L"), *detail.shape).astype(np.int16)

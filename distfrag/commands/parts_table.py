@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.evaluation.roc import class_curves
+from distfrag.images.sources.rows import SIDES
 from distfrag.model.recogniser import Recogniser
-
-SIDES = ("left", "top", "right", "bottom")
 
 
 def parts_table(
@@ -28,15 +27,21 @@ def parts_table(
         Each class's file.
     test, labels
         Batches of working images, and the class of each image as an index.
+
+    Returns
+    -------
+    dict
+        The columns of `parts.csv`. A figure that was not measured is empty.
     """
     parts = model.parts
-    sources, owners = parts.source, np.searchsorted(model.classes, parts.label)
-    boxes = [
-        *map(model.framing.locate, parts.box, model.sources.box[sources].tolist(), strict=True)
-    ]
+    sources = model.sources[parts.source]
+    owners = np.searchsorted(model.classes, parts.label)
+    boxes = list(map(model.framing.locate, parts.box, sources.box.tolist(), strict=True))
     scores = np.concatenate([np.empty((0, len(parts))), *map(model.part_scorer(), test)])
-    inside, found = labels[:, np.newaxis] == owners, scores >= parts.threshold
-    checked, tested = parts.held_out > 0, inside.any(axis=0) & ~inside.all(axis=0)
+    inside = labels[:, np.newaxis] == owners  # (image, part)
+    found = scores >= parts.threshold
+    checked = parts.held_out > 0
+    tested = inside.any(axis=0) & ~inside.all(axis=0)
 
     def rate(among: NDArray[np.bool_]) -> NDArray[np.float64]:
         return np.asarray((found & among).sum(axis=0) / among.sum(axis=0).clip(1))
@@ -48,7 +53,7 @@ def parts_table(
         "plate": plates[owners],
         "class": parts.label,
         "rank": parts.rank,
-        "source": model.sources.path[sources],
+        "source": sources.path,
         **dict(zip(SIDES, np.reshape(boxes, (-1, 4)).clip(0).T, strict=True)),
         "area": parts.area,
         "held_out": parts.held_out,
@@ -65,6 +70,6 @@ def roc_areas(scores: NDArray[np.floating], inside: NDArray[np.bool_]) -> NDArra
     """Give each part's ROC area, from its scores and which images are its class's, by image."""
     areas = np.full(scores.shape[1], np.nan)
     for part in np.flatnonzero(inside.any(axis=0)):
-        both = scores[:, [part, part]]
+        both = scores[:, [part, part]]  # as two classes: the part's own, and the rest
         areas[part] = class_curves(both, np.where(inside[:, part], 0, 1)).area[0]
     return areas

@@ -17,7 +17,7 @@ from distfrag.store.folder import existing
 from distfrag.store.model_file import load_model
 from distfrag.store.part_examples import Examples, PartExamples
 
-#: A process takes as long to start as about half so many plates take to draw.
+#: The fewest plates that are worth a process, whose start takes as long as drawing about 8.
 _PER_PROCESS = 16
 #: Each process holds the model, so a large machine does not start one for every core.
 _MOST_PROCESSES = 8
@@ -47,7 +47,8 @@ def write_plates(run: Place, plates: Sequence[tuple[str, Path]]) -> set[int]:
 
 
 def _write(run: Place, plates: Sequence[tuple[str, Path]]) -> set[int]:
-    (store, record), model = existing(run), load_model(run)
+    store, record = existing(run)
+    model = load_model(run)
     examples = PartExamples(store, model)
     originals = Originals(store, model.framing, Path(record.source))
     for label, file in plates:
@@ -59,7 +60,8 @@ def _write(run: Place, plates: Sequence[tuple[str, Path]]) -> set[int]:
 
 def _rows(examples: PartExamples, originals: Originals, label: str, rival: str) -> list[Row]:
     """Give a row for each part or, without any, one of plain images."""
-    parts, in_rival = examples.model.parts, examples.in_rival(label, rival)
+    parts = examples.model.parts
+    in_rival = examples.in_rival(label, rival)
     if not in_rival:
         own = [View(originals.copy(image)) for image in examples.images_of(label)[:IMAGES]]
         return [Row(NO_PART, own, View(originals.copy(examples.images_of(rival)[0])))]

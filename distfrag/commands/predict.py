@@ -6,7 +6,7 @@ from pathlib import Path
 
 from distfrag.errors import InputError
 from distfrag.images.batches import attempt
-from distfrag.images.sources.entries import Entry, canonical
+from distfrag.images.sources.entries import MANIFEST_SUFFIXES, Entry, canonical
 from distfrag.images.sources.folders import images_under
 from distfrag.images.sources.manifest import read_manifest
 from distfrag.model.recogniser import Recogniser
@@ -29,7 +29,7 @@ def entries_in(names: Iterable[str]) -> Iterator[Entry]:
     """List image files, the images under folders, and the rows of manifests."""
     for name in names:
         path = Path(name)
-        if path.suffix.lower() in (".csv", ".tsv", ".txt", ".json"):
+        if path.suffix.lower() in MANIFEST_SUFFIXES:
             yield from read_manifest(path, labelled=False)
         elif path.is_dir():
             yield from (
@@ -51,7 +51,7 @@ def predict(
     entries
         The files, such as `entries_in` lists. They may come without end.
     reject
-        The share of strangers to let through, or None to label every image.
+        The false-accept rate for images of no trained class, or None to label every image.
     workers
         Threads; by default one a core.
 

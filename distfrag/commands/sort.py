@@ -1,31 +1,21 @@
 """Copy recognised images into a folder for each label."""
 
 import filecmp
-import hashlib
 import os
-import re
 import shutil
-import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from distfrag.commands.file_names import DOUBTFUL, LONGEST, folder_names
 from distfrag.errors import InputError
 from distfrag.images.sources.entries import Entry
 from distfrag.images.sources.headers import file_digest
 from distfrag.model.recognition import Recognition
 
-#: Holds the doubtful images, in a folder for each best guess.
-DOUBTFUL = "_doubtful"
 #: An image whose best class is less likely than this is doubtful.
 SURE = 0.9
-
-#: What some file system forbids, drops or hides, and the tilde that marks a changed name.
-_UNSAFE = re.compile(r'[\0-\x1f\x7f<>:"/\\|?*~]|^[. ]|[. ]\Z')
-_DEVICE = re.compile(r"(con|prn|aux|nul|(com|lpt)[\d¹²³]) *(\.|\Z)", re.I)
-#: Characters, of up to four bytes, that leave room for a hash in a name of 255 bytes.
-_LONGEST = 56
 
 
 class Sorter:
@@ -75,14 +65,16 @@ class Sorter:
             # `familiar` is None if the model cannot tell.
             doubtful = not found or probability < SURE or familiar is False
             home = self.folder / DOUBTFUL if doubtful else self.folder
-            copied = self._place(file, home / self._names[guess] if found else home)
-            self.copied += copied
-            self.doubtful += copied and doubtful
-            self.present += not copied
+            if not self._place(file, home / self._names[guess] if found else home):
+                self.present += 1
+                continue
+            self.copied += 1
+            if doubtful:
+                self.doubtful += 1
 
     def _place(self, file: Path, folder: Path) -> bool:
         """Copy a file, unless it has a copy. If its name is taken, add its content's hash."""
-        names = file.name, f"{file.stem[:_LONGEST]}~{file_digest(file).hex()[:8]}{file.suffix}"
+        names = file.name, f"{file.stem[:LONGEST]}~{file_digest(file).hex()[:8]}{file.suffix}"
         earlier = (old for name in names for old in self._earlier.get(name, ()))
         if any(_same(file, old) and not file.samefile(old) for old in earlier):
             return False
@@ -94,29 +86,6 @@ class Sorter:
             if _same(file, folder / name):
                 return False
         raise InputError(f"Other files have taken the names for {file}. Move {folder / name} away.")
-
-
-def folder_names(labels: Iterable[str]) -> dict[str, str]:
-    """Name a folder for each label, so that all are distinct on any file system.
-
-    A label that cannot be its own folder's name is made safe, and ends in a hash of itself.
-
-    >>> list(folder_names(["Zoë", "../up", "ann", "Ann"]).values())
-    ['Zoë', '_._up~8c722b8a', 'ann~49915e0d', 'Ann~17239b6e']
-    """
-    safe = {str(label): _UNSAFE.sub("_", label[:_LONGEST]) for label in labels}
-    uses = Counter(map(_folded, [DOUBTFUL, *safe.values()]))
-    names = {}
-    for label, name in safe.items():
-        name = f"_{name}" if _DEVICE.match(name) else name
-        plain = label and name == label and uses[_folded(name)] == 1
-        names[label] = name if plain else f"{name}~{hashlib.sha256(label.encode()).hexdigest()[:8]}"
-    return names
-
-
-def _folded(name: str) -> str:
-    """Give one spelling to names that macOS or Windows takes for the same."""
-    return unicodedata.normalize("NFKD", name.upper().casefold())
 
 
 def _same(file: Path, other: Path) -> bool:

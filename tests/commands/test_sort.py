@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from distfrag import InputError
+from distfrag.commands.file_names import folder_names
 from distfrag.commands.predict import entries_in
-from distfrag.commands.sort import Sorter, folder_names
+from distfrag.commands.sort import Sorter
 from distfrag.model.recognition import Recognition
 from tests.sample import files, write_classes
 

@@ -17,6 +17,9 @@ DUPLICATE = "duplicate"
 #: Only in a source's listing: such images become the test images, or are left out.
 VALIDATION = "validation"
 
+#: The extensions of files that list images.
+MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt", ".json")
+
 _SPLITS = {
     **dict.fromkeys(("train", "training"), TRAIN),
     **dict.fromkeys(("val", "valid", "validation"), VALIDATION),
