@@ -54,7 +54,7 @@ class Album:
     def describe(self, content: Any, budget: float, run: Map) -> dict[int, dict[str, Any]]:
         """Encode every `image` that some plain values name, and then as many others as fit."""
         read = partial(read_pictures, self.store)
-        featured = np.unique([*_named(content)]).astype(np.intp)
+        featured = np.unique(list(_named(content))).astype(np.intp)
         urls = data_urls(read, featured, _FEATURED_SHARE * budget, run)
         others = self._evenly(np.setdiff1d(np.flatnonzero(self.original), featured))
         others = np.sort(others[: max(0, MOST_PICTURES - len(featured))])

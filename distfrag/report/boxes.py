@@ -42,5 +42,5 @@ def describe_boxes(store: RunStore) -> list[Item]:
 def _unpadded(square: NDArray[np.uint8], box: NDArray[np.float64]) -> Image.Image:
     """Cut the black off a preview's right and bottom, but none of its box."""
     picture = Image.fromarray(square)
-    *_, right, bottom = picture.getbbox() or (1, 1)
+    _, _, right, bottom = picture.getbbox() or (0, 0, 1, 1)
     return picture.crop((0, 0, max(right, math.floor(box[2])), max(bottom, math.floor(box[3]))))

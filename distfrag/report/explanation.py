@@ -18,7 +18,9 @@ from distfrag.images.sources.entries import Box
 from distfrag.model.evidence_groups import MOST_GROUPS
 from distfrag.model.explanation import Explanation
 from distfrag.model.sources import covered
-from distfrag.report.figures import OWN, RIVAL, Name, enlarged, lettering, outline, rendered
+from distfrag.report.figures import OWN, RIVAL, enlarged, outline, rendered
+from distfrag.report.numbers import counted
+from distfrag.report.text import Name, lettering
 
 #: Characters that fit above one of the groups.
 _COLUMN = 26
@@ -69,7 +71,8 @@ def draw(
         )
         rivals = name(said.label[0], _COLUMN), name(said.runner_up[0], _COLUMN)
         figure.suptitle(_headline(e, *rivals), size=16, y=1 - 0.1 / sum(heights))
-        top = rows[1].subgridspec(1, columns := 3 + bool(photo))
+        columns = 4 if photo else 3
+        top = rows[1].subgridspec(1, columns)
         *whole, boxes, heat, balance = (figure.add_subplot(top[at]) for at in range(columns))
         if photo:
             _locate(whole[0], photo, e.cut.box)
@@ -79,9 +82,8 @@ def draw(
         _balance(balance, e.leads, *rivals)
 
         cells = [rows[row].subgridspec(1, MOST_GROUPS, wspace=0.1) for row in (3, 5)]
-        for group, (points, (source, box)) in enumerate(
-            zip(e.groups.corners(), origins, strict=True)
-        ):
+        for group, points in enumerate(e.groups.corners()):
+            source, box = origins[group]
             here, there = (figure.add_subplot(row[group]) for row in cells)
             lead = e.leads[e.groups.members[group]].sum()
             colour, favoured = (OWN, rivals[0]) if lead >= 0 else (RIVAL, rivals[1])
@@ -97,11 +99,13 @@ def draw(
 
 def _headline(e: Explanation, winner: str, runner_up: str) -> str:
     said = e.recognition
-    stranger = "\nThe image resembles no trained class more than strangers do."
-    return (
+    headline = (
         f"{winner} ({said.probability[0]:.1%}) rather than "
         f"{runner_up} ({said.runner_up_probability[0]:.1%})"
-    ) + stranger * bool(said.familiar.tolist() == [False])
+    )
+    if said.familiar.tolist() == [False]:  # None if the model cannot tell
+        headline += "\nThe image resembles no trained class more than strangers do."
+    return headline
 
 
 def _locate(axes: Axes, photo: Photo, box: Box) -> None:
@@ -133,21 +137,22 @@ def _origin(e: Explanation, group: int) -> tuple[int, NDArray[np.integer]]:
     """Give the source and box of a part or, for another place, of a telling fragment."""
     if (row := e.groups.part[group]) >= 0:
         return e.model.parts.source[row], e.model.parts.box[row]
-    rows, leads = np.flatnonzero(e.groups.members[group]), e.leads
-    side, said = 1 if leads[rows].sum() >= 0 else -1, e.recognition
+    rows = np.flatnonzero(e.groups.members[group])
+    leads, favoured = e.leads[rows], e.recognition.label[0]
+    if leads.sum() < 0:
+        leads, favoured = -leads, e.recognition.runner_up[0]
     owners = e.model.classes[e.model.owners[e.fragment[rows]]]
     # One that is found shows what the place looks like, and best if it is of the class it favours.
-    found = e.found[rows] & (side * leads[rows] > 0)
-    own = found & (owners == (said.label if side > 0 else said.runner_up)[0])
-    best = np.lexsort((side * leads[rows], found, own))[-1]
+    found = e.found[rows] & (leads > 0)
+    best = np.lexsort((leads, found, found & (owners == favoured)))[-1]
     fragment = e.model.fragments[e.fragment[rows[[best]]]]
     return fragment.source[0], fragment.boxes()[0]
 
 
 def _describe(e: Explanation, group: int, name: Name) -> list[str]:
     """Say what a group is, in two lines."""
-    parts, row, count = e.model.parts, e.groups.part[group], e.groups.members[group].sum()
-    fragments = f"{count:,} fragment{'s' * int(count != 1)}"
+    parts, row = e.model.parts, e.groups.part[group]
+    fragments = counted(e.groups.members[group].sum(), "fragment")
     if row < 0:
         return ["another place", fragments]
     return [
@@ -174,7 +179,8 @@ def _show(axes: Axes, e: Explanation, title: str, picture: Image.Image | None = 
 def _paint(axes: Axes, e: Explanation) -> None:
     """Spread each fragment's lead evenly over its match, and tint the image by the sum."""
     shape = e.model.framing.shape[1:]
-    field, areas = np.zeros(shape), np.prod(e.match[:, 2:] - e.match[:, :2], axis=1)
+    field = np.zeros(shape)
+    areas = np.prod(e.match[:, 2:] - e.match[:, :2], axis=1)
     for points, density in zip(e.corners(), e.leads / areas, strict=True):
         field[polygon(points[:, 1] - 0.5, points[:, 0] - 0.5, shape)] += density
     tint = np.where(field[..., np.newaxis] > 0, *map(mpl.colors.to_rgba, (OWN, RIVAL)))

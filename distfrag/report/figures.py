@@ -1,12 +1,9 @@
-"""What the plate and the picture of a decision share: colours, outlines, lettering and files."""
+"""What the figures share: colours, outlines, enlarged parts and files."""
 
 import io
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -17,7 +14,6 @@ from PIL import Image
 from distfrag.images import geometry
 from distfrag.images.files.signed import SIGNATURE, write_signed
 from distfrag.images.working import Framing
-from distfrag.report.text import drawable, fonts_for
 
 FORMATS = ("png", "pdf", "svg")
 OWN, RIVAL = "#0072b2", "#d55e00"  # told apart with any colour vision
@@ -30,24 +26,12 @@ _PNG_OPTIONS: dict[str, Any] = {
     "pil_kwargs": {"compress_level": 3},
 }
 
-#: Makes a user's text drawable, in at most so many characters.
-Name = Callable[[str, int], str]
-
-
-@contextmanager
-def lettering(texts: Iterable[str], size: float) -> Iterator[Name]:
-    """Set figures up for users' texts. A PDF gets TrueType fonts, as publishers ask."""
-    families = fonts_for(texts)
-    with mpl.rc_context(
-        {"font.family": families, "font.size": size, "text.parse_math": False, "pdf.fonttype": 42}
-    ):
-        yield lambda text, width: drawable(text, families, width)
-
 
 def rendered(figure: Figure, format: str, dpi: int) -> bytes:
     """Give the content of a figure's file. A PNG is signed."""
     file = io.BytesIO()
-    figure.savefig(file, format=format, dpi=dpi, **_PNG_OPTIONS if format == "png" else {})
+    options = _PNG_OPTIONS if format == "png" else {}
+    figure.savefig(file, format=format, dpi=dpi, **options)
     return file.getvalue()
 
 
@@ -85,12 +69,14 @@ def enlarged(picture: Image.Image, corners: NDArray[np.float64], framing: Framin
     size = np.maximum(1, np.rint(lengths * _ENLARGED / lengths.max())).astype(int)
     # Resizing does all the filtering, so that turning has only to interpolate.
     scale = _ENLARGED / lengths.max()
-    low = np.floor(corners.min(axis=0)).clip(0, (framing.width - 1, framing.height - 1))
-    high = np.ceil(corners.max(axis=0)).clip(low + 1, (framing.width, framing.height))
-    box = np.append(low, high) * np.tile(picture.size, 2) / np.tile(framing.shape[:0:-1], 2)
+    working_size = np.array([framing.width, framing.height])
+    low = np.floor(corners.min(axis=0)).clip(0, working_size - 1)
+    high = np.ceil(corners.max(axis=0)).clip(low + 1, working_size)
+    box = np.append(low, high) * np.tile(picture.size, 2) / np.tile(working_size, 2)
     shape = np.maximum(np.ceil((high - low) * scale), size).astype(int)
     around = picture.resize(shape.tolist(), Image.Resampling.LANCZOS, box.tolist())
-    matrix, zoom = np.eye(3), shape / (high - low)
+    zoom = shape / (high - low)
+    matrix = np.eye(3)  # from the upright cut to `around`
     matrix[:2] = np.column_stack([*(sides / size[:, np.newaxis]), corners[0] - low]) * zoom[:, None]
     planes = np.atleast_3d(np.asarray(around)).transpose(2, 0, 1)
     cut = geometry.warp(planes, geometry.affine(matrix=matrix), order=1)[:, : size[1], : size[0]]

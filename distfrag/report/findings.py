@@ -34,7 +34,8 @@ class Findings:
         """Read a run whose `evaluate` stage has ended."""
         model = saved_model(store)
         judged, scores = store.read("evaluation/image"), store.read("evaluation/score")[0]
-        if not (tested := bool(len(judged))):
+        tested = len(judged) > 0
+        if not tested:
             judged, scores = store.read("validation/image"), store.read("validation/score")
         labels, sources = read_labels(store, model.classes), store.read("fragments/source")
         return cls(store, model, labels, sources, tested, judged, scores, read_frames(store))

@@ -14,7 +14,8 @@ from distfrag.store.run_store import RunStore
 def describe_influence(store: RunStore, images: NDArray[np.intp]) -> list[Item]:
     """Give one item: the map of weight on some images' mean, and each channel's share of it."""
     model = saved_model(store)
-    weights, channels = _weights(model), model.framing.channels
+    weights = _weights(model)
+    channels = model.framing.channels
     field = spread(model.fragments.boxes(), weights, model.framing.shape[1:])
     shares = np.bincount(model.fragments.channel, weights, len(channels)) / (weights.sum() or 1)
     return [
@@ -34,7 +35,8 @@ def spread(
     [[1.0, 3.0, 0.0], [0.0, 2.0, 0.0]]
     """
     left, top, right, bottom = boxes.T.astype(np.intp)
-    density, steps = weights / ((right - left) * (bottom - top)), np.zeros(np.add(shape, 1))
+    density = weights / ((right - left) * (bottom - top))
+    steps = np.zeros(np.add(shape, 1))
     for y, x, sign in (top, left, 1), (top, right, -1), (bottom, left, -1), (bottom, right, 1):
         np.add.at(steps, (y, x), sign * density)
     return steps.cumsum(axis=0).cumsum(axis=1)[:-1, :-1]
@@ -42,7 +44,8 @@ def spread(
 
 def _weights(model: Recogniser) -> NDArray[np.float64]:
     """Give the norm of each deciding fragment's weights, and 0 for the others."""
-    rows, sizes = next(iter(model.votes.families.values())), np.zeros(len(model.fragments))
+    rows = next(iter(model.votes.families.values()))  # the first family decides
+    sizes = np.zeros(len(model.fragments))
     weights = model.votes.weights[:, rows]
     sizes[rows] = np.sqrt(np.einsum("vfc,vfc->f", weights, weights))
     return sizes

@@ -10,7 +10,7 @@ from distfrag.model.fragment_matches import best_matches
 from distfrag.model.recogniser import Recogniser
 from distfrag.model.votes import Votes
 from distfrag.report.findings import Findings
-from distfrag.report.tasks import Item, Task, batched
+from distfrag.report.tasks import Item, Task, in_tasks
 from distfrag.store.reader import saved_model
 from distfrag.store.run_store import RunStore
 
@@ -42,7 +42,8 @@ def mistake_tasks(found: Findings) -> list[Task]:
         )
     ]
     # The final model has trained on the images that folds held out, so has no evidence on them.
-    return batched(partial(_weigh, found.store) if found.tested else list, listed, _PER_TASK)
+    describe = partial(_weigh, found.store) if found.tested else list
+    return in_tasks(describe, listed, _PER_TASK)
 
 
 def _weigh(store: RunStore, cases: list[Item]) -> list[Item]:
@@ -68,14 +69,16 @@ def _evidence(
     image, said, truth = case["image"], case["said"], case["truth"]
     evidence = votes.evidence(ncc[..., np.newaxis])
     leads = (votes.shares(evidence, said) - votes.shares(evidence, truth)).sum(axis=0)
-    is_found, owners = evidence.sum(axis=(0, 2)) > 0, model.owners
+    is_found = evidence.sum(axis=(0, 2)) > 0
+    owners = model.owners
     origins = {"said": owners == said, "truth": owners == truth}
     origins["others"] = ~(origins["said"] | origins["truth"])
     totals = {name: float(leads[own].sum()) for name, own in origins.items()}
 
-    # A class is spoken for by its own fragment's presence, or by the absence of the other's.
-    plain = ~origins["others"] & ((origins["said"] == is_found) == (leads > 0)) & (leads != 0)
-    rows, joint = _strongest(model.fragments, np.flatnonzero(plain), leads)
+    # Show only a class's own fragment that is found, or the other's that is missing.
+    for_said = origins["said"] == is_found
+    intuitive = ~origins["others"] & np.where(for_said, leads > 0, leads < 0)
+    rows, joint = _strongest(model.fragments, np.flatnonzero(intuitive), leads)
     if not len(rows):
         return {"leads": totals, "evidence": []}
     fragments, views = model.fragments[rows], ncc[:, rows].argmax(axis=0)

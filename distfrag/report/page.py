@@ -19,6 +19,7 @@ from distfrag.report.classes import class_tasks
 from distfrag.report.findings import Findings
 from distfrag.report.influence import describe_influence
 from distfrag.report.mistakes import mistake_tasks
+from distfrag.report.numbers import counted, percent
 from distfrag.report.pairs import Compare, pair_tasks
 from distfrag.report.pictures import BUDGET
 from distfrag.report.tasks import Task, gather
@@ -64,7 +65,7 @@ def render(
     (influence,) = data.pop("influence")
     data["pairs"].sort(key=lambda pair: -pair["validated"] - pair["tested"])
     data |= {
-        "size": found.model.framing.shape[:0:-1],
+        "size": (found.model.framing.width, found.model.framing.height),
         "tested": found.tested,
         "compact": content.compact(found),
         "suspects": content.suspects(found),
@@ -72,6 +73,7 @@ def render(
     }
     data["images"] = album.describe(data, BUDGET, run)
 
+    borders, copies = metrics["borders"], metrics["near_copies"]
     page = _environment().get_template("report.html")
     return page.render(
         data=data,
@@ -81,8 +83,8 @@ def render(
         settings=_without_paths(metrics["settings"]),
         headline=content.headline(found),
         influence=influence,
-        warning=metrics["borders"]["predicts_class"] and border_warning(metrics["borders"]),
-        copies=(copies := metrics["near_copies"]) and copies["images"] and copy_warning(copies),
+        warning=border_warning(borders) if borders["predicts_class"] else None,
+        copies=copy_warning(copies) if copies and copies["images"] else None,
         unshown=int(album.original.sum()) - len(data["images"]),
         versions={
             "distfrag": metrics["version"],
@@ -100,22 +102,8 @@ def _environment() -> Environment:
         trim_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.filters |= {"percent": _percent, "number": "{:,}".format, "count": _count}
+    environment.filters |= {"percent": percent, "number": "{:,}".format, "count": counted}
     return environment
-
-
-def _percent(share: float) -> str:
-    """Give a percentage, with as many decimals as tell it from perfection.
-
-    >>> [_percent(share) for share in (0.5, 0.9996, 1)]
-    ['50.0%', '99.96%', '100.0%']
-    """
-    decimals = next((n for n in range(1, 7) if round(100 * share, n) < 100), 1)
-    return f"{share:.{decimals}%}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _without_paths(settings: Mapping[str, Any]) -> dict[str, Any]:

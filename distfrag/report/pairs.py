@@ -11,13 +11,13 @@ from distfrag.evaluation.confusion import confusion_matrix
 from distfrag.report.album import Album, averaged
 from distfrag.report.findings import Findings
 from distfrag.report.pictures import data_url, tinted
-from distfrag.report.tasks import Item, Task, batched
+from distfrag.report.tasks import Item, Task, in_tasks
 from distfrag.settings import NEAR
 from distfrag.store.run_store import RunStore
 lazy from distfrag.differences.contrast import Contrast
 
 #: Maps two classes, given by index.
-Compare = Callable[[Sequence[int]], "Contrast"]
+type Compare = Callable[[Sequence[int]], Contrast]
 
 #: The most pairs that are shown, and the bytes for their maps.
 _MOST_PAIRS, _BUDGET = 200, 1_000_000
@@ -43,7 +43,9 @@ def pair_tasks(found: Findings, album: Album, compare: Compare | None) -> list[T
     names = np.array(store.read("differences/label").tolist(), str).reshape(-1, 2)
     mapped = np.searchsorted(found.model.classes, names)
     validated = _between(found, store.read("validation/image"), store.read("validation/score"))
-    tested = _between(found, found.judged, found.scores) * found.tested
+    tested = (
+        _between(found, found.judged, found.scores) if found.tested else np.zeros_like(validated)
+    )
     more = _most_confused(tested, mapped)[: _MORE_PAIRS if compare else 0]
     classes = np.concatenate([mapped, more])
     # Subjects that lie anywhere have no useful mean. A map's frame is then its first image's.
@@ -59,8 +61,9 @@ def pair_tasks(found: Findings, album: Album, compare: Compare | None) -> list[T
         for row in np.argsort(-(validated + tested)[*classes.T], kind="stable").tolist()
     ][:_MOST_PAIRS]
     describe = partial(_describe, store, compare, _BUDGET / (sides * len(pairs) or 1))
-    new, stored = ([pair for pair in pairs if (pair.row is None) == kind] for kind in (True, False))
-    return batched(describe, new, 1) + batched(describe, stored, _PER_TASK)
+    new = [pair for pair in pairs if pair.row is None]
+    stored = [pair for pair in pairs if pair.row is not None]
+    return in_tasks(describe, new, 1) + in_tasks(describe, stored, _PER_TASK)
 
 
 def _between(
@@ -89,8 +92,13 @@ def _describe(
     described = []
     for pair in pairs:
         maps, p_value = _maps(store, compare, pair)
-        if (marked := bool(np.any(maps))) or pair.validated or pair.tested:
-            pictures = map(tinted, map(partial(averaged, store), pair.backdrops), maps, strict=True)
+        marked = bool(np.any(maps))
+        if marked or pair.validated or pair.tested:
+            # Where subjects lie anywhere, only the first side has a backdrop, and is drawn.
+            pictures = [
+                tinted(averaged(store, images), maps[side])
+                for side, images in enumerate(pair.backdrops)
+            ]
             described.append(
                 {
                     "classes": pair.classes,
@@ -115,6 +123,7 @@ def _maps(
     def stored(name: str) -> NDArray[np.floating]:
         return np.asarray(store.tiles(f"differences/{name}").take(np.array([pair.row]))[0])
 
-    if np.isnan(p_value := float(stored("p_value"))):
-        return [*stored("map")], None
+    p_value = float(stored("p_value"))
+    if np.isnan(p_value):
+        return list(stored("map")), None
     return [stored("contrast")] * 2, p_value

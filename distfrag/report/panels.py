@@ -1,19 +1,18 @@
 """Draw pictures, maps and boxes on Matplotlib's axes, for `diff` and `inspect`."""
 
-import io
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 from PIL import Image
 
-from distfrag.images.files.signed import write_signed
+from distfrag.report.figures import rendered
 
 BOX_COLOUR = "#00d0ff"
 
@@ -27,7 +26,7 @@ def show(axes: Axes, picture: Image.Image, box: Sequence[int], title: str) -> No
     axes.spines[:].set_color("0.7")
 
 
-def heat(axes: Axes, values: NDArray[np.float32], top: float, unit: str) -> Any:
+def heat(axes: Axes, values: NDArray[np.float32], top: float, unit: str) -> Colorbar:
     """Lay a map over the picture that is shown, and give its colour bar."""
     alpha = 0.55 + 0.4 * (values / top).clip(0, 1)
     extent = axes.images[0].get_extent()
@@ -54,5 +53,4 @@ def outline(axes: Axes, boxes: NDArray[np.int64], *, numbered: bool = True) -> N
 
 def save_figure(figure: Figure, file: Path) -> None:
     """Save a figure as a signed PNG."""
-    figure.savefig(content := io.BytesIO(), dpi=100, pil_kwargs={"compress_level": 0})
-    write_signed(content.getvalue(), file)
+    file.write_bytes(rendered(figure, "png", dpi=100))

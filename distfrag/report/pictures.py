@@ -52,6 +52,11 @@ def data_urls[Items: Sequence[Any] | NDArray[Any]](
         Bytes for all the URLs together.
     run
         Maps a function over tasks.
+
+    Returns
+    -------
+    list of str
+        A data URL for each item, all in one format and at most one size.
     """
     if not len(items):
         return []
@@ -82,7 +87,8 @@ def _fitting(sample: Sequence[Image.Image], budget: float) -> _Encoding:
     pixels = min(_MOST_PIXELS, max(math.prod(picture.size) for picture in sample))
     encoding = _Encoding("jpeg", pixels)
     while encoding.pixels > _FEWEST_PIXELS:
-        if (room := budget / fmean(len(_encode(encoding, picture)) for picture in sample)) >= 1:
+        room = budget / fmean(len(_encode(encoding, picture)) for picture in sample)
+        if room >= 1:
             break
         # Bytes fall no faster than pixels, so shrinking by `room` does not overshoot.
         factor = 1 if encoding.format == "jpeg" else min(room, 0.85)
@@ -97,8 +103,9 @@ def _encode_all[Items: Sequence[Any] | NDArray[Any]](
 
 
 def _encode(encoding: _Encoding, picture: Image.Image) -> str:
-    scale, file = min(1, math.sqrt(encoding.pixels / math.prod(picture.size))), io.BytesIO()
+    scale = min(1, math.sqrt(encoding.pixels / math.prod(picture.size)))
     size = math.ceil(picture.width * scale), math.ceil(picture.height * scale)
     small = picture.resize(size, Image.Resampling.LANCZOS) if scale < 1 else picture
+    file = io.BytesIO()
     small.save(file, encoding.format, **_FORMATS[encoding.format])
     return f"data:image/{encoding.format};base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from distfrag.images.working import Framing
-from distfrag.report.figures import OWN, RIVAL, enlarged, lettering, outline, rendered
+from distfrag.report.figures import OWN, RIVAL, enlarged, outline, rendered
+from distfrag.report.text import lettering
 
 #: Images of the class beside each part.
 IMAGES = 4
@@ -44,7 +45,7 @@ class Row:
 
 
 def draw_plate(label: str, rival: str, rows: Sequence[Row], framing: Framing, format: str) -> bytes:
-    """Give a class's plate, as the content of a `png`, `pdf` or `svg` file.
+    """Draw a class's plate.
 
     Parameters
     ----------
@@ -55,7 +56,12 @@ def draw_plate(label: str, rival: str, rows: Sequence[Row], framing: Framing, fo
     framing
         Gives the working images' shape.
     format
-        The kind of file.
+        `png`, `pdf` or `svg`.
+
+    Returns
+    -------
+    bytes
+        The file's content.
     """
     aspect = float(np.clip(framing.width / framing.height, 0.5, 2))
     images = max(len(row.own) for row in rows)
@@ -65,7 +71,7 @@ def draw_plate(label: str, rival: str, rows: Sequence[Row], framing: Framing, fo
     start = _MARGIN + max(own_width, _WIDTH / 2) + _DIVIDE  # of the rival
     size = (
         max(start + side + _GAP + side * aspect + _MARGIN, _WIDTH * 0.85),
-        (_HEADING + len(rows) * (side + _CAPTION)),
+        _HEADING + len(rows) * (side + _CAPTION),
     )
     with lettering([label, rival], 8) as name:
         figure = Figure(figsize=size)
@@ -73,12 +79,8 @@ def draw_plate(label: str, rival: str, rows: Sequence[Row], framing: Framing, fo
         axes.set_axis_off()
         heading = _HEADING - 0.1
         axes.text(_MARGIN, heading, name(label, _NAME), size=11, weight="bold", color=OWN)
-        axes.text(
-            start,
-            heading - 0.16,
-            "Nearest rival" + ", best match" * (rows[0].rival.corners is not None),
-            color="0.3",
-        )
+        role = "Nearest rival" if rows[0].rival.corners is None else "Nearest rival, best match"
+        axes.text(start, heading - 0.16, role, color="0.3")
         axes.text(start, heading, name(rival, _RIVAL_NAME), size=9, weight="bold", color=RIVAL)
         for index, row in enumerate(rows):
             top = _HEADING + index * (side + _CAPTION)
@@ -107,7 +109,8 @@ class _Strip:
             frame = Rectangle((corner[0], corner[1]), *size, fill=False, ec=colour, lw=1.5)
             self.axes.add_patch(frame)
             left += self.height + _GAP
-        shape, width = (self.framing.width, self.framing.height), self.height * self.aspect
+        shape = self.framing.width, self.framing.height
+        width = self.height * self.aspect
         for index, view in enumerate(views):
             corner, size = self._place(view.picture, shape, left + index * (width + _GAP), width)
             if view.corners is not None:

@@ -14,12 +14,12 @@ Item = dict[str, Any]
 Task = Callable[[], list[Item]]
 
 
-def batched[Input](
+def in_tasks[Input](
     describe: Callable[[list[Input]], list[Item]], inputs: list[Input], most: int
 ) -> list[Task]:
     """Share inputs evenly among tasks that take at most so many.
 
-    >>> [task() for task in batched(list, [1, 2, 3, 4], 3)]
+    >>> [task() for task in in_tasks(list, [1, 2, 3, 4], 3)]
     [[1, 2], [3, 4]]
     """
     count = math.ceil(len(inputs) / most)
@@ -29,5 +29,8 @@ def batched[Input](
 
 def gather(run: Map, lists: Mapping[str, Sequence[Task]]) -> dict[str, list[Item]]:
     """Run all the lists' tasks together, so that no worker waits for one list to end."""
-    results = iter(run("report", call, [*chain.from_iterable(lists.values())]))
-    return {name: [*chain(*islice(results, len(tasks)))] for name, tasks in lists.items()}
+    results = iter(run("report", call, list(chain.from_iterable(lists.values()))))
+    return {
+        name: list(chain.from_iterable(islice(results, len(tasks))))
+        for name, tasks in lists.items()
+    }
