@@ -121,7 +121,8 @@ def decode_each(
         with opened(file, channel, partial(spare, box)) as image:
             return image.scale
 
-    for alike in [[*run] for _, run in groupby(boxes, scale)] if boxes[1:] else [boxes]:
+    groups = [list(run) for _, run in groupby(boxes, scale)] if len(boxes) > 1 else [boxes]
+    for alike in groups:
         with opened(file, channel, partial(spare, alike[0])) as image, room_for(image.held):
             cuts = [box_in(image.size, box) for box in alike]
             pixels = image.read()
@@ -188,8 +189,10 @@ def _range(image: Any, box: Box, channel: Channel) -> Range | None:
     with suppress(InputError):
         if not isinstance(image, str | PathLike):
             return measured(pixels_of(image, channel))
-        with opened(Path(image), channel) as file, room_for(file.held * file.deep):
-            return measured(file.read()) if file.deep else None
+        with opened(Path(image), channel) as file:
+            if file.deep:
+                with room_for(file.held):
+                    return measured(file.read())
     return None
 
 

@@ -1,6 +1,7 @@
 """Bring any pixels to 8 bits of grey or RGB."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -29,9 +30,8 @@ class Samples:
         """Take an array of grey or RGB, either of which may be followed by alpha."""
         bands = np.atleast_3d(bands)
         count = bands.shape[2]
-        return cls(
-            bands[..., :3] if count > 2 else bands[..., 0], None if count % 2 else bands[..., -1]
-        )
+        values = bands[..., :3] if count > 2 else bands[..., 0]
+        return cls(values, alpha=bands[..., -1] if count % 2 == 0 else None)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -74,7 +74,7 @@ class Samples:
 #: An upright image before it is brought to 8 bits.
 Pixels = Image.Image | Samples
 
-_TURNS: dict[Image.Transpose, Any] = {
+_TURNS: dict[Image.Transpose, Callable[[NDArray[Any]], NDArray[Any]]] = {
     Image.Transpose.FLIP_LEFT_RIGHT: np.fliplr,
     Image.Transpose.FLIP_TOP_BOTTOM: np.flipud,
     Image.Transpose.ROTATE_90: np.rot90,
@@ -111,7 +111,8 @@ def to_uint8(values: NDArray[Any], intensity_range: IntensityRange = "image") ->
     """
     if not is_deep(values.dtype):
         return values if values.dtype == np.uint8 else values * np.uint8(255)
-    black_and_white, levels = range_for(values, intensity_range), np.empty(values.shape, np.uint8)
+    black_and_white = range_for(values, intensity_range)
+    levels = np.empty(values.shape, np.uint8)
     rows = max(1, BAND_PIXELS * len(values) // values.size)
     for top in range(0, len(values), rows):
         levels[top : top + rows] = _scaled(values[top : top + rows], black_and_white)

@@ -50,7 +50,7 @@ def is_image(file: Path) -> bool:
 def opened(
     file: str | Path, channel: Channel, spare: pillow.Spare = lambda _: 1
 ) -> Iterator[Stored]:
-    """Lend an image of which only the header is read. A failure becomes a `BadImageError`."""
+    """Open an image and read only its header. A failure becomes a `BadImageError`."""
     with explained(), open_file(file) as stream:
         image = _identified(stream, os.path.splitext(file)[1], channel, spare)
         if (pixels := math.prod(image.size)) > MOST_PIXELS:

@@ -13,13 +13,14 @@ IntensityRange = Range | Literal["image", "depth"]
 
 #: White, at the depths that cameras and scanners put into 16-bit files.
 _TOPS = tuple(2**depth - 1 for depth in (8, 10, 12, 14, 16))
+#: An image that is scaled to fewer grey levels has lost its detail.
 _FEW_LEVELS = 32
 #: Interpolation and noise take floats this far outside their depth's range.
 _OVERSHOOT = 0.2
 #: A range that is this many times as wide as some values leaves them few levels.
 _CRUSHING = 256 // _FEW_LEVELS
-#: Shares of an image's pixels, at either end, that are outliers if a gap sets them apart which is
-#: so many times as wide as the rest.
+#: {share: times}: that share of an image's pixels, at either end, are outliers if the gap before
+#: them is so many times the range of the rest.
 _TAILS = {0.01: 1, 0.1: _CRUSHING}
 #: A picture with fewer distinct values is a drawing, and has no outliers.
 _DRAWING = 8
@@ -27,9 +28,10 @@ _DRAWING = 8
 _MARGIN = 0.05
 #: The most pixels that are sorted to measure a range, and to check that an image suits one.
 _MEASURED, _CHECKED = 2**24, 2**14
-#: One image in so many, at either end, may be left out of a common range: if it would halve the
-#: contrast of the rest, and if it would crush them.
-_ODD_ONE_IN, _FAR_ONE_IN = 20, 4
+#: One image in so many, at either end, is left out of a common range if it halves the contrast.
+_ODD_ONE_IN = 20
+#: And one in so many, if it leaves the others only a few levels.
+_FAR_ONE_IN = 4
 
 
 def robust_range(values: NDArray[Any]) -> Range | None:
@@ -57,8 +59,9 @@ def robust_range(values: NDArray[Any]) -> Range | None:
     if not len(levels):
         return None
     low, high = float(levels[0]), float(levels[-1])
-    for top in (1, *_TOPS) if values.dtype.kind == "f" else _TOPS:
-        if -_MARGIN * top <= low and high <= top * (1 + _MARGIN * (values.dtype.kind == "f")):
+    slack, tops = (_MARGIN, (1, *_TOPS)) if values.dtype.kind == "f" else (0, _TOPS)
+    for top in tops:
+        if -_MARGIN * top <= low and high <= top * (1 + slack):
             steps = levels * (255 / top)
             exact = np.abs(steps - np.rint(steps)).max() < 1e-3 and len(levels) > 1
             if high - low >= top / 2 or (exact and steps[-1] - steps[0] >= 0.5):
@@ -75,8 +78,8 @@ def depth_range(values: NDArray[Any]) -> Range:
     ((0, 4095), (0, 1))
     """
     numbers = np.nan_to_num(values, posinf=0, neginf=0)
-    low, high, fractional = float(numbers.min()), float(numbers.max()), values.dtype.kind == "f"
-    slack, tops = (_OVERSHOOT, (1, *_TOPS)) if fractional else (0, _TOPS)
+    low, high = float(numbers.min()), float(numbers.max())
+    slack, tops = (_OVERSHOOT, (1, *_TOPS)) if values.dtype.kind == "f" else (0, _TOPS)
     if low < -slack * high:
         return low, high
     top = next((top for top in tops if high <= top * (1 + slack)), high)
@@ -90,10 +93,13 @@ def joint_range(ranges: Iterable[Range | None]) -> IntensityRange:
     >>> joint_range([(10, 20), None, (15, 40)]), joint_range([])
     ((10, 40), 'image')
     """
-    if not (known := [each for each in ranges if each]):
+    known = [each for each in ranges if each]
+    if not known:
         return "image"
-    low, high = _span(known, max(len(known) // _FAR_ONE_IN, len(known) > 2))
-    if (reach := _CRUSHING / 2 * (high - low)) > 0:
+    far = max(1, len(known) // _FAR_ONE_IN) if len(known) > 2 else 0
+    low, high = _span(known, far)
+    reach = _CRUSHING / 2 * (high - low)
+    if reach > 0:
         known = [r for r in known if low - reach <= r[0] and r[1] <= high + reach] or known
     whole, most = _span(known, 0), _span(known, len(known) // _ODD_ONE_IN)
     return whole if whole[1] - whole[0] <= 2 * (most[1] - most[0]) else most
@@ -115,7 +121,8 @@ def range_for(values: NDArray[Any], wanted: IntensityRange) -> Range:
     if wanted == "depth":
         return depth_range(values)
     if wanted != "image":
-        levels, (black, white) = _inliers(values, _CHECKED), wanted
+        black, white = wanted
+        levels = _inliers(values, _CHECKED)
         if len(levels) < 2:
             return wanted
         low, high = float(levels[0]), float(levels[-1])
@@ -139,7 +146,8 @@ def _inliers(values: NDArray[Any], most: int) -> NDArray[np.float64]:
     if len(levels) < _DRAWING:
         return levels
     # The two extremes are not counted, since any number of pixels may hold a no-data value.
-    below, kept = np.cumsum(counts[1:-1]), np.ones(len(levels), bool)
+    below = np.cumsum(counts[1:-1])
+    kept = np.ones(len(levels), bool)
     with np.errstate(over="ignore"):
         steps = np.diff(levels)
         for tail, times in _TAILS.items():

@@ -23,7 +23,9 @@ class _Override:
 
     def __init__(self, get: Callable[[], Any], put: Callable[[Any], None], value: Any) -> None:
         self._get, self._put, self._value = get, put, value
-        self._lock, self._users, self._own = threading.Lock(), 0, None
+        self._lock = threading.Lock()
+        self._users = 0
+        self._own = None  # the host program's value, while it is overridden
 
     def usual(self) -> Any:
         """Give the host program's value."""
@@ -50,7 +52,7 @@ _higher_limit = _Override(
     partial(setattr, Image, "MAX_IMAGE_PIXELS"),
     2 * MOST_PIXELS,
 )
-# glibc keeps freed blocks of under 32 MB for their thread, so each would hoard a photo's worth.
+# glibc keeps freed blocks of under 32 MB for their thread, so each would retain a whole photo.
 _larger_blocks = _Override(Image.core.get_block_size, Image.core.set_block_size, 2**26)  # type: ignore[attr-defined]
 
 

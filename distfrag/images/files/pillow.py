@@ -43,8 +43,10 @@ def identify(stream: IO[bytes], start: bytes) -> Image.Image | None:
 
 def stored(image: Any, stream: IO[bytes], spare: Spare) -> Stored:
     """Describe an image that `identify` has opened, and ask a JPEG's decoder to reduce it."""
-    turn, (width, height) = _turn(image), image.size
-    size, scale, held = upright_size(image.size, turn), 1.0, width * height
+    turn = _turn(image)
+    width, height = image.size
+    size = upright_size(image.size, turn)
+    held = width * height
     coloured = is_coloured(image)
     if deep_bands := _deep_bands(image, stream):
 
@@ -53,6 +55,7 @@ def stored(image: Any, stream: IO[bytes], spare: Spare) -> Stored:
             return samples if turn is None else samples.transpose(turn)
 
         return Stored(size, coloured, True, read, 3 * held)
+    scale = 1.0
     # Only a JPEG's draft is the image itself; a HEIF's is its thumbnail.
     if image.format in ("JPEG", "MPO") and (factor := spare(size)) >= 2:
         draft = image.draft(None, (math.ceil(width / factor), math.ceil(height / factor)))
@@ -83,14 +86,13 @@ def _deep_bands(image: Any, stream: IO[bytes]) -> Callable[[], Any] | None:
     """Give a decoder for 16-bit colour or transparency, of which Pillow keeps the high bytes."""
     if not image.tile:
         return None
-    _, _, offset, layout = image.tile[0]
+    codec, _, offset, layout = image.tile[0]
 
     def content(start: int) -> bytes:
         stream.seek(start)
         return stream.read()
 
     def png() -> Any:
-
         return png_decode(content(0))
 
     def ppm() -> Any:
@@ -99,7 +101,7 @@ def _deep_bands(image: Any, stream: IO[bytes]) -> Callable[[], Any] | None:
 
     if image.format == "PNG" and ";16" in str(layout) and not _is_deep(image):
         return png
-    return ppm if image.tile[0][::3] == ("ppm", ("RGB", 65535)) else None
+    return ppm if codec == "ppm" and layout == ("RGB", 65535) else None
 
 
 def _turn(image: Image.Image) -> Image.Transpose | None:
@@ -120,7 +122,7 @@ def _readers() -> list[tuple[Any, Any]]:
 
 
 def _heif(stream: IO[bytes], name: str) -> Image.Image:
-
+    """Open a HEIF file. Only such a file loads its library."""
     return HeifImageFile(stream, name)
 
 

@@ -49,8 +49,8 @@ def stored(stream: IO[bytes], channel: Channel) -> Stored:
         raise BadImageError("it holds complex numbers or a volume; save a plane of real numbers")
     turn = UPRIGHT.get(first.tags.valueof(ExifTags.Base.Orientation))
     size = upright_size((first.imagewidth, first.imagelength), turn)
-    pixels, deep, bands = math.prod(size), is_deep(first.dtype), _bands(first)
-    each = bands if _has_channels(first) else 1
+    bands = _bands(first)
+    each = bands if _has_channels(first) else 1  # planes to choose from in a page
     count = len(pages) * each
     chosen = [
         (pages[index // each], index % each)
@@ -64,7 +64,7 @@ def stored(stream: IO[bytes], channel: Channel) -> Stored:
         raise InputError("its pages are whole pictures, so --channel can choose only one")
     if for_pillow:
         read = partial(_with_pillow, stream, chosen[0][0].index)
-        return Stored(size, coloured, False, read, pixels, count)
+        return Stored(size, coloured, False, read, math.prod(size), count)
 
     def samples() -> Samples:
         if each == 1 and len(chosen) == 1:
@@ -75,7 +75,7 @@ def stored(stream: IO[bytes], channel: Channel) -> Stored:
 
     # The values, a copy of them, and their grey levels.
     held = math.ceil(len(chosen) * first.size * (first.dtype.itemsize + 1) / 2)
-    return Stored(size, coloured, deep, samples, held, count)
+    return Stored(size, coloured, is_deep(first.dtype), samples, held, count)
 
 
 def _needs_pillow(page: Any) -> bool:

@@ -61,9 +61,9 @@ def coco_rows(file: Path) -> Iterator[Row]:
     file
         With `images`, `annotations` and `categories`. A `bbox` is left, top, width and height.
 
-    Returns
-    -------
-    Iterator of Row
+    Yields
+    ------
+    Row
         An annotation without a `bbox` labels its whole image. Crowds, and images without an
         annotation, are left out and named.
     """
@@ -71,15 +71,14 @@ def coco_rows(file: Path) -> Iterator[Row]:
     paths = _by_id(file, "images", [(image.id, image.file_name) for image in dataset.images])
     labels = _by_id(file, "categories", [(each.id, each.name) for each in dataset.categories])
     sizes = {
-        i.id: f"{i.width:.0f} x {i.height:.0f}" for i in dataset.images if i.width and i.height
+        image.id: f"{image.width:.0f} x {image.height:.0f}"
+        for image in dataset.images
+        if image.width and image.height
     }
     crowds = []
     for index, annotation in enumerate(dataset.annotations):
-        place, image, category = (
-            f"annotations[{index}]",
-            annotation.image_id,
-            annotation.category_id,
-        )
+        place = f"annotations[{index}]"
+        image, category = annotation.image_id, annotation.category_id
         if image not in paths:
             raise InputError(f"{file}: {place} has the image_id {image}, which no image has.")
         if category not in labels:

@@ -44,9 +44,7 @@ class Entry:
     deep: bool = field(default=False, compare=False)  # whether its values need scaling to 8 bits
     crop_size: tuple[int, int] | None = field(default=None, compare=False)  # that --crop is for
     typed: str = field(default="", compare=False)  # the manifest's path, where `path` is shorter
-    digest: bytes = field(
-        default=b"", compare=False
-    )  # of the file, if it was hashed with its header
+    digest: bytes = field(default=b"", compare=False)  # of the file, if it was hashed
     boxed: bool = field(default=False, compare=False)  # whether `box` came from the source
     drawn_on: str = field(default="", compare=False)  # "640 x 480", if the source says so of `box`
 
@@ -61,7 +59,7 @@ class Entry:
         return posixpath.normpath(self.path)
 
     def lot(self, seed: int) -> bytes:
-        """Give a place in a seeded shuffle, which other entries coming or going do not move."""
+        """Give a sort key for a seeded shuffle. It does not depend on the other entries."""
         return hashlib.sha256(f"{seed} {self.path} {self.box}".encode()).digest()
 
 

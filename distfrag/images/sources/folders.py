@@ -3,7 +3,6 @@
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import product
 from pathlib import Path
 from typing import NoReturn
@@ -55,8 +54,9 @@ def read_folder(root: Path, label_by: str | None = None) -> list[Entry]:
     folders = sub_folders(root)
     splits = {folder: split for folder in folders if (split := split_named(folder.name))}
     training = [folder for folder, split in splits.items() if split == TRAIN]
-    flat = [folder for folder in splits if not sub_folders(folder)]
-    tabled = any(table_of(f) and (flat or len(sub_folders(f)) < 2) for f in training)
+    any_flat = any(not sub_folders(folder) for folder in splits)
+    # Whether a table, rather than class folders, labels the training images.
+    tabled = any(table_of(f) and (any_flat or len(sub_folders(f)) < 2) for f in training)
     # Classes may be called "train" and "test" too, among others; theirs hold images, not folders.
     is_split = tabled or any(label_by or sub_folders(folder) for folder in training)
     if is_split:
@@ -74,7 +74,8 @@ def read_folder(root: Path, label_by: str | None = None) -> list[Entry]:
 
 def images_under(folder: Path) -> Iterator[Path]:
     """Yield the images in a folder, at any depth, and then name the pictures that are not read."""
-    others, image = Others(), None
+    others = Others()
+    image = None
     for image in images_in(folder, others):
         if not is_signed(image):
             yield image
@@ -95,16 +96,22 @@ def _read_sides(root: Path, splits: dict[Path, str], *, tabled: bool) -> list[En
     classes = set().union(*(inside[side] for side in splits if splits[side] == TRAIN))
 
     def has_classes(side: Path) -> bool:
-        known, several = bool(inside[side] & classes), len(inside[side]) > 1
-        return (known and several and not table_of(side)) if tabled else (known or several)
+        known = not classes.isdisjoint(inside[side])
+        several = len(inside[side]) > 1
+        if tabled:
+            return known and several and not table_of(side)
+        return known or several
 
     by_folders = {side: split for side, split in splits.items() if has_classes(side)}
     entries = relabelled(root, _read_classes(root, by_folders), by_folders) if by_folders else []
     for side in sorted(splits.keys() - by_folders, key=lambda side: (splits[side] != TRAIN, side)):
         rows: list[Entry] = []
         if table := table_of(side):
-            with suppress(*([] if splits[side] == TRAIN else [NoHeaderError])):
+            try:
                 rows = read_table(table, root, side, splits[side])
+            except NoHeaderError:  # a test set's table may list images without labels
+                if splits[side] == TRAIN:
+                    raise
         cause = (
             f"The images in {side} have no labels: no folders named for the classes, and no rows "
             "in a table with the columns file_name and label."
@@ -119,7 +126,8 @@ def _read_sides(root: Path, splits: dict[Path, str], *, tabled: bool) -> list[En
 
 def _read_names(root: Path, splits: dict[Path, str], pattern: str) -> list[Entry]:
     """List all that is under some folders, with the labels that a pattern finds."""
-    entries, others = [], Others()
+    entries = []
+    others = Others()
     for parent, split in splits.items():
         entries += _entries(root, [*images_in(parent, others), *others.pictures], "", split)
         others.pictures.clear()
@@ -137,14 +145,15 @@ def _entries(root: Path, files: list[Path], label: str, split: str) -> list[Entr
 def _read_classes(root: Path, splits: dict[Path, str]) -> list[Entry]:
     """List the class folders in each of some folders, which have a split unless it is empty."""
     above = frozenset([root.resolve()])
-    entries, classless, empty, others = [], [], [], Others()
+    entries, classless, empty = [], [], []
+    others = Others()
     for parent, split in splits.items():
         for child in children(parent):
             files = list(images_in(child, others, above))
             if not child.is_dir():
                 classless += files
-            elif (files := files + others.pictures) or holds_output(child):
-                entries += _entries(root, files, canonical(child.name), split)
+            elif files or others.pictures or holds_output(child):
+                entries += _entries(root, files + others.pictures, canonical(child.name), split)
             else:
                 empty.append(child)
             others.pictures.clear()
@@ -187,10 +196,8 @@ def _check_not_split(root: Path, folders: list[Path]) -> None:
     named = [folder.name for folder in folders if _SIDE.fullmatch(folder.name)]
     worded = {f.name: words for f in folders if (words := _side_words(f.name))}
     # `freight_train` and `steam_train` are classes: a split has a side that is not for training.
-    if {any(word.startswith(TRAIN) for word in words) for words in worded.values()} == {
-        True,
-        False,
-    }:
+    for_training = [any(word.startswith(TRAIN) for word in words) for words in worded.values()]
+    if any(for_training) and not all(for_training):
         named = list(worded)
     # One other folder may hold annotations; with more, `train` is a class like `car` and `bus`.
     if len(named) >= max(2, len(folders) - 1):

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import batched, chain
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -55,11 +55,16 @@ def read_headers(
         Whether to hash each file's content too.
     own
         Whether pictures that distfrag drew count as images.
+
+    Returns
+    -------
+    list of Seen or InputError
+        One for each entry.
     """
     crop = settings.crop if isinstance(settings.crop, tuple) else ()
     files = [(str(entry.file), entry.box or crop) for entry in entries]
     size = min(max(_FEWEST_FILES, len(files) // _TASKS), _MOST_FILES)
-    batches = [files[start : start + size] for start in range(0, len(files), size)]
+    batches = list(batched(files, size, strict=False))
     return list(chain.from_iterable(run(partial(_read, settings.channel, hashed, own), batches)))
 
 
@@ -93,7 +98,22 @@ def _read(channel: Channel, hashed: bool, own: bool, files: Files) -> list[Seen 
 def framed(
     entries: Sequence[Entry], outcomes: Sequence[Seen | InputError], settings: Settings
 ) -> list[Entry | InputError]:
-    """Give each entry what its header tells and the box to cut, or the reason why it has none."""
+    """Give each entry what its header tells, and the box to cut.
+
+    Parameters
+    ----------
+    entries
+        Images, as their source lists them.
+    outcomes
+        From `read_headers`.
+    settings
+        Give the crop, which applies to entries without a box.
+
+    Returns
+    -------
+    list of Entry or InputError
+        Each entry, completed, or the reason why it cannot be used.
+    """
     read = [
         (entry, seen.header.size)
         for entry, seen in zip(entries, outcomes, strict=True)
@@ -107,7 +127,8 @@ def framed(
             return seen
         assert seen.header
         size, coloured, deep, _, held = seen.header
-        if entry.drawn_on not in ("", actual := f"{size[0]} x {size[1]}"):
+        actual = f"{size[0]} x {size[1]}"
+        if entry.drawn_on and entry.drawn_on != actual:
             return InputError(
                 f"its box was drawn on {entry.drawn_on} pixels, but upright it has {actual}. "
                 "Give the photos that were labelled, or correct the boxes and the size"
@@ -153,6 +174,7 @@ def _crop_size(
         log.warning(
             "The images have %d sizes. The crop is taken to be for %d x %d pixels, and is scaled "
             "for the others. If it is for another size, give that as --crop-size.",
-            *(len(sizes), *chosen),
+            len(sizes),
+            *chosen,
         )
     return chosen

@@ -76,5 +76,6 @@ def _ends(files: Sequence[Path], taken: set[str]) -> dict[Path, str]:
         ends = {file: "/".join(file.parts[1:][-length:]) for file in files}
         uses = Counter([*ends.values(), *taken, *names.values()])
         names |= {f: end for f, end in ends.items() if uses[end] == 1 or length >= len(f.parts)}
-        files, length = [file for file in files if file not in names], length + 1
+        files = [file for file in files if file not in names]
+        length += 1
     return names

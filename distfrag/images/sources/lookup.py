@@ -64,7 +64,7 @@ def _in_folders(
     found: dict[str, list[str]], suits: Callable[[str], object]
 ) -> dict[str, list[str]]:
     """If some name has several paths, keep only those whose folders suit, unless none does."""
-    if not any(paths[1:] for paths in found.values()):
+    if not any(len(paths) > 1 for paths in found.values()):
         return dict(found)
     kept = {
         name: suited

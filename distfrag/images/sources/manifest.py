@@ -70,7 +70,7 @@ def read_manifest(manifest: Path, *, labelled: bool = True) -> list[Entry]:
 
 
 def usable_rows(table: Path) -> list[Entry]:
-    """List the rows that label an image, in silence, of a CSV file that may be no manifest."""
+    """List the valid rows of a CSV file that may be no manifest, without any message."""
     required = ("path", "label")
     with suppress(InputError):
         rows = [(at, {c: cells[c] for c in required}) for at, cells in csv_rows(table, required)]
@@ -94,7 +94,7 @@ def _entries(
         entries[index] = replace(
             entries[index], path=canonical(paths[0]), file=table.parent / paths[0]
         )
-        if paths[1:]:
+        if len(paths) > 1:
             problems[index] = f"it could mean {paths[0]} or {paths[1]}; give the whole path"
             del entries[index]
     faults = [f"{rows[index][0]}: {problems[index]}" for index in sorted(problems)]
@@ -128,21 +128,32 @@ def _spaced_alike(entries: list[Entry]) -> list[Entry]:
 def _check_unread(manifest: Path, rows: Sequence[dict[str, str]]) -> None:
     """Name the columns that are not read. To pass over a split would train on its test images."""
     unread = [name for name in rows[0] if name not in ("", DRAWN_ON, *COLUMNS)]
-    for name in unread if "split" not in rows[0] else ():
-        if {TRAIN} < {split_named(row[name]) for row in rows} - {None}:
-            raise InputError(f"If the column {name!r} of {manifest} is the split, call it 'split'.")
-    for box in _OTHER_BOXES if rows[0].keys().isdisjoint(SIDES) else ():
+    if "split" not in rows[0]:
+        for name in unread:
+            splits = {split_named(row[name]) for row in rows} - {None}
+            if TRAIN in splits and len(splits) > 1:
+                raise InputError(
+                    f"If the column {name!r} of {manifest} is the split, call it 'split'."
+                )
+    if rows[0].keys().isdisjoint(SIDES):
+        _refuse_other_boxes(manifest, unread)
+    if unread := [name for name in unread if name not in _IGNORED]:
+        log.warning(
+            "%s: only the columns %s are read, not %s.",
+            manifest,
+            ", ".join(COLUMNS),
+            ", ".join(unread),
+        )
+
+
+def _refuse_other_boxes(manifest: Path, unread: Sequence[str]) -> None:
+    for box in _OTHER_BOXES:
         if box <= set(unread):
             raise InputError(
                 f"{manifest} seems to have boxes in a form that is not read: "
                 f"{', '.join(name for name in unread if name in box)}. Give their edges in pixels, "
                 "as the columns left, top, right and bottom. If they are no boxes, rename them."
             )
-    if unread := [name for name in unread if name not in _IGNORED]:
-        log.warning(
-            "%s: only the columns %s are read, not %s.",
-            *(manifest, ", ".join(COLUMNS), ", ".join(unread)),
-        )
 
 
 def _entry(cells: dict[str, str], root: Path, required: Sequence[str]) -> Entry:
@@ -155,7 +166,8 @@ def _entry(cells: dict[str, str], root: Path, required: Sequence[str]) -> Entry:
         raise ValueError(f"the split is {cells['split']!r}, not 'train', 'val' or 'test'")
     path = cells["path"].replace("\\", "/")
     label, group = (canonical(cells.get(column, "")) for column in ("label", "group"))
-    file, size = locate_file(root, path), cells.get(DRAWN_ON, "")
+    file = locate_file(root, path)
+    size = cells.get(DRAWN_ON, "")
     return Entry(label, canonical(path), _box(cells), split, group, file, drawn_on=size)
 
 

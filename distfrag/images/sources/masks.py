@@ -1,6 +1,7 @@
 """Find the segmentation masks that data sets keep among their photographs."""
 
 import logging
+import math
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
@@ -26,12 +27,14 @@ _DIGITS = re.compile(r"\d+")
 _SAMPLE = 5
 #: Files that no word marks as masks are looked at only if they are this share of the source.
 _LEAST_SHARE = 0.05
-#: A mask has so few levels in this share of its foreground. Or it has two tones, if compression
-#: or soft edges have blurred it: this share of the foreground is near the other extreme.
-_LEVELS, _PLAIN, _TWO_TONE, _NEAR = 8, 0.9, 0.6, 1 / 8
+#: A mask has at most so many grey levels in this share of its foreground.
+_LEVELS, _PLAIN = 8, 0.9
+#: If compression or soft edges have blurred it, this share of its foreground is near the far end
+#: of its range: within that share of the range.
+_TWO_TONE, _NEAR = 0.6, 1 / 8
 
 
-class _Suspect(NamedTuple):
+class _Candidate(NamedTuple):
     """A file that may be a mask, and a photograph to hold it against."""
 
     mask: Entry
@@ -62,26 +65,26 @@ def without_masks(entries: Sequence[Entry]) -> list[Entry]:
         The others, in the order given.
     """
     alike = defaultdict(list)
-    for naming, suspect in _suspects(entries):
-        alike[naming].append(suspect)
+    for naming, candidate in _candidates(entries):
+        alike[naming].append(candidate)
     masks: set[str] = set()
-    for naming, suspects in alike.items():
-        if _WORD.fullmatch(naming) or len(suspects) >= _LEAST_SHARE * len(entries):
-            sample = suspects[:: -(-len(suspects) // _SAMPLE)]
+    for naming, candidates in alike.items():
+        if _WORD.fullmatch(naming) or len(candidates) >= _LEAST_SHARE * len(entries):
+            sample = candidates[:: math.ceil(len(candidates) / _SAMPLE)]
             if 2 * sum(map(_is_mask, sample)) > len(sample):
-                masks.update(suspect.mask.path for suspect in suspects)
+                masks.update(candidate.mask.path for candidate in candidates)
     if masks:
         heading = "These are masks, so they are left out. A manifest can list them as images:"
         log.warning(listed(heading, sorted(masks), 5))
     return [entry for entry in entries if entry.path not in masks]
 
 
-def _suspects(entries: Sequence[Entry]) -> Iterator[tuple[str, _Suspect]]:
+def _candidates(entries: Sequence[Entry]) -> Iterator[tuple[str, _Candidate]]:
     """Yield what may be masks, each with the way in which it is named."""
     names = list(map(_name, entries))
     words = [_WORD.search(f"{name.folder}/{name.stem}") for name in names]
     by_stem: dict[tuple[str, str], dict[str, list[Entry]]] = defaultdict(dict)
-    by_class, anywhere = {}, {}
+    by_class = {}  # any one photograph of each
     for entry, name, word in zip(entries, names, words, strict=True):
         if not word:
             by_stem[entry.split, entry.label].setdefault(name.stem, []).append(entry)
@@ -89,6 +92,7 @@ def _suspects(entries: Sequence[Entry]) -> Iterator[tuple[str, _Suspect]]:
     lengths = {key: sorted({*map(len, stems)}, reverse=True) for key, stems in by_stem.items()}
     every_length = sorted(set().union(*lengths.values()), reverse=True)
     mask_classes = {label for label in {e.label for e in entries} if _WORD.fullmatch(label.lower())}
+    anywhere = {}  # photographs by stem, for the masks that have a top folder to themselves
     if mask_classes:
         pairs = zip(entries, names, strict=True)
         anywhere = {name.stem: entry for entry, name in pairs if entry.label not in mask_classes}
@@ -104,12 +108,15 @@ def _suspects(entries: Sequence[Entry]) -> Iterator[tuple[str, _Suspect]]:
         twins = by_stem[key].get(own) or by_stem[key].get(stem, [])
         twin = next((other for other in twins if other is not entry), None)
         if entry.label in mask_classes and (photo := anywhere.get(own)):
-            yield entry.label.lower(), _Suspect(entry, photo, certain=False)
+            yield entry.label.lower(), _Candidate(entry, photo, certain=False)
         elif word and (photo := twin or by_class.get(entry.label)):
-            yield word[0], _Suspect(entry, photo, certain=twin is not None)
+            yield word[0], _Candidate(entry, photo, certain=twin is not None)
         elif twin:
             affixes = _DIGITS.sub("", stem.replace(own, "*", 1))
-            yield f"{name.folder}/{affixes}.{name.extension}", _Suspect(entry, twin, certain=False)
+            yield (
+                f"{name.folder}/{affixes}.{name.extension}",
+                _Candidate(entry, twin, certain=False),
+            )
 
 
 def _stem_within(stem: str, others: Container[str], lengths: Sequence[int]) -> str:
@@ -118,7 +125,8 @@ def _stem_within(stem: str, others: Container[str], lengths: Sequence[int]) -> s
     >>> [_stem_within(stem, {"1", "face1"}, [5, 1]) for stem in ("bin_face1m", "11")]
     ['face1', '11']
     """
-    if not (shorter := [length for length in lengths if 0 < length < len(stem)]):
+    shorter = [length for length in lengths if 0 < length < len(stem)]
+    if not shorter:
         return stem
     starts = [0, *(token.start() for token in islice(_TOKEN.finditer(stem), _LEADING))]
     for length in shorter:
@@ -138,9 +146,9 @@ def _name(entry: Entry) -> _Name:
     return _Name("/".join(folders), stem if dot else name, extension)
 
 
-def _is_mask(suspect: _Suspect) -> bool:
+def _is_mask(candidate: _Candidate) -> bool:
     with suppress(InputError):
-        return _is_flat(suspect.mask) and (suspect.certain or not _is_flat(suspect.photo))
+        return _is_flat(candidate.mask) and (candidate.certain or not _is_flat(candidate.photo))
     return False
 
 
@@ -148,7 +156,8 @@ def _is_flat(entry: Entry) -> bool:
     picture, _ = decode(entry.file, (), 0, channel=(1,))
     grey = picture.convert("L")
     counts = np.array(grey.histogram())
-    background, levels = counts.argmax(), np.flatnonzero(counts)
+    levels = np.flatnonzero(counts)
+    background = counts.argmax()
     counts[background] = 0
     if np.sort(counts)[-_LEVELS:].sum() >= _PLAIN * counts.sum():
         return True

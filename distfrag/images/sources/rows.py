@@ -5,7 +5,7 @@ import io
 import os
 import re
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -44,14 +44,34 @@ class NoHeaderError(InputError):
 
 
 def csv_rows(table: Path, required: Sequence[str]) -> Iterator[Row]:
-    """Yield the rows under the first header that has the required columns."""
-    text, nearest = read_text(table), list[str]()
+    """Yield the rows under the first header that has the required columns.
+
+    Parameters
+    ----------
+    table
+        A text file, with any of the usual separators.
+    required
+        Keys of `COLUMNS`.
+
+    Yields
+    ------
+    Row
+        With the columns that are read under our names. Empty rows are left out.
+
+    Raises
+    ------
+    NoHeaderError
+        If none of the first rows has those columns.
+    """
+    text = read_text(table)
+    nearest: list[str] = []  # the first row with some of the columns
     for separator in _SEPARATORS:
         lines = io.StringIO(text, newline=None)
         rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         try:
-            for _, row in zip(range(_HEADER_WITHIN), rows, strict=False):
-                if set(required) <= set(header := _column_names(row)):
+            for row in islice(rows, _HEADER_WITHIN):
+                header = _column_names(row)
+                if set(required) <= set(header):
                     yield from _under(header, rows, table)
                     return
                 if not nearest and set(required) & set(header):
@@ -67,7 +87,8 @@ def csv_rows(table: Path, required: Sequence[str]) -> Iterator[Row]:
 def _under(header: list[str], rows: Any, table: Path) -> Iterator[Row]:
     if twice := [name for name in COLUMNS if header.count(name) > 1]:
         raise InputError(f"{table} has two columns called {twice[0]!r}.")
-    separator, line = rows.dialect.delimiter, rows.line_num + 1
+    separator = rows.dialect.delimiter
+    line = rows.line_num + 1  # where the next row starts
     for row in rows:
         cells = [_ESCAPE.sub("", cell.strip().strip("\0")) for cell in row]  # NUL is padding
         if any(cells[len(header) :]):

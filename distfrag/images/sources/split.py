@@ -55,9 +55,8 @@ def subset(entries: Sequence[Entry], fewest: int, most: int | None, seed: int) -
     # Boxes are drawn to be learnt from, so their rows are kept first.
     for entry in sorted(entries, key=lambda e: (not e.box or e.split == TEST, e.lot(~seed))):
         taken[entry.label, entry.split] += 1
-        if sizes[entry.label] >= fewest and (
-            most is None or taken[entry.label, entry.split] <= most
-        ):
+        has_room = most is None or taken[entry.label, entry.split] <= most
+        if has_room and sizes[entry.label] >= fewest:
             kept.append(entry)
     return sorted(kept)
 
@@ -143,22 +142,28 @@ def check_labels(entries: Sequence[Entry], contents: Sequence[Hashable]) -> None
 def _divide(
     entries: Sequence[Entry], contents: Sequence[Hashable], units: Groups, quota: int | None
 ) -> list[str]:
-    """Train on each unit in turn that brings its classes nearer to their sizes.
+    """Train on each unit in turn that brings its classes nearer to their quotas.
 
     The units with a box must come first.
     """
     pictures = [(entry.label, content) for entry, content in zip(entries, contents, strict=True)]
     sizes = Counter(label for label, _ in set(pictures))
-    short = {label: quota or (size + 1) // 2 for label, size in sizes.items()}
-    splits, untrained = [TEST] * len(entries), set(sizes)
+    missing = {label: quota or (size + 1) // 2 for label, size in sizes.items()}
+    splits = [TEST] * len(entries)
+    untrained = set(sizes)
 
     def offer(unit: Sequence[int], *, forced: bool) -> None:
+        """Train on a unit if it helps the quotas or, when forced, a class without images."""
         labels = [label for label, _ in {pictures[index] for index in unit}]
-        adds = Counter(labels) if labels[1:] else {labels[0]: 1}
-        closer = sum(abs(short[label]) - abs(short[label] - count) for label, count in adds.items())
-        if untrained.intersection(adds) if forced else closer > 0:
+        adds = Counter(labels) if len(labels) > 1 else {labels[0]: 1}  # a Counter is slow to make
+        if forced:
+            helps = not untrained.isdisjoint(adds)
+        else:
+            helps = sum(abs(missing[c]) - abs(missing[c] - n) for c, n in adds.items()) > 0
+        if helps:
             untrained.difference_update(adds)
-            short.update({label: short[label] - count for label, count in adds.items()})
+            for label, count in adds.items():
+                missing[label] -= count
             for index in unit:
                 splits[index] = TRAIN
 
@@ -170,8 +175,9 @@ def _divide(
         offer(min(boxed, key=len), forced=True)
     for unit in units[len(boxed) :]:
         offer(unit, forced=False)
-    for unit in sorted(units, key=len) if untrained else ():  # every class needs an image
-        offer(unit, forced=True)
+    if untrained:  # every class needs an image
+        for unit in sorted(units, key=len):
+            offer(unit, forced=True)
     return splits
 
 
@@ -192,7 +198,7 @@ def split_groups(
     Returns
     -------
     list of int
-        Indices. Training images count as first, and only their own ties join them.
+        Indices. Training images are grouped first, so that no test image joins two groups.
     """
     trained = [index for index, side in enumerate(splits) if side == TRAIN]
     firsts: dict[int, int] = {}

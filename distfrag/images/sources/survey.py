@@ -61,13 +61,16 @@ class Survey:
 
     def digest(self, threads: int = 1) -> str:
         """Hash the images' contents and all that is said of them, wherever their folder lies."""
-        total, unhashed = hashlib.sha256(), [entry for entry in self.entries if not entry.digest]
+        unhashed = [entry for entry in self.entries if not entry.digest]
         tasks = in_order(lambda some: [*map(_content, some)], batches(unhashed), threads)
         contents = chain.from_iterable(tasks)
+        total = hashlib.sha256()
         for entry in self.entries:
             total.update(entry.digest or next(contents))
             said = entry.label, entry.path, entry.box, entry.split, entry.group
-            total.update(repr(said).encode() + b"boxed" * entry.boxed)
+            total.update(repr(said).encode())
+            if entry.boxed:
+                total.update(b"boxed")
         return total.hexdigest()
 
 
@@ -85,7 +88,7 @@ def survey(source: Path, settings: Settings, threads: int = 1, run: Map | None =
     Parameters
     ----------
     source
-        A folder of classes, or a CSV manifest.
+        A folder of classes, or a CSV or COCO manifest.
     settings
         Say which images to take, and how they are cropped.
     threads
@@ -106,7 +109,7 @@ def survey(source: Path, settings: Settings, threads: int = 1, run: Map | None =
     """
     listing = _without_excluded(read_source(source, settings.label_by), settings.exclude)
     listing = split.without_validation(listing)
-    while True:
+    while True:  # the subset is drawn again if it held any of distfrag's own pictures
         entries = _subset(listing, settings)
         # A manifest may list any picture, but a folder may have been given distfrag's own.
         seen = read_headers(
@@ -163,7 +166,8 @@ def _subset(entries: list[Entry], settings: Settings) -> list[Entry]:
 
 def survey_arrays(images: Sequence[Any], labels: Sequence[str], settings: Settings) -> Survey:
     """Take images in memory, all for training. Each one's position stands in for its path."""
-    entries, seen, digits = [], [], len(str(len(images)))
+    digits = len(str(len(images)))
+    entries, seen = [], []
     for index, (image, label) in enumerate(zip(images, labels, strict=True)):
         with about(f"Image {index}"):
             picture = pixels_of(image, settings.channel)
@@ -244,5 +248,5 @@ def _intensity_range(training: Sequence[Entry], settings: Settings) -> Intensity
     drawn = heapq.nsmallest(_RANGE_IMAGES, deep, key=lambda entry: entry.lot(0))
     within = sum(total <= _RANGE_PIXELS for total in accumulate(entry.pixels for entry in drawn))
     sample = drawn[: max(1, within)]
-    images, boxes = [e.picture or e.file for e in sample], [entry.box for entry in sample]
-    return common_range(images, boxes, channel=settings.channel)
+    images = [entry.picture or entry.file for entry in sample]
+    return common_range(images, [entry.box for entry in sample], channel=settings.channel)

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 _TABLES = (".csv", ".tsv")
 #: The names of a table that labels all below it, even both sides of a split.
 _SHARED = ("metadata", "labels")
+_SHARED_FILES = [stem + suffix for stem in _SHARED for suffix in _TABLES]
 
 
 def relabelled(root: Path, entries: list[Entry], sides: Iterable[Path]) -> list[Entry]:
@@ -36,6 +37,7 @@ def relabelled(root: Path, entries: list[Entry], sides: Iterable[Path]) -> list[
     Returns
     -------
     list of Entry
+        As they were, or with the tables' labels, groups and boxes.
 
     Raises
     ------
@@ -44,12 +46,11 @@ def relabelled(root: Path, entries: list[Entry], sides: Iterable[Path]) -> list[
     """
     tables = {table for side in sides if (table := table_of(side))}
     inner = map(Path, {entry.path.rpartition("/")[0] for entry in entries})
-    names = [stem + suffix for stem in _SHARED for suffix in _TABLES]
     for folder in {root / up for path in inner for up in (path, *path.parents)}:
-        tables |= {folder / name for name in names if (folder / name).is_file()}
+        tables |= {folder / name for name in _SHARED_FILES if (folder / name).is_file()}
     pairs = {(entry.label, row.label) for entry, row in _rows(tables, entries, usable_rows)}
     if all(len(set(labels)) == len(pairs) for labels in zip(*pairs, strict=True)):
-        return entries
+        return entries  # folders and labels correspond one to one
 
     tables = set(filter(usable_rows, tables))
     found = [
@@ -76,8 +77,9 @@ def _rows(
 def tables_in(folder: Path) -> list[Path]:
     """List the CSV and COCO files in a folder, and in its folders for annotations."""
     found = children(folder)
-    for inner in [child for child in found if child.name.casefold() in TABLE_FOLDERS]:
-        found += children(inner) if inner.is_dir() else []
+    for inner in list(found):
+        if inner.name.casefold() in TABLE_FOLDERS and inner.is_dir():
+            found += children(inner)
     return [file for file in found if file.suffix.lower() in _TABLES or is_coco(file)]
 
 
@@ -94,7 +96,7 @@ def table_of(side: Path) -> Path | None:
 
 def own_table(root: Path, *, has_classes: bool) -> Path | None:
     """Find the table that labels a folder's images, unless its class folders are to do that."""
-    shared = [root / (stem + suffix) for stem in _SHARED for suffix in _TABLES]
+    shared = [root / name for name in _SHARED_FILES]
     if has_classes:  # then it must name images that are in none of them
         loose = {file for file in children(root) if is_image(file)}
         tables = [t for t in shared if loose and any(row.file in loose for row in usable_rows(t))]
@@ -108,13 +110,32 @@ def own_table(root: Path, *, has_classes: bool) -> Path | None:
 
 
 def _only(*choices: Sequence[Path]) -> Path | None:
+    """Give the file of the first choice that has exactly one."""
     return next((files[0] for files in choices if len(files) == 1), None)
 
 
 def read_table(table: Path, root: Path, folder: Path, split: str) -> list[Entry]:
-    """List the images that a table names in the source `root`, or in one side of its split."""
-    entries, start = [], canonical(table.parent.relative_to(root).as_posix())
+    """List the images that a table names, and warn of those that it does not.
+
+    Parameters
+    ----------
+    table
+        A manifest somewhere under `root`.
+    root
+        The source.
+    folder
+        The source again, or the side of its split that the table labels.
+    split
+        That side's. If it is empty, the table's own column counts.
+
+    Returns
+    -------
+    list of Entry
+        With paths relative to `root`.
+    """
+    start = canonical(table.parent.relative_to(root).as_posix())
     shared = folder != root and table.stem in _SHARED and not table.is_relative_to(folder)
+    entries = []
     for row in read_manifest(table):
         path = posixpath.normpath(posixpath.join(start, row.path))
         file = locate_file(root, path)
