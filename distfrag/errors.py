@@ -32,7 +32,8 @@ def about(name: object) -> Iterator[None]:
 
 def check_names(given: Iterable[str], known: Collection[str], kind: str = "setting") -> None:
     """Refuse a name that is not known, and suggest the nearest that is."""
-    for name in sorted(set(given) - set(known)):
+    if unknown := set(given) - set(known):
+        name = min(unknown)
         close = difflib.get_close_matches(name, known, n=1)
         advice = f"Did you mean {close[0]!r}?" if close else f"There are: {', '.join(known)}."
         raise InputError(f"There is no {kind} {name!r}. {advice}")

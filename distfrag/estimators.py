@@ -1,8 +1,8 @@
 """scikit-learn estimators that run the same pipeline as `distfrag run`."""
 
+import os
 import warnings
 from collections.abc import Mapping, Sequence
-from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from sklearn.base import (
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
-from sklearn.utils import assert_all_finite
+from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
     check_consistent_length,
@@ -44,6 +44,15 @@ _FOR_FILES = (
 )
 
 
+def _is_list_of_images(X: Any) -> bool:
+    """Tell images that may differ in size from flat rows."""
+    holds_objects = isinstance(X, list | tuple) or getattr(X, "dtype", None) == np.dtype(object)
+    if not holds_objects or not len(X):
+        return False
+    first = next(iter(X))
+    return isinstance(first, Image.Image) or np.ndim(first) > 1
+
+
 class _FragmentEstimator(BaseEstimator):
     """Learns fragments from images.
 
@@ -70,6 +79,8 @@ class _FragmentEstimator(BaseEstimator):
     ----------
     model_ : Recogniser
         Its classes are the positions in `classes_`, as text.
+    classes_ : ndarray
+        The labels in `y`, sorted.
     metrics_ : dict
         What `metrics.json` would hold.
     """
@@ -86,7 +97,7 @@ class _FragmentEstimator(BaseEstimator):
         crop: tuple[int, int, int, int] | str | None = None,
         seed: int = 0,
         settings: Mapping[str, Any] | None = None,
-        store: str | PathLike[str] | None = None,
+        store: str | os.PathLike[str] | None = None,
         scheduler: str | None = None,
         workers: int | None = None,
     ) -> None:
@@ -104,12 +115,27 @@ class _FragmentEstimator(BaseEstimator):
         self.workers = workers
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
-        """Learn fragments from images and their classes."""
+        """Learn fragments from images and their classes.
+
+        Parameters
+        ----------
+        X
+            An array of shape (n, height, width) or (n, height, width, 3), a list of arrays or
+            Pillow images, or flat rows of `image_shape`.
+        y : array-like of shape (n,)
+            Each image's class. There must be two or more.
+
+        Returns
+        -------
+        self
+            Fitted. It warns if the images' borders alone predict their class.
+        """
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        images, y = self._images(X, reset=True), column_or_1d(y, warn=True)
+        images = self._images(X, reset=True)
+        y = column_or_1d(y, warn=True)
         check_consistent_length(images, y)
         assert_all_finite(y, input_name="y")
         check_classification_targets(y)
@@ -117,13 +143,14 @@ class _FragmentEstimator(BaseEstimator):
         if len(classes) < 2:
             raise InputError("It takes two classes to tell apart, and y has only one class.")
 
+        parameters = self.get_params(deep=False)
         options = {
-            name: value for name, value in self.get_params(deep=False).items() if value is not None
+            name: value
+            for name, value in parameters.items()
+            if value is not None and name not in ("image_shape", "settings", "store")
         }
-        options.pop("image_shape", None)
-        store = options.pop("store", None)
-        for name, value in options.pop("settings", {}).items():
-            if name in self.get_params(deep=False) or name in _FOR_FILES:
+        for name, value in (self.settings or {}).items():
+            if name in parameters or name in _FOR_FILES:
                 raise InputError(
                     f"{name!r} does not belong in settings=: it has a parameter, or is for files."
                 )
@@ -135,7 +162,8 @@ class _FragmentEstimator(BaseEstimator):
             if str(background) not in padded:
                 raise InputError(f"The background is {background!r}, which is no class in y.")
             options["background"] = padded[str(background)]
-        self.model_, self.metrics_ = train(images, labels, options, store and place(store))
+        store = place(os.fspath(self.store)) if self.store else None
+        self.model_, self.metrics_ = train(images, labels, options, store)
         self.classes_ = classes
         if self.metrics_["borders"]["predicts_class"]:
             warnings.warn(border_warning(self.metrics_["borders"]), stacklevel=2)
@@ -144,20 +172,16 @@ class _FragmentEstimator(BaseEstimator):
     def _images(self, X: Any, *, reset: bool) -> Sequence[Any]:
         if not reset:
             check_is_fitted(self)
-        objects = isinstance(X, list | tuple) or getattr(X, "dtype", None) == np.dtype(object)
-        if (
-            objects
-            and len(X)
-            and (isinstance(first := next(iter(X)), Image.Image) or np.ndim(first) > 1)
-        ):
+        if _is_list_of_images(X):
             return list(X)
         if getattr(X, "ndim", 0) > 2:
-            if is_one_image(stack := np.asarray(X)):
+            stack = np.asarray(X)
+            if is_one_image(stack):
                 raise InputError(
                     f"X has the shape {stack.shape}, as one image has. Put it in a list."
                 )
             return list(stack)
-        rows = validate_data(self, X, reset=reset, ensure_min_features=1 + reset)
+        rows = validate_data(self, X, reset=reset, ensure_min_features=2 if reset else 1)
         if self.image_shape is None:
             raise InputError(
                 f"X has the shape {rows.shape}. For flat rows, give image_shape=(height, width); "
@@ -170,7 +194,7 @@ class _FragmentEstimator(BaseEstimator):
                 f"Rows of {rows.shape[1]} values do not fit image_shape={self.image_shape}."
             ) from None
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
         tags.target_tags.required = True
@@ -180,6 +204,8 @@ class _FragmentEstimator(BaseEstimator):
 class FragmentClassifier(ClassifierMixin, _FragmentEstimator):
     """Recognise images by fragments.
 
+    Examples
+    --------
     >>> from sklearn.datasets import load_digits
     >>> X, y = load_digits(return_X_y=True)
     >>> model = FragmentClassifier(image_shape=(8, 8), width=32, candidates=3000)
@@ -188,17 +214,50 @@ class FragmentClassifier(ClassifierMixin, _FragmentEstimator):
     """
 
     def decision_function(self, X: Any) -> NDArray[np.float32]:
-        """Give each class's score or, for two classes, the second's lead over the first."""
+        """Score images for each class.
+
+        Parameters
+        ----------
+        X
+            Images, in any form that `fit` takes.
+
+        Returns
+        -------
+        ndarray of shape (n, class) or (n,)
+            Each class's score or, for two classes, the second's lead over the first.
+        """
         scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Give each image's class."""
+        """Recognise images.
+
+        Parameters
+        ----------
+        X
+            Images, in any form that `fit` takes.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The one of `classes_` that scores highest.
+        """
         best = self._scores(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """Give calibrated probabilities, with a column for each of `classes_`."""
+        """Give calibrated probabilities.
+
+        Parameters
+        ----------
+        X
+            Images, in any form that `fit` takes.
+
+        Returns
+        -------
+        ndarray of shape (n, class)
+            With a column for each of `classes_`, which are taken to be equally likely.
+        """
         images = self._images(X, reset=False)
         return self.model_.predict_proba(images, workers=self.workers)
 
@@ -206,7 +265,7 @@ class FragmentClassifier(ClassifierMixin, _FragmentEstimator):
         images = self._images(X, reset=False)
         return self.model_.recognise(images, workers=self.workers).scores
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.poor_score = True  # on the checks' blobs, which are not pictures
         return tags
@@ -216,7 +275,18 @@ class FragmentTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Fr
     """Describe images by the evidence for each selected fragment, as input to any classifier."""
 
     def transform(self, X: Any) -> NDArray[np.float32]:
-        """Give `(image, fragment)` features: standardised grades, or the paper's detections."""
+        """Describe images by the selected fragments.
+
+        Parameters
+        ----------
+        X
+            Images, in any form that `fit` takes.
+
+        Returns
+        -------
+        ndarray of shape (n, fragment)
+            Standardised log scores or, with the paper preset, whether each is detected.
+        """
         images = self._images(X, reset=False)
         model = self.model_
         return np.concatenate(model.map(model.transform, images, self.workers))
@@ -225,7 +295,7 @@ class FragmentTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Fr
     def _n_features_out(self) -> int:
         return len(self.model_.fragments)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags

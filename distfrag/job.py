@@ -38,7 +38,7 @@ def resolve(source: str | Path, options: Mapping[str, Any]) -> Job:
     Parameters
     ----------
     source
-        A folder of classes, a CSV manifest or a TOML job file.
+        A folder of classes, a CSV or COCO manifest, or a TOML job file.
     options
         Settings by name, as values or as the text that was typed.
 
@@ -70,11 +70,7 @@ def resolve(source: str | Path, options: Mapping[str, Any]) -> Job:
     settings = _validate(Settings, given, PRESETS)
     if not (settings.distinctive or (settings.preset != "paper" and settings.compact)):
         raise InputError("With distinctive = 0, no fragment would be left to recognise images by.")
-    if isinstance(crop := settings.crop, tuple) and (size := settings.crop_size):
-        if crop[2] > size[0] or crop[3] > size[1]:
-            raise InputError(f"The crop reaches outside a crop_size of {size[0]} x {size[1]}.")
-    elif settings.crop_size:
-        raise InputError("crop_size is the size of image that a crop is for. Give a crop too.")
+    _check_crop_size(settings)
     out, reuse = (None if given.get(n) is None else place(given[n]) for n in ("out", "reuse"))
     return Job(_local(given["source"]), out, reuse, settings, _validate(Execution, given, {}))
 
@@ -92,14 +88,16 @@ def place(given: str | Path) -> Place:
     >>> place("S3://bucket/runs//faces/")
     's3://bucket/runs/faces'
     """
-    if str(given).lower().startswith("s3:/") and not _URL.match(str(given)):
+    text = str(given)
+    url = _URL.match(text)
+    if not url and text.lower().startswith("s3:/"):
         raise InputError("Give an S3 location as text that starts with s3://, and not as a Path.")
-    if not (url := _URL.match(str(given))):
+    if not url:
         return Path(given).expanduser().absolute()
     if url[1].lower() != "s3":
         raise InputError(f"A run is in a folder or under s3://, and cannot be under {url[0]}.")
     # The URL is stored and shown, so neither it nor this message may hold a key.
-    path = "/".join(filter(None, str(given)[url.end() :].split("/")))
+    path = "/".join(filter(None, text[url.end() :].split("/")))
     if not re.fullmatch(r"[\w.-]+(/[^?#@\0-\x1f]*)?", path) or {".", ".."} & {*path.split("/")}:
         raise InputError(
             "An S3 location has the form s3://BUCKET/FOLDER, without .., @, ? or #. Keys go in the "
@@ -111,6 +109,16 @@ def place(given: str | Path) -> Place:
 def inside(folder: Place, name: str) -> Place:
     """Name something in a folder."""
     return folder / name if isinstance(folder, Path) else f"{folder}/{name}"
+
+
+def _check_crop_size(settings: Settings) -> None:
+    crop, size = settings.crop, settings.crop_size
+    if size is None:
+        return
+    if not isinstance(crop, tuple):
+        raise InputError("crop_size is the size of image that a crop is for. Give a crop too.")
+    if crop[2] > size[0] or crop[3] > size[1]:
+        raise InputError(f"The crop reaches outside a crop_size of {size[0]} x {size[1]}.")
 
 
 def _local(source: str | Path) -> Path:
@@ -149,7 +157,8 @@ def _read_job_file(path: Path) -> dict[str, Any]:
     if str(given.get("scheduler")).endswith(".json"):
         files.add("scheduler")
     for name in files & given.keys():
-        if given[name] is not None and not _URL.match(text := str(given[name])):
+        text = str(given[name])
+        if given[name] is not None and not _URL.match(text):
             if re.search(r"[\b\t\n\f\r]", text):
                 raise InputError(
                     f"In {path}, put single quotes around {name}, for its backslashes."
@@ -178,11 +187,8 @@ def _validate[Model: BaseModel](
     """Read a model's settings over their preset. Unset ones that need a value get the usual one."""
     given = dict(presets.get(str(options.get("preset")).strip().lower(), {}))
     for name, field in model.model_fields.items():
-        if name in options and (
-            options[name] is not None
-            or NoneType in get_args(field.annotation)
-            or name == "evidence"
-        ):
+        can_be_none = NoneType in get_args(field.annotation) or name == "evidence"
+        if name in options and (options[name] is not None or can_be_none):
             given[name] = options[name]
     try:
         return model.model_validate(given)
@@ -190,12 +196,13 @@ def _validate[Model: BaseModel](
         first = error.errors()[0]["loc"]
         path = first[: 2 if first[0] == "cluster" else 1]
         value = given[str(path[0])]
+        if len(path) > 1:
+            value = value[path[1]]
         reasons = dict.fromkeys(
             item["msg"].removeprefix("Value error, ").replace("Input should", "it should")
             for item in error.errors()
             if item["loc"][: len(path)] == path
         )
         raise InputError(
-            f"The setting {'.'.join(map(str, path))} cannot be "
-            f"{value[path[1]] if path[1:] else value!r}: {', or '.join(reasons)}."
+            f"The setting {'.'.join(map(str, path))} cannot be {value!r}: {', or '.join(reasons)}."
         ) from None

@@ -17,9 +17,11 @@ from distfrag.images.channels import COLOUR, tints
 _DEPTH, _STRETCHES = 1 / 32, 3
 #: Borders give the class away if they close this share of the gap from guessing to perfection,
 #: and guessing would do as well with at most this probability.
-_TELLING, _LUCK = 0.7, 0.07
-#: The check knows about so many images, but at least so many a class, and is asked about so many.
-_KNOWN, _LEAST_A_CLASS, _ASKED = 4000, 4, 2000
+_GAP_CLOSED, _P_VALUE = 0.7, 0.07
+#: About so many images serve as neighbours, but at least so many a class.
+_KNOWN, _LEAST_A_CLASS = 4000, 4
+#: At most so many are classified.
+_ASKED = 2000
 _BATCH = 128
 
 
@@ -84,9 +86,14 @@ def check_borders(
         Indices of images, which may be in both.
     run
         Maps a function over tasks.
+
+    Returns
+    -------
+    BorderCheck
+        The balanced accuracy, that of guessing, and whether the gap calls for a warning.
     """
     # Backdrops may differ in brightness, or in pattern under any exposure; take the better test.
-    brightness = features[:, : 2 * 4 * _STRETCHES]
+    brightness = features[:, : 2 * 4 * _STRETCHES]  # a mean and a deviation, on four sides
     unlit = features.copy()
     unlit[:, : brightness.shape[1]] *= 128 / (brightness[:, ::2].mean(axis=1, keepdims=True) + 1)
     classes, sizes = np.unique(labels[asked], return_counts=True)
@@ -94,11 +101,11 @@ def check_borders(
     right = partial(_right, np.stack([features, unlit]), labels, known)
     rights = np.concatenate(list(run(right, batches)), axis=1)
     accuracy = max(float(np.mean(np.bincount(labels[asked], r)[classes] / sizes)) for r in rights)
-    chance, trials = 1 / len(np.unique(labels[known])), round(len(sizes) ** 2 / np.sum(1 / sizes))
-    luck = bdtrc(math.floor(accuracy * trials + 1e-9) - 1, trials, chance)
-    return BorderCheck(
-        accuracy, chance, bool(accuracy - chance >= _TELLING * (1 - chance) and luck <= _LUCK)
-    )
+    chance = 1 / len(np.unique(labels[known]))
+    trials = round(len(sizes) ** 2 / np.sum(1 / sizes))  # the balanced accuracy's effective count
+    p_value = bdtrc(math.floor(accuracy * trials + 1e-9) - 1, trials, chance)
+    predicts_class = accuracy - chance >= _GAP_CLOSED * (1 - chance) and p_value <= _P_VALUE
+    return BorderCheck(accuracy, chance, bool(predicts_class))
 
 
 def _right(
@@ -108,7 +115,8 @@ def _right(
     asked: NDArray[np.int64],
 ) -> NDArray[np.float64]:
     """Give, as `(test, asked)`, the share of the nearest known images that are of the class."""
-    shares, alike = [], labels[asked, np.newaxis] == labels[known]
+    alike = labels[asked, np.newaxis] == labels[known]
+    shares = []
     for features in tests:
         distances = cdist(features[asked], features[known], "cityblock")
         distances[asked[:, np.newaxis] == known] = np.inf
@@ -118,7 +126,7 @@ def _right(
 
 
 def border_warning(check: Mapping[str, float]) -> str:
-    """Put a check that found telling borders into words."""
+    """Word the warning for borders that predict the class."""
     return (
         f"The image borders alone predict the class: {check['accuracy']:.0%} right, where guessing "
         f"gets {check['chance']:.0%}. The model may recognise backdrops rather than subjects, and "

@@ -1,4 +1,4 @@
-"""Which classes are hardest to tell apart, and whether two accounts of a class agree."""
+"""Which classes are hardest to tell apart, and whether a class's map and fragments agree."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ def confusion_matrix(
     >>> confusion_matrix(np.array([[2.0, 1], [2, 1], [0, 1]]), np.array([0, 1, 1])).tolist()
     [[1, 0], [1, 1]]
     """
-    counts = np.zeros(2 * scores.shape[1:], np.int32)
+    counts = np.zeros((scores.shape[1], scores.shape[1]), np.int32)
     np.add.at(counts, (labels, scores.argmax(axis=1)), 1)
     return counts
 
@@ -20,11 +20,27 @@ def confusion_matrix(
 def confused_pairs(
     scores: NDArray[np.floating], labels: NDArray[np.integer], count: int
 ) -> NDArray[np.int64]:
-    """Give up to `count` pairs of classes, from held-out `scores[image, class]`.
+    """Rank pairs of classes by how hard they are to tell apart.
 
     The pairs with most mistakes between them come first. Among equals, and so among those with
     none, comes each class with the rival that it beats by least, narrowest first; then the rest.
 
+    Parameters
+    ----------
+    scores : ndarray of shape (image, class)
+        Of held-out images.
+    labels : ndarray of shape (image,)
+        Each image's class, as a column of `scores`.
+    count
+        The most pairs to give.
+
+    Returns
+    -------
+    ndarray of shape (pair, 2)
+        Classes. Each pair occurs once.
+
+    Examples
+    --------
     >>> confused_pairs(np.array([[9.0, 1, 2], [0, 9, 8], [3, 1, 9]]), np.arange(3), 3).tolist()
     [[1, 2], [2, 0], [0, 1]]
     """
@@ -57,6 +73,5 @@ def agreement(
     for left, top, right, bottom in boxes:
         inside[top:bottom, left:right] = True
     energy = np.square(difference_map, dtype=np.float64)
-    return float(energy[inside].sum() / energy.sum()) if energy.any() else np.nan, float(
-        inside.mean()
-    )
+    share = float(energy[inside].sum() / energy.sum()) if energy.any() else np.nan
+    return share, float(inside.mean())

@@ -25,13 +25,34 @@ def count_detections(
     owners: NDArray[np.integer],
     jointly: NDArray[np.bool_],
 ) -> DetectionCounts:
-    """Measure `fired[fragment, image]`. C is the class where `jointly`, else being of `owners`."""
-    classes, table = max(labels.max(), owners.max()) + 1, k_log_k(len(labels))
+    """Count each fragment's detections, and measure their information about the class.
+
+    Parameters
+    ----------
+    fired : ndarray of shape (fragment, image)
+        Whether the fragment is detected.
+    labels : ndarray of shape (image,)
+        Each image's class.
+    owners : ndarray of shape (fragment,)
+        The class that the fragment is cut from.
+    jointly : ndarray of shape (fragment,)
+        True where C is the image's class; False where it is whether that is the owner.
+
+    Returns
+    -------
+    DetectionCounts
+        With a row for each fragment.
+    """
+    classes = max(labels.max(), owners.max()) + 1
+    table = k_log_k(len(labels))
     sizes = np.bincount(labels, minlength=classes)
     counts = np.stack([np.bincount(labels[row], minlength=classes) for row in fired])
-    hits, total, inside = counts[np.arange(len(fired)), owners], counts.sum(axis=1), sizes[owners]
+    hits = counts[np.arange(len(fired)), owners]
+    total = counts.sum(axis=1)
+    inside = sizes[owners]
 
     def split(count: NDArray[np.integer], size: NDArray[np.integer] | int) -> NDArray[np.int64]:
+        """Give `size` times the entropy of `count` in `size`, in the table's units."""
         return np.asarray(table[size] - table[count] - table[size - count])
 
     within = np.where(

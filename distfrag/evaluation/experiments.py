@@ -27,9 +27,8 @@ def fragment_ncc(one: NDArray[np.uint8], other: NDArray[np.uint8]) -> float:
     shape = tuple(np.minimum(one.shape, other.shape))
     units = []
     for fragment in (one, other):
-        parts = (
-            sliding_window_view(fragment, shape).reshape(-1, shape[0] * shape[1]).astype(np.float64)
-        )
+        windows = sliding_window_view(fragment, shape)
+        parts = windows.reshape(-1, shape[0] * shape[1]).astype(np.float64)
         parts -= parts.mean(axis=1, keepdims=True)
         units.append(parts / np.maximum(np.linalg.norm(parts, axis=1, keepdims=True), 1e-9))
     return float(np.abs(units[0] @ units[1].T).max())

@@ -23,8 +23,14 @@ def class_curves(scores: NDArray[np.floating], labels: NDArray[np.integer]) -> C
     Parameters
     ----------
     scores : ndarray of shape (image, class)
+        Higher for a likelier class.
     labels : ndarray of shape (image,)
         Each image's class, as a column of `scores`.
+
+    Returns
+    -------
+    Curves
+        Hit rates at `FALSE_ALARM_RATES`, and areas.
     """
     images, classes = scores.shape
     curves = Curves(np.full((classes, len(FALSE_ALARM_RATES)), np.nan), np.full(classes, np.nan))
@@ -44,6 +50,7 @@ def class_curves(scores: NDArray[np.floating], labels: NDArray[np.integer]) -> C
 def _around(steps: NDArray[np.floating], ordered: NDArray[np.floating]) -> NDArray[np.int64]:
     """Count the values under each step and up to it, in turn, between none and all."""
     counts = np.zeros(2 * len(steps) + 2, np.int64)
-    counts[1:-1:2], counts[2::2] = ordered.searchsorted(steps), ordered.searchsorted(steps, "right")
+    counts[1:-1:2] = ordered.searchsorted(steps)
+    counts[2::2] = ordered.searchsorted(steps, "right")
     counts[-1] = len(ordered)
     return counts

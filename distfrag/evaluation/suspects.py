@@ -80,7 +80,8 @@ def wrong_label_probability(
     >>> np.flatnonzero(wrong_label_probability(margins, 3, 8.0) > 0.5)
     array([49])
     """
-    evidence, probability = -np.inf, np.zeros(len(margins))
+    evidence = -np.inf  # the log of the sum of the fits so far
+    probability = np.zeros(len(margins))
     for factor in _FACTORS.tolist():
         logits = (factor * inverse_temperature * margins.lead).clip(-60, 60)
         own = 1 / (1 + np.exp(logits).sum(axis=1, dtype=np.float64))

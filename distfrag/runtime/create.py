@@ -29,7 +29,24 @@ def chosen(execution: Execution) -> str:
 def start(
     execution: Execution, workers: int, needs: Needs, progress: Progress
 ) -> Iterator[Scheduler]:
-    """Start or join a scheduler. `workers` counts only on this machine."""
+    """Start or join a scheduler, for as long as the block lasts.
+
+    Parameters
+    ----------
+    execution
+        Says which.
+    workers
+        Threads or processes. It counts only on this machine.
+    needs
+        What each worker process must load and hold.
+    progress
+        Is told as tasks end.
+
+    Yields
+    ------
+    Scheduler
+        With at least one worker ready.
+    """
     with _executor(execution, workers, needs) as executor:
         yield Scheduler(executor, progress)
 
@@ -42,8 +59,8 @@ def on_threads(workers: int, progress: Progress) -> Iterator[Scheduler]:
 
 
 def _executor(execution: Execution, workers: int, needs: Needs) -> AbstractContextManager[Executor]:
-
-    if (name := chosen(execution)) in LOCAL:
+    name = chosen(execution)
+    if name in LOCAL:
         if execution.performance_report:
             raise InputError(
                 f"Dask's performance report describes a cluster, not {name}. Start "
@@ -52,5 +69,4 @@ def _executor(execution: Execution, workers: int, needs: Needs) -> AbstractConte
         return local.threads(workers) if name == THREADS else local.processes(workers, needs)
     if name == BATCH_SYSTEM:
         return submitted(execution, needs)
-
     return joined(name, execution, needs)

@@ -1,4 +1,4 @@
-"""Who is in a cluster, and whether each of them is fit for the job."""
+"""Watch a cluster's workers, and check that each can run the job."""
 
 import logging
 import sysconfig
@@ -30,6 +30,7 @@ _VERSIONS: Mapping[str, Call] = {
 }
 #: Dask pauses a worker that uses more than this share of its memory limit.
 _USABLE_MEMORY = 0.8
+#: Seconds between polls while there is no worker.
 _POLL = 0.2
 
 
@@ -40,53 +41,55 @@ def unreachable(outcome: object) -> bool:
 
 @dataclass
 class WorkerMonitor:
-    """Vets each worker once, when it is first seen."""
+    """Checks each worker once, when it is first seen."""
 
     client: Client
     needs: Needs
-    patience: float  # seconds
+    timeout: float  # seconds
     advice: str  # what to do if no worker comes
     replenish: Call  # asks again for workers that were lost
     checks: list[Call] = field(default_factory=lambda: [one_thread])
-    vetted: set[str] = field(default_factory=set)
+    checked: set[str] = field(default_factory=set)
     any_joined: bool = False  # whether any worker has ever joined
 
     def await_threads(self) -> int:
         """Count the workers' threads, waiting if there are none: Dask would wait for ever."""
-        deadline = time.monotonic() + self.patience
-        if not (threads := self.look()):
-            log.warning("Waiting up to %g s for a worker. %s", self.patience, self.advice)
+        deadline = time.monotonic() + self.timeout
+        threads = self.poll()
+        if not threads:
+            log.warning("Waiting up to %g s for a worker. %s", self.timeout, self.advice)
         while not threads:
             if time.monotonic() > deadline:
                 raise RunError(
-                    f"The cluster has had no worker for {self.patience:g} s, or only such as are "
+                    f"The cluster has had no worker for {self.timeout:g} s, or only such as are "
                     f"out of memory. {self.advice} To wait longer, add --set wait=SECONDS."
                 )
             time.sleep(_POLL)
-            threads = self.look()
+            threads = self.poll()
         return threads
 
     def require(self, check: Call) -> None:
         """Add a call that must not raise on any worker, present or future."""
         self.checks.append(check)
-        self._refuse(self._failures(check, list(self.vetted)))
+        self._refuse(self._failures(check, list(self.checked)))
 
     def expect(self, needs: Needs) -> None:
-        """Replace the job's needs, and hold the workers that are already vetted against them."""
+        """Replace the job's needs, and warn of checked workers that have too little memory."""
         self.needs = needs
         workers = self._workers()
-        self._warn_of_memory({address: workers[address] for address in self.vetted & {*workers}})
+        self._warn_of_memory({address: workers[address] for address in self.checked & {*workers}})
 
-    def look(self) -> int:
-        """Vet any new workers, and count the threads that can work."""
+    def poll(self) -> int:
+        """Check any new workers, and count the threads that can work."""
         self.replenish()
         workers = self._workers()
-        if new := sorted(workers.keys() - self.vetted):
+        if new := sorted(workers.keys() - self.checked):
             self._refuse(self._mismatches(new))
             for check in self.checks:
                 self._refuse(self._failures(check, new))
             self._warn_of_memory({address: workers[address] for address in new})
-        self.vetted, self.any_joined = set(workers), self.any_joined or bool(workers)
+        self.checked = set(workers)
+        self.any_joined |= bool(workers)
         return sum(
             worker["nthreads"]
             for worker in workers.values()
@@ -135,7 +138,8 @@ class WorkerMonitor:
         short = []
         for address, worker in workers.items():
             used = self.needs.process_bytes + worker["nthreads"] * self.needs.task_bytes
-            needed, limit = round(used / _USABLE_MEMORY), worker["memory_limit"]
+            needed = round(used / _USABLE_MEMORY)
+            limit = worker["memory_limit"]
             if 0 < limit < needed:
                 short.append(f"{address}: needs {decimal(needed)}, and has {decimal(limit)}")
         if short:

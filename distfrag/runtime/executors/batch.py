@@ -19,7 +19,7 @@ from distributed import Client, Security
 
 from distfrag.errors import InputError, RunError, check_names, needs_extra
 from distfrag.runtime.executors.cluster import Workers, at_work
-from distfrag.runtime.executors.jobs import Notes, job_class
+from distfrag.runtime.executors.jobs import JobLog, job_class
 from distfrag.runtime.monitor import WorkerMonitor
 from distfrag.runtime.types import Needs
 from distfrag.settings import Cluster, Execution
@@ -27,7 +27,7 @@ from distfrag.settings import Cluster, Execution
 log = logging.getLogger(__name__)
 
 #: Seconds in the queue, unless told otherwise.
-_PATIENCE = 3600
+_TIMEOUT = 3600
 #: Dask serves pages about itself to anyone, on every interface unless it is given an address.
 _PRIVATE = "127.0.0.1:0"
 #: dask-jobqueue's parameters that take objects, or that `tls` and `jobs` stand for.
@@ -39,39 +39,42 @@ _OURS = {"kind", "jobs", "tls"}
 @contextmanager
 def submitted(execution: Execution, needs: Needs) -> Iterator[Workers]:
     """Start a scheduler here and submit its workers. Cancel them afterwards, whatever happens."""
-    if (wanted := execution.cluster) is None:
+    wanted = execution.cluster
+    if wanted is None:
         raise InputError(
             "Describe the workers in the job file, such as:\n"
             '  [cluster]\n  kind = "slurm"\n  jobs = 4\n  cores = 8\n  memory = "16GB"'
         )
-    kind, options = _cluster_class(wanted), jobqueue_options(wanted)
+    kind = _cluster_class(wanted)
+    options = jobqueue_options(wanted)
     with ExitStack() as stack:
-        (logs := Path(options["log_directory"])).mkdir(parents=True, exist_ok=True)
-        notes = Notes(stack.enter_context(_hidden_folder(logs)))
+        logs = Path(options["log_directory"])
+        logs.mkdir(parents=True, exist_ok=True)
+        job_log = JobLog(stack.enter_context(_hidden_folder(logs)))
         if wanted.tls:
             options["security"] = stack.enter_context(_keys(options["shared_temp_directory"]))
         try:
-            cluster = kind(job_cls=job_class(kind.job_cls, notes), **options)
+            cluster = kind(job_cls=job_class(kind.job_cls, job_log), **options)
         except (ValueError, TypeError, RuntimeError) as error:
             raise InputError(f"The workers in [cluster] cannot be submitted: {error}") from None
         stack.enter_context(cluster).sync(_submit, cluster, wanted.jobs)
         refuses = f"`{kind.job_cls.submit_command}` refuses"
-        if notes.refusals:
-            raise InputError(f"{refuses} the workers in [cluster]: {notes.refusals[0]}")
+        if job_log.refusals:
+            raise InputError(f"{refuses} the workers in [cluster]: {job_log.refusals[0]}")
         lost = _LostJobs(cluster)
 
         def replenish() -> None:
-            if not monitor.any_joined and len(list(notes.ended.iterdir())) >= wanted.jobs:
+            if not monitor.any_joined and len(list(job_log.ended.iterdir())) >= wanted.jobs:
                 raise RunError(f"Every worker job ended before it could join. {advice}")
-            while notes.refusals:
-                log.warning("%s to replace a worker job: %s", refuses, notes.refusals.pop())
+            while job_log.refusals:
+                log.warning("%s to replace a worker job: %s", refuses, job_log.refusals.pop())
             cluster.sync(lost.cancel)
             cluster.scale(jobs=wanted.jobs)
 
         client = stack.enter_context(Client(cluster, set_as_default=False))
         log.info("Submitted %d worker jobs to %s.", wanted.jobs, wanted.kind.upper())
         advice = f"Jobs that have left the queue write to {logs}."
-        monitor = WorkerMonitor(client, needs, execution.wait or _PATIENCE, advice, replenish)
+        monitor = WorkerMonitor(client, needs, execution.wait or _TIMEOUT, advice, replenish)
         yield stack.enter_context(at_work(monitor, execution.performance_report))
 
 
@@ -90,9 +93,11 @@ def jobqueue_options(wanted: Cluster) -> dict[str, Any]:
         if name not in wanted.model_fields_set and (value := site(name)):
             options[name] = _expanded(value) if name.endswith("directory") else value
     options.setdefault("shared_temp_directory", str(Path.home()))
-    options["worker_extra_args"][:0] = [
-        *("--dashboard-address", _PRIVATE),
+    options["worker_extra_args"] = [
+        "--dashboard-address",
+        _PRIVATE,
         *(site("worker_extra_args") or ()),
+        *options["worker_extra_args"],
     ]
     options["scheduler_options"] = {
         "dashboard_address": _PRIVATE,
@@ -117,7 +122,8 @@ def _cluster_class(wanted: Cluster) -> Any:
     known = {name for job in kind.job_cls.__mro__[:2] for name in inspect.signature(job).parameters}
     known = (known - _NOT_FOR_FILES) | set(Cluster.model_fields)
     check_names(wanted.model_extra or (), sorted(known), "[cluster] setting")
-    if not shutil.which(command := kind.job_cls.submit_command):
+    command = kind.job_cls.submit_command
+    if not shutil.which(command):
         raise InputError(
             f"This machine has no `{command}`. Submit from the cluster's login node, "
             "or set `kind` in [cluster] to its batch system."
@@ -138,12 +144,13 @@ class _LostJobs:
 
     async def cancel(self) -> None:
         """Give up those that have stayed away for longer than a worker takes to restart."""
-        workers, now = self.cluster.scheduler_info["workers"].values(), time.monotonic()
+        now = time.monotonic()
+        workers = self.cluster.scheduler_info["workers"].values()
         jobs = {str(worker["name"]).rpartition("-")[0] for worker in workers}
         since = self.absent_since | dict.fromkeys(self.present, now)
         self.present = jobs & self.cluster.worker_spec.keys()
-        patience = parse_timedelta(config.get("distributed.deploy.lost-worker-timeout"))
-        lost = {job for job in since.keys() - jobs if now - since[job] > patience}
+        timeout = parse_timedelta(config.get("distributed.deploy.lost-worker-timeout"))
+        lost = {job for job in since.keys() - jobs if now - since[job] > timeout}
         self.absent_since = {job: since[job] for job in since.keys() - jobs - lost}
         if lost:
             await self.cluster.scale_down(lost)

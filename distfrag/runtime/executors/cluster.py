@@ -28,13 +28,15 @@ log = logging.getLogger(__name__)
 
 #: Enough tasks in flight for each worker thread that none idles between round trips.
 _TASKS_PER_THREAD = 3
-#: Seconds between looks at who is in the cluster, and to wait for a worker unless told otherwise.
-_LOOK_EVERY, _PATIENCE = 1, 60
+#: Seconds between polls of the cluster's workers.
+_POLL_EVERY = 1
+#: Seconds to wait for a worker, unless told otherwise.
+_TIMEOUT = 60
 
 
 @dataclass(frozen=True)
 class Workers:
-    """A cluster's workers, who may come and go."""
+    """A cluster's workers, which may come and go."""
 
     monitor: WorkerMonitor
 
@@ -43,27 +45,28 @@ class Workers:
         client = self.monitor.client
         results: list[Any] = [None] * len(calls)
         waiting = enumerate(calls)
-        flying: dict[Future[Any], int] = {}
-        landed: SimpleQueue[Future[Any]] = SimpleQueue()
-        next_look = 0.0
+        running: dict[Future[Any], int] = {}
+        completed: SimpleQueue[Future[Any]] = SimpleQueue()
+        next_poll = 0.0
         try:
             while True:
-                if time.monotonic() >= next_look:
+                if time.monotonic() >= next_poll:
                     room = _TASKS_PER_THREAD * self.monitor.await_threads()
-                    next_look = time.monotonic() + _LOOK_EVERY
-                for index, call in islice(waiting, max(room - len(flying), 0)):
-                    flying[future := client.submit(call, pure=False)] = index
-                    future.add_done_callback(landed.put)
-                if not flying:
+                    next_poll = time.monotonic() + _POLL_EVERY
+                for index, call in islice(waiting, max(room - len(running), 0)):
+                    future = client.submit(call, pure=False)
+                    running[future] = index
+                    future.add_done_callback(completed.put)
+                if not running:
                     return results
                 with suppress(Empty):
-                    done = [landed.get(timeout=_LOOK_EVERY)]
-                    done += [landed.get() for _ in range(landed.qsize())]
+                    done = [completed.get(timeout=_POLL_EVERY)]
+                    done += [completed.get() for _ in range(completed.qsize())]
                     for future, result in zip(done, self._fetch(done), strict=True):
-                        results[flying.pop(future)] = result
+                        results[running.pop(future)] = result
                         finished()
         finally:
-            for future in flying:
+            for future in running:
                 future.release()
 
     def require(self, check: Call) -> None:
@@ -75,13 +78,13 @@ class Workers:
         self.monitor.expect(needs)
 
     def _fetch(self, done: list[Future[Any]]) -> Sequence[Any]:
-        """Fetch results. One that dies with its worker is awaited, so keep watch meanwhile."""
+        """Fetch results. One that dies with its worker is awaited, so keep polling meanwhile."""
         client: Any = self.monitor.client
         if any(future.status == "error" for future in done):
-            self.monitor.look()  # which names a newcomer that is to blame
+            self.monitor.poll()  # which names a new worker, if that is the cause
         gathering = client.gather(done, asynchronous=True)
         fetching = asyncio.run_coroutine_threadsafe(gathering, client.loop.asyncio_loop)
-        while not wait([fetching], _LOOK_EVERY).done:
+        while not wait([fetching], _POLL_EVERY).done:
             self.monitor.await_threads()
         return list(fetching.result())
 
@@ -89,24 +92,24 @@ class Workers:
 @contextmanager
 def joined(place: str, execution: Execution, needs: Needs) -> Iterator[Workers]:
     """Join a running cluster, and leave it running afterwards."""
-    patience = execution.wait or _PATIENCE
-    with _connected(place, min(patience, 10)) as client:
-        monitor = WorkerMonitor(client, needs, patience, "`dask worker` starts one.", lambda: None)
+    timeout = execution.wait or _TIMEOUT
+    with _connected(place, min(timeout, 10)) as client:
+        monitor = WorkerMonitor(client, needs, timeout, "`dask worker` starts one.", lambda: None)
         with at_work(monitor, execution.performance_report) as workers:
             yield workers
 
 
 @contextmanager
 def at_work(monitor: WorkerMonitor, report: Path | None) -> Iterator[Workers]:
-    """Wait for the first workers, vet them, and put a failure of the cluster into words."""
+    """Wait for the first workers, check them, and put a failure of the cluster into words."""
     address = monitor.client.scheduler.address  # type: ignore[union-attr]
     try:
         threads = monitor.await_threads()
         log.info("The cluster at %s has %d worker threads so far.", address, threads)
-        monitor.ask(list(monitor.vetted), monitor.needs.warm_up)
+        monitor.ask(list(monitor.checked), monitor.needs.warm_up)
         with _reported(monitor.client, report) if report else nullcontext():
             yield Workers(monitor)
-        monitor.ask(list(monitor.vetted), monitor.needs.cool_down)
+        monitor.ask(list(monitor.checked), monitor.needs.cool_down)
     except KilledWorker as error:
         raise RunError(
             f"Each worker that took up one task died, the last being {error.last_worker.address}. "

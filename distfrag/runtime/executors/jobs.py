@@ -12,15 +12,15 @@ from distributed.deploy.spec import ProcessInterface
 
 
 @dataclass(frozen=True)
-class Notes:
+class JobLog:
     """What becomes of the jobs, which dask-jobqueue does not follow."""
 
     ended: Path  # a folder in which each leaves a file as it ends
     refusals: list[str] = field(default_factory=list)
 
 
-def job_class(base: Any, notes: Notes) -> Any:
-    """Derive a kind of job that notes its fate. Dask cannot close a cluster if one has raised."""
+def job_class(base: Any, job_log: JobLog) -> Any:
+    """Derive a job that records how it ends. Dask cannot close a cluster if one has raised."""
 
     class Job(base):
         def __init__(self, *arguments: Any, security: Any = None, **options: Any) -> None:
@@ -34,7 +34,7 @@ def job_class(base: Any, notes: Notes) -> Any:
             if base.config_name == "sge":
                 header += self._sge_requests()
             script = super().job_script().replace(self.job_header, "\n".join(header), 1)
-            touch = f"touch {shlex.quote(str(notes.ended / str(self.name)))} 2>/dev/null"
+            touch = f"touch {shlex.quote(str(job_log.ended / str(self.name)))} 2>/dev/null"
             trap = f"trap {shlex.quote(touch)} EXIT\n"
             return re.sub(r"(?m)^(?=[^#\s])", lambda _: trap, script, count=1)
 
@@ -69,7 +69,7 @@ def job_class(base: Any, notes: Notes) -> Any:
                 await super().start()
             except (RuntimeError, ValueError) as refusal:
                 said = str(refusal).rpartition("stdout:")[2].replace("stderr:", "", 1)
-                notes.refusals.append(said.strip() or "it gives no reason")
+                job_log.refusals.append(said.strip() or "it gives no reason")
                 await ProcessInterface.start(self)
 
         async def close(self) -> None:

@@ -35,7 +35,8 @@ class Pool:
         graph = {("task", index): (call,) for index, call in enumerate(calls)}
         callbacks = [(None, None, None, lambda *_: finished(), None)]  # after each task
         # A second task waits for each worker, so that none idles while the driver takes a result.
-        queued, submit = 2 * self.workers, self.executor.submit
+        queued = 2 * self.workers
+        submit = self.executor.submit
         with at_most(1):
             return list(
                 get_async(submit, queued, graph, [*graph], callbacks=callbacks, chunksize=1)
