@@ -15,7 +15,7 @@ from distfrag.errors import InputError, check_names
 from distfrag.settings import DIFF_PRESETS, PRESETS, DiffSettings, Execution, Settings
 
 #: Where a run is: an absolute path, or an `s3://` URL.
-Place = Path | str
+type Place = Path | str
 
 _URL = re.compile(r"([a-z][a-z0-9]+)://", re.I)
 _PLACES = ("source", "out", "reuse")

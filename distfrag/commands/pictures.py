@@ -14,7 +14,7 @@ from distfrag.images.sources.entries import Box
 from distfrag.images.sources.folders import images_under
 from distfrag.images.working import ImageLike, is_one_image
 
-Images = ImageLike | Iterable[ImageLike]
+type Images = ImageLike | Iterable[ImageLike]
 
 
 def each_image(given: Any) -> Iterator[Any]:

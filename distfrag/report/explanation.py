@@ -26,7 +26,7 @@ from distfrag.report.text import Name, lettering
 _COLUMN = 26
 
 #: Gives a whole training image, by its index among the model's sources, where the run is at hand.
-SourcePicture = Callable[[int], Image.Image | None]
+type SourcePicture = Callable[[int], Image.Image | None]
 
 
 class Photo(NamedTuple):

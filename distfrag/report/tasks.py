@@ -10,8 +10,8 @@ from typing import Any
 from distfrag.training.types import Map
 
 #: One entry of a list, as plain values.
-Item = dict[str, Any]
-Task = Callable[[], list[Item]]
+type Item = dict[str, Any]
+type Task = Callable[[], list[Item]]
 
 
 def in_tasks[Input](

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
-Call = Callable[[], Any]
+type Call = Callable[[], Any]
 
 #: Told what is being done, how many of its steps are finished, and how many there are.
-Progress = Callable[[str, int, int], None]
+type Progress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)

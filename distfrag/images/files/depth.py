@@ -72,7 +72,7 @@ class Samples:
 
 
 #: An upright image before it is brought to 8 bits.
-Pixels = Image.Image | Samples
+type Pixels = Image.Image | Samples
 
 _TURNS: dict[Image.Transpose, Callable[[NDArray[Any]], NDArray[Any]]] = {
     Image.Transpose.FLIP_LEFT_RIGHT: np.fliplr,

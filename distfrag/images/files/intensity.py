@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 #: The values that become black and white.
-Range = tuple[float, float]
+type Range = tuple[float, float]
 #: A range for all images; or, for each, its robust range ("image") or its bit depth's ("depth").
-IntensityRange = Range | Literal["image", "depth"]
+type IntensityRange = Range | Literal["image", "depth"]
 
 #: White, at the depths that cameras and scanners put into 16-bit files.
 _TOPS = tuple(2**depth - 1 for depth in (8, 10, 12, 14, 16))

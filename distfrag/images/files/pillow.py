@@ -23,7 +23,7 @@ _GREY_MODES = ("1", "L", "LA", "La", "I", "F")
 _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 #: Says how many times over an image of some width and height has the pixels that are needed.
-Spare = Callable[[tuple[int, int]], float]
+type Spare = Callable[[tuple[int, int]], float]
 
 
 def identify(stream: IO[bytes], start: bytes) -> Image.Image | None:

@@ -12,7 +12,7 @@ from distfrag.images.files.limits import MOST_PIXELS
 
 #: The channels or pages to read of an image that has several, counted from 1: one as grey, or up
 #: to three as red, green and blue. If there are none, such an image is refused.
-Channel = tuple[int, ...]
+type Channel = tuple[int, ...]
 
 TOO_LARGE = f"it has more than the limit of {MOST_PIXELS // 10**6} megapixels"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 lazy from distfrag.images.files.depth import Pixels
 
-Box = tuple[int, ...]  # left, top, right, bottom
+type Box = tuple[int, ...]  # left, top, right, bottom
 
 TRAIN, TEST = "train", "test"
 #: An image that repeats a training image. It is neither trained on nor counted.

@@ -28,7 +28,7 @@ _TASKS, _FEWEST_FILES, _MOST_FILES = 256, 16, 512
 #: The bytes that are read of a file first, and then at a time.
 _START, _CHUNK = 2**12, 2**16
 #: A batch of files, each with the box that will be cut from it.
-Files = Sequence[tuple[str, Box]]
+type Files = Sequence[tuple[str, Box]]
 
 
 class Seen(NamedTuple):

@@ -13,7 +13,7 @@ from distfrag.errors import InputError
 from distfrag.job import read_text
 
 #: A row's place in its file, such as "line 3", and its cells by column.
-Row = tuple[str, dict[str, str]]
+type Row = tuple[str, dict[str, str]]
 
 SIDES = ("left", "top", "right", "bottom")
 #: The columns that are read, with their other names, the likeliest first. Case, spaces, hyphens

@@ -18,9 +18,9 @@ from distfrag.images.sources.entries import DUPLICATE, TEST, TRAIN, VALIDATION, 
 log = logging.getLogger(__name__)
 
 #: Sets of entries, as their indices.
-Groups = Sequence[Sequence[int]]
+type Groups = Sequence[Sequence[int]]
 #: Training images a class; None for half of them, or for all that a given split has.
-PerClass = int | Literal["all"] | None
+type PerClass = int | Literal["all"] | None
 
 
 def excluded(entry: Entry, pattern: str) -> bool:
