@@ -92,6 +92,15 @@ def test_a_pair_with_no_mistake_and_no_difference_is_not_listed(visit, run, tmp_
     expect(visit(run).locator("#close-pairs .tile").first).to_contain_text("never confused")
 
 
+@pytest.mark.parametrize(("search", "maps"), [("near", 2), ("anywhere", 1), ("turned", 1)])
+def test_a_pair_has_a_map_on_each_mean_image_or_else_on_one_photo(tmp_path, search, maps):
+    manifest = write_manifest(tmp_path / "in", train=6, each=8, classes=2)
+    distfrag.run(manifest, tmp_path / "run", **QUICK_DEFAULT, search=search, pairs="all")
+    page = (tmp_path / "run/report.html").read_text()
+    data = json.loads(page.partition('id="data">')[2].partition("</script>")[0])
+    assert [len(pair["maps"]) for pair in data["pairs"]] == [maps]
+
+
 def test_the_listed_pairs_are_the_mapped_ones_and_open_on_both_classes(visit, run):
     page, mapped = visit(run), existing(run)[0].read("differences/label").tolist()
     listed = page.evaluate(
