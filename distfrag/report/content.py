@@ -87,4 +87,5 @@ def mean_roc(found: Findings) -> dict[str, Any] | None:
 
 def curve_points(curve: NDArray[np.float64]) -> list[float]:
     """Thin out a stored curve for drawing."""
-    return curve[_CURVE_POINTS].round(3).tolist()
+    points: list[float] = curve[_CURVE_POINTS].round(3).tolist()
+    return points
