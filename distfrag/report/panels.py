@@ -1,5 +1,6 @@
 """Draw pictures, maps and boxes on Matplotlib's axes, for `diff` and `inspect`."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 from PIL import Image
 
-from distfrag.report.figures import rendered
+from distfrag.images.files.signed import write_signed
 
 BOX_COLOUR = "#00d0ff"
 
@@ -52,5 +53,7 @@ def outline(axes: Axes, boxes: NDArray[np.int64], *, numbered: bool = True) -> N
 
 
 def save_figure(figure: Figure, file: Path) -> None:
-    """Save a figure as a signed PNG."""
-    file.write_bytes(rendered(figure, "png", dpi=100))
+    """Save a figure as a signed PNG. It is compressed only once, as it is signed."""
+    content = io.BytesIO()
+    figure.savefig(content, dpi=100, pil_kwargs={"compress_level": 0})
+    write_signed(content.getvalue(), file)
