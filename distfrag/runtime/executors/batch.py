@@ -20,6 +20,7 @@ from distributed import Client, Security
 from distfrag.errors import InputError, RunError, check_names, needs_extra
 from distfrag.runtime.executors.cluster import Workers, at_work
 from distfrag.runtime.executors.jobs import JobLog, job_class
+from distfrag.runtime.executors.tls import IsolatingSecurity
 from distfrag.runtime.monitor import WorkerMonitor
 from distfrag.runtime.types import Needs
 from distfrag.settings import Cluster, Execution
@@ -160,7 +161,7 @@ class _LostJobs:
 def _keys(shared: str) -> Iterator[Security]:
     """Give the keys that Dask is configured with, or new ones where only this user can read."""
     if config.get("distributed.comm.tls.ca-file", None):
-        yield Security(require_encryption=True)
+        yield IsolatingSecurity(require_encryption=True)
         return
     if not Path(shared).is_dir():
         raise InputError(
@@ -174,7 +175,7 @@ def _keys(shared: str) -> Iterator[Security]:
         files["key"].write_text(made.tls_client_key)
         roles = product(("client", "scheduler", "worker"), files)
         paths = {f"tls_{role}_{name}": str(files[name]) for role, name in roles}
-        yield Security(require_encryption=True, tls_ca_file=str(files["cert"]), **paths)
+        yield IsolatingSecurity(require_encryption=True, tls_ca_file=str(files["cert"]), **paths)
 
 
 @contextmanager
