@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from distfrag.errors import InputError
 from distfrag.evaluation.paired import paired_p_value
-from distfrag.images.sources.entries import MANIFEST_SUFFIXES, TEST, TRAIN
+from distfrag.images.sources.entries import MANIFEST_SUFFIXES, TRAIN
 from distfrag.store.folder import existing
 from distfrag.store.frames import read_frames
 from distfrag.store.run_store import RunStore
@@ -117,7 +117,7 @@ def _without_subject(store: RunStore) -> list[Outcome]:
     """Count the test photos in which the finder saw nothing as mistakes, as the run does."""
     if (frames := read_frames(store)) is None:
         return []
-    missed = frames[~frames.found & (frames.split == TEST)]
+    missed = frames.missed
     named = zip(missed.path.tolist(), missed.label.tolist(), strict=True)
     return [Outcome(path, label, [], "", right=False) for path, label in named]
 

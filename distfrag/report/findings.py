@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from distfrag.evaluation.accuracy import Accuracy, accuracy
 from distfrag.evaluation.roc import Curves, class_curves
-from distfrag.images.sources.entries import TEST
 from distfrag.model.recogniser import Recogniser
 from distfrag.store.frames import Frames, read_frames
 from distfrag.store.reader import read_labels, saved_model
@@ -45,7 +44,7 @@ class Findings:
         """The classes of the test photos in which the finder saw nothing. Each is a mistake."""
         if self.frames is None or not self.tested:
             return np.empty(0, np.intp)
-        missed = self.frames.label[~self.frames.found & (self.frames.split == TEST)]
+        missed = self.frames.missed.label
         return np.searchsorted(self.model.classes, np.array(missed.tolist(), str))
 
     @cached_property

@@ -90,7 +90,7 @@ def _without_subject(store: RunStore, classes: NDArray[np.str_]) -> dict[str, li
     """Give the predictions for the test photos in which the finder saw nothing. All are wrong."""
     paths = labels = []
     if (frames := read_frames(store)) is not None:
-        missed = frames[~frames.found & (frames.split == TEST)]
+        missed = frames.missed
         paths, labels = missed.path.tolist(), missed.label.tolist()
     predicted = [unknown_label(classes)] * len(paths)
     return {"path": paths, "label": labels, "predicted": predicted}

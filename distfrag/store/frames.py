@@ -3,11 +3,13 @@
 import io
 from dataclasses import dataclass, fields
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import Columns
+from distfrag.images.sources.entries import TEST
 from distfrag.model.finder import Finder
 from distfrag.store.finder_file import finder_members, rebuild_finder
 from distfrag.store.run_store import RunStore
@@ -23,6 +25,11 @@ class Frames(Columns):
     box: NDArray[np.int32]  # (photo, 4)
     score: NDArray[np.float32]
     found: NDArray[np.bool_]  # False where the box is only the best guess
+
+    @property
+    def missed(self) -> Self:
+        """The test photos in which nothing is found. They count as mistakes."""
+        return self[~self.found & (self.split == TEST)]
 
     @property
     def least_sure_first(self) -> NDArray[np.intp]:

@@ -13,13 +13,15 @@ from distfrag.training.collages import collages
 from distfrag.training.mining import Fit, Learnt, Miner
 from distfrag.training.scenes import Scene
 from distfrag.training.types import Map
-from distfrag.training.window_sizes import elongations, sliding_window
+from distfrag.training.window_sizes import TURNS, Pose, elongations, sliding_window
 
 #: A turned finder learns from at most so many scenes with a subject, and as many without.
 _TURNED_SCENES = 12
 #: Subjects may lie at any angle if an upright finder passes less than the first share of those that
 #: are held out, or more than the second of the others after a quarter turn.
 _LEAST_RECALL, _MOST_ON_THEIR_SIDE = 0.85, 0.5
+#: They do not if this share of them turns out to lie at one angle.
+_MOST_ALIKE = 0.8
 #: A finder with fewer boxes than this makes up the rest by those that it finds, in so many rounds.
 _ENOUGH_BOXES, _SELF_TRAINING_ROUNDS = 48, 2
 #: It takes at most so many from a photo. False alarms seldom lead the next peak by so much.
@@ -65,8 +67,9 @@ def learn_finder(
         return Finder(learnt.window, learnt.classifier, learnt.threshold, *shapes)
 
     learnt = (miner := miner_for(turned=bool(turned))).learn()
-    if turned is None and _may_be_turned(miner, learnt):
-        other = (turning := miner_for(turned=True)).learn()
+    turning = miner_for(turned=True)
+    if turned is None and _may_be_turned(miner, learnt) and not _lie_alike(turning.poses):
+        other = turning.learn()
         if (other.recall or 0, other.margin) > (learnt.recall or 0, learnt.margin):
             miner, learnt = turning, other
 
@@ -96,6 +99,11 @@ def _may_be_turned(miner: Miner, learnt: Learnt) -> bool:
     sideways = [scene.quarter_turned() for scene in miner.boxed[:_TURNED_SCENES]]
     scores = miner.scan(learnt.classifier, sideways)[1].subjects
     return bool(np.mean(scores >= learnt.threshold) > _MOST_ON_THEIR_SIDE)
+
+
+def _lie_alike(poses: Sequence[Pose]) -> bool:
+    """Say whether most subjects are within a step of the angle of the one taken as upright."""
+    return sum(pose.turn in (0, 1, TURNS - 1) for pose in poses) >= _MOST_ALIKE * len(poses)
 
 
 def _sure_boxes(finder: Finder, photo: Photo) -> Boxes:

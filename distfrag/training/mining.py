@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 from distfrag.model.windows import SlidingWindow, WindowClassifier, best_rows
 from distfrag.training.scenes import Scan, Scene, Windows
 from distfrag.training.types import Map
-from distfrag.training.window_sizes import elongations, measured_extents
+from distfrag.training.window_sizes import Pose, elongations, measured_extents
 
 #: So many backgrounds are drawn at random, and as many again are added from each scan.
 _BACKGROUNDS = 600
@@ -79,12 +79,11 @@ class Miner:
 
     def learn(self) -> Learnt:
         """Fit to random backgrounds, then also to false alarms, and then also to the folds'."""
-        count = math.ceil(_BACKGROUNDS / len(self.scenes))
-        drawn = self.map(partial(Scene.backgrounds, window=self.window, count=count), self.scenes)
-        backgrounds = Windows.concatenate(drawn)
-        own, subjects = self._aligned(backgrounds) if self.window.turned else self._upright()
-        hard, _ = own.scan(self.fit(subjects, backgrounds), self.scenes)
-        backgrounds = Windows.concatenate([backgrounds, hard])
+        own, subjects = self, self._aligned[0] if self.window.turned else self._upright()
+        if self.window.turned:
+            own = replace(self, window=replace(self.window, extents=measured_extents(self.poses)))
+        hard, _ = own.scan(self.fit(subjects, self._backgrounds), self.scenes)
+        backgrounds = Windows.concatenate([self._backgrounds, hard])
         harder, held_out = own._cross_validate(subjects, backgrounds)
         classifier = self.fit(subjects, Windows.concatenate([backgrounds, *harder]))
         return Learnt(own.window, classifier, held_out)
@@ -94,22 +93,33 @@ class Miner:
         """The scenes that have a subject."""
         return [scene for scene in self.scenes if len(scene.boxes)]
 
-    def _upright(self) -> tuple[Miner, Windows]:
-        cut = partial(Scene.subjects, window=self.window)
-        return self, Windows.concatenate(self.map(cut, self.boxed))
+    @property
+    def poses(self) -> list[Pose]:
+        """How each subject lies, under a turned window."""
+        return self._aligned[1]
 
-    def _aligned(self, backgrounds: Windows) -> tuple[Miner, Windows]:
+    @cached_property
+    def _backgrounds(self) -> Windows:
+        count = math.ceil(_BACKGROUNDS / len(self.scenes))
+        draw = partial(Scene.backgrounds, window=self.window, count=count)
+        return Windows.concatenate(self.map(draw, self.scenes))
+
+    def _upright(self) -> Windows:
+        cut = partial(Scene.subjects, window=self.window)
+        return Windows.concatenate(self.map(cut, self.boxed))
+
+    @cached_property
+    def _aligned(self) -> tuple[Windows, list[Pose]]:
         """Take one subject as upright, and turn the others to match it and then each other."""
         scene = max(self.boxed, key=lambda scene: elongations(scene.boxes).max())
         first = replace(scene, boxes=scene.boxes[[elongations(scene.boxes).argmax()]])
         subjects = first.subjects(replace(self.window, extents=self.window.extents[:1]))
         for _ in range(_ALIGNMENTS):
-            classifier = self.fit(subjects, backgrounds)
+            classifier = self.fit(subjects, self._backgrounds)
             align = partial(Scene.aligned_subjects, window=self.window, classifier=classifier)
             windows, poses = zip(*self.map(align, self.boxed), strict=True)
             subjects = Windows.concatenate(windows)
-        window = replace(self.window, extents=measured_extents([*chain(*poses)]))
-        return replace(self, window=window), subjects
+        return subjects, [*chain(*poses)]
 
     def scan(self, classifier: WindowClassifier, scenes: Sequence[Scene]) -> tuple[Windows, Scan]:
         """Give the worst false alarms in some scenes, and all that the scan shows."""

@@ -197,6 +197,12 @@ def test_a_box_a_class_in_a_manifest_without_a_split_is_enough(tmp_path):
     assert (metrics["accuracy"], metrics["finder"]["photos"]) == (1, 12)
 
 
+@pytest.mark.slow
+def test_upright_subjects_get_an_upright_finder_by_default(tmp_path):
+    manifest, _ = write_scenes(tmp_path / "in")
+    assert not distfrag.run(manifest, tmp_path / "run", until="frame")["finder"]["turned"]
+
+
 def test_one_box_finds_the_other_peoples_heads(data, tmp_path):
     rows = [r for r in rows_of((data / "rooms.csv").read_text()) if r["split"] == "train"][:18]
     lines = [f"{data / row['path']},{row['label']},train,,,," for row in rows]
