@@ -62,10 +62,11 @@ class Extractor:
         )
         self._views = matching.views
 
-    def __call__(self, pixels: NDArray[np.uint8]) -> Scores:
-        """Score `pixels[image, channel, y, x]`."""
-        ncc = self._searcher(pixels, mirror=self._views == 2)
-        return ncc.reshape(len(ncc), self._views, len(pixels)).swapaxes(0, 1)
+    def __call__(self, pixels: NDArray[np.uint8], views: Sequence[int] = ()) -> Scores:
+        """Score `pixels[image, channel, y, x]`, in all views or in the given ones."""
+        views = views or range(self._views)
+        ncc = self._searcher(pixels, views=views)
+        return ncc.reshape(len(ncc), len(views), len(pixels)).swapaxes(0, 1)
 
 
 def coloured(pixels: NDArray[np.uint8], channels: Sequence[str]) -> NDArray[np.bool_]:

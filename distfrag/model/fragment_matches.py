@@ -25,7 +25,7 @@ def best_matches(
     windows = np.broadcast_to(searcher.windows, windows.shape)
     best = np.zeros(len(fragments), np.intp)
     if len(searcher.poses) > 1:
-        by_pose = [scores[every, 0, view] for scores in searcher.by_pose(image, mirror=True)]
+        by_pose = [scores[every, 0, view] for scores in searcher.by_pose(image, views=(0, 1))]
         best = np.argmax(by_pose, axis=0)
 
     match, turn = np.empty((len(fragments), 4), np.int64), np.empty(len(fragments), np.int64)

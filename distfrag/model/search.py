@@ -6,7 +6,7 @@ pose, and half the mean of all. Under `anywhere` that mean includes the image up
 doubles the sample of a texture and keeps its direction. Objects on a plain backdrop stay upright.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import product
 from typing import NamedTuple
@@ -21,6 +21,9 @@ from distfrag.images.channels import SIZE
 from distfrag.images.views import ANGLES, Memo, Pixels, mirrored, turned, turns
 from distfrag.images.working import Framing
 from distfrag.settings import ANYWHERE, NEAR, TURNED
+
+#: 0 for images as they are, and 1 for their mirror images.
+type Views = Sequence[int]
 
 #: Of the windows that tile an image for `anywhere`.
 _RADIUS = 8
@@ -102,14 +105,14 @@ class Searcher:
         self._posed = some(posed) if len(self.poses) > 1 and 0 < posed.sum() < len(posed) else None
 
     def __call__(
-        self, images: Pixels, out: NDArray[np.uint16] | None = None, *, mirror: bool = False
+        self, images: Pixels, out: NDArray[np.uint16] | None = None, *, views: Views = (0,)
     ) -> NDArray[np.uint16]:
         """Give `scores[fragment, window, image]`, pooled over the poses.
 
-        With `mirror`, the images are followed by their mirror images. A perfect match stays
+        The images come in each of `views` in turn. A perfect match stays
         perfect under either pooling, since that is how a fragment's own source is known.
         """
-        each = self.by_pose(images, out, mirror=mirror)
+        each = self.by_pose(images, out, views=views)
         best = next(each)
         if len(self.poses) == 1:
             return best
@@ -121,18 +124,18 @@ class Searcher:
         count = len(self.poses)
         if self._upside_down:
             view = turned(images, self._framing.channels, 180)
-            for seen, place in self._placed([view], mirror=mirror):
+            for seen, place in self._placed([view], views=views):
                 total, count = total + self._upside_down.matcher(seen, around=place), count + 1
         best[rows] = np.where(best[rows] == PERFECT_SCORE, PERFECT_SCORE, total // count)
         return best
 
     def by_pose(
-        self, images: Pixels, out: NDArray[np.uint16] | None = None, *, mirror: bool = False
+        self, images: Pixels, out: NDArray[np.uint16] | None = None, *, views: Views = (0,)
     ) -> Iterator[NDArray[np.uint16]]:
         """Yield the scores in each pose. The first go into `out`."""
         names, at_any_angle = self._framing.channels, self._framing.search == TURNED
         each = self._placed(
-            turns(images, names, self._memo) if at_any_angle else [images], mirror=mirror
+            turns(images, names, self._memo) if at_any_angle else [images], views=views
         )
         seen, place = next(each)
         yield (first := self._matcher(seen, out, around=place))
@@ -145,12 +148,11 @@ class Searcher:
                 yield self._matcher(seen, around=place)
 
     def _placed(
-        self, views: Iterable[Pixels], *, mirror: bool
+        self, turned_images: Iterable[Pixels], *, views: Views
     ) -> Iterator[tuple[Pixels, tuple[int, int] | None]]:
-        """Yield each view, with its mirror image if wanted, and each place to search around."""
-        for view in views:
-            both = (
-                np.concatenate([view, mirrored(view, self._framing.channels)]) if mirror else view
-            )
+        """Yield the views of the images at each angle, with each place to search around."""
+        for images in turned_images:
+            each = [mirrored(images, self._framing.channels) if view else images for view in views]
+            both = np.concatenate(each) if each[1:] else each[0]
             for place in dict.fromkeys(pose.place for pose in self.poses):
                 yield both, place

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.fragments.candidates import Candidates, Columns
+from distfrag.host.compiled import kernel
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,12 @@ def covered(fragments: Candidates, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     """Mark each fragment's box in its own channel, and in grey so that it can be shown."""
     mask = np.zeros(shape, np.bool_)
     table = np.column_stack([fragments.source, fragments.channel, fragments.boxes()])
-    for source, channel, left, top, right, bottom in table.tolist():
-        mask[source, channel, top:bottom, left:right] = True
-        mask[source, 0, top:bottom, left:right] = True
+    _mark(table.astype(np.int64), mask)
     return mask
+
+
+@kernel
+def _mark(table: NDArray[np.int64], mask: NDArray[np.bool_]) -> None:
+    for source, channel, left, top, right, bottom in table:
+        for plane in (channel, 0):
+            mask[source, plane, top:bottom, left:right] = True

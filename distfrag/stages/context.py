@@ -26,4 +26,4 @@ class Context:
     @property
     def data(self) -> RunData:
         """The run's inputs, as training reads them."""
-        return RunData(self.store, self.settings, self.matrix)
+        return RunData(self.store, self.settings, self.matrix if self.matrix.exists() else None)

@@ -42,6 +42,11 @@ class RunData:
         return reader.read_column_pixels(self.store)
 
     @property
+    def has_matrix(self) -> bool:
+        """Whether the matrix is stored. If not, its rows are computed as they are read."""
+        return self.stored_matrix is not None
+
+    @property
     def matrix_shape(self) -> tuple[int, int, int]:
         """The matrix's candidates, windows and columns."""
         return len(self.candidates(slice(None))), len(self.settings.windows), len(self.columns)

@@ -3,6 +3,7 @@
 from distfrag.stages.context import Context
 from distfrag.store.reader import read_fragments
 from distfrag.store.run_store import RunStore
+from distfrag.store.scratch import scratch
 from distfrag.training.features import Extraction, Features, extract
 from distfrag.training.folds import Fold
 from distfrag.training.recipes import recipe_for
@@ -20,8 +21,10 @@ def run(context: Context) -> None:
     store.write("features", {"image": data.training.index})
     tiles = {(band, block) for band, _, block in store.tiles("features/ncc").missing()}
     tiles |= {(0, block) for (block,) in store.tiles("features/coloured").missing()}
-    extraction = Extraction(fragments, images, stored_features(store), list(tiles))
-    extract(context.scheduler.map, data, matching, [extraction])
+    candidates = store.read("fragments/candidate")
+    extraction = Extraction(fragments, candidates, images, stored_features(store), list(tiles))
+    with scratch(store) as allocate:
+        extract(context.scheduler.map, allocate, data, matching, [extraction])
 
 
 def stored_features(store: RunStore) -> Features:

@@ -53,8 +53,7 @@ def run(context: Context) -> None:
 
     parts = None
     if not recipe.own_fragments_only:  # the paper's parts are its fragments, in their own order
-        readable = data if context.matrix.exists() else replace(data, stored_matrix=None)
-        parts = find_parts(context.scheduler.map, readable, features.has_colour()[data.columns])
+        parts = find_parts(context.scheduler.map, data, features.has_colour()[data.columns])
 
     used = np.union1d(
         fragments.source, fragments.source if parts is None else parts.pieces().source

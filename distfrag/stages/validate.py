@@ -1,7 +1,6 @@
 """Choose hyperparameters and calibrate, on folds of the training images."""
 
 import logging
-from dataclasses import replace
 
 import numpy as np
 
@@ -21,8 +20,6 @@ log = logging.getLogger(__name__)
 def run(context: Context) -> None:
     """Write the `validation` group."""
     store, data, training = context.store, context.data, context.data.training
-    if not context.matrix.exists():
-        data = replace(data, stored_matrix=None)
     with scratch(store) as allocate:
         result = cross_validate(context.scheduler.map, allocate, data, context.settings)
     labels, heads = training.labels[result.held_out], result.heads

@@ -9,6 +9,7 @@ from distfrag.fragments.correlation import Matcher, centred_windows
 from distfrag.fragments.selection import select
 from distfrag.fragments.thresholds import DISTINCTIVE, best_detectors
 from distfrag.model.extraction import Fragments
+from distfrag.model.sources import covered
 from distfrag.store.run_store import in_memory
 from distfrag.store.scratch import scratch
 from distfrag.training import discriminant, ridge
@@ -30,6 +31,7 @@ def warm_up(radii: Sequence[int]) -> None:
         threshold=detectors.threshold,
     )
     discriminant.load_kernels()
+    covered(candidates, pixels.shape)
     with in_memory() as store, scratch(store) as allocate:
         features = Features.in_scratch(allocate, fragments=2, views=2, images=2)
         features.ncc.write(0)

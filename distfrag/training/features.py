@@ -2,16 +2,19 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from distfrag.fragments.correlation import centred_windows
 from distfrag.images.channels import CHANNELS
 from distfrag.model.extraction import Extractor, Fragments, Matching, coloured
 from distfrag.training.folds import Fold
+from distfrag.training.known_scores import KnownScores
 from distfrag.training.types import Data, Map, Scratch, Tiled, even_chunk, spans
 
 #: A tile's most fragments and images. Products of such tiles run near full speed, and are still
@@ -59,6 +62,7 @@ class Extraction:
     """Tiles of features that are to be computed."""
 
     fragments: Fragments  # whose sources are columns of the matrix
+    candidates: NDArray[np.int64]  # their rows in it
     images: NDArray[np.int32]
     out: Features
     tiles: Sequence[tuple[int, int]] | None = None  # (band of fragments, block of images); or all
@@ -88,20 +92,27 @@ class Examples:
         )
 
 
-def extract(run: Map, data: Data, matching: Matching, extractions: Sequence[Extraction]) -> None:
-    """Compute and store features."""
-    tasks = []
-    for each in extractions:
-        bands, blocks = spans(each.out.ncc, 0), spans(each.out.ncc, 2)
-        tiles = np.ndindex(len(bands), len(blocks)) if each.tiles is None else each.tiles
-        shares, fragments = math.ceil(len(bands) / _TILES_PER_TASK), bare(each.fragments)
-        if len(extractions) == len(blocks) == 1:  # these few tasks are all that workers have
-            shares += shares % 2
-        together: dict[tuple[int, int], dict[int, Fragments]] = defaultdict(dict)
-        for band, block in sorted(tiles):
-            together[block, band * shares // len(bands)][band] = fragments[bands[band]]
-        tasks += [(own, each.images[blocks[b]], each.out, b) for (b, _), own in together.items()]
-    run("features", partial(_extract, data, matching), tasks)
+class _Task(NamedTuple):
+    """Some tiles of one block of images."""
+
+    bands: list[int]
+    block: int
+    fragments: Fragments  # of those bands
+    candidates: NDArray[np.int64]
+    images: NDArray[np.int32]
+    out: Features
+
+
+def extract(
+    run: Map, scratch: Scratch, data: Data, matching: Matching, extractions: Sequence[Extraction]
+) -> None:
+    """Compute and store features. What the matrix holds of them is copied from it."""
+    tasks = [task for each in extractions for task in _tasks(each, alone=len(extractions) == 1)]
+    known = None
+    if tasks and all(_in_matrix(data, each) for each in extractions):
+        wanted = np.concatenate([task.candidates for task in tasks])
+        known = KnownScores.copy(run, scratch, data, wanted)
+    run("features", partial(_extract, data, matching, known), tasks)
 
 
 def bare(fragments: Fragments) -> Fragments:
@@ -109,21 +120,41 @@ def bare(fragments: Fragments) -> Fragments:
     return Fragments(**{f.name: getattr(fragments, f.name) for f in fields(Fragments)})
 
 
-def _extract(
-    data: Data,
-    matching: Matching,
-    task: tuple[dict[int, Fragments], NDArray[np.int32], Features, int],
-) -> None:
-    bands, images, out, block = task
-    fragments, framing = Fragments.concatenate([*bands.values()]), data.training.framing
-    extractor = Extractor(data.column_pixels, fragments, framing, matching, data.reach, data.memo)
+def _tasks(extraction: Extraction, *, alone: bool) -> Iterator[_Task]:
+    out, fragments = extraction.out, bare(extraction.fragments)
+    bands, blocks = spans(out.ncc, 0), spans(out.ncc, 2)
+    tiles = np.ndindex(len(bands), len(blocks)) if extraction.tiles is None else extraction.tiles
+    shares = math.ceil(len(bands) / _TILES_PER_TASK)
+    if alone and len(blocks) == 1:  # these few tasks are all that workers have
+        shares += shares % 2
+    together = defaultdict(list)
+    for band, block in sorted(tiles):
+        together[block, band * shares // len(bands)].append(band)
+    for (block, _), own in together.items():
+        rows = np.r_[*(bands[band] for band in own)]
+        images = extraction.images[blocks[block]]
+        yield _Task(own, block, fragments[rows], extraction.candidates[rows], images, out)
 
-    pixels = data.pixels(images)
-    ncc = np.empty((len(fragments), matching.views, len(images)), np.uint16)
-    for start in range(0, len(images), _BATCH):
+
+def _in_matrix(data: Data, extraction: Extraction) -> bool:
+    """Say whether a stored matrix has the fragments' scores in the images, if not in the mirror."""
+    same_window = np.all(extraction.fragments.window == centred_windows([data.reach]))
+    all_columns = np.isin(extraction.images, data.columns).all()
+    return bool(data.has_matrix and data.matrix_shape[1] == 1 and same_window and all_columns)
+
+
+def _extract(data: Data, matching: Matching, known: KnownScores | None, task: _Task) -> None:
+    fragments, framing, out = task.fragments, data.training.framing, task.out
+    extractor = Extractor(data.column_pixels, fragments, framing, matching, data.reach, data.memo)
+    pixels = data.pixels(task.images)
+    ncc = np.empty((len(fragments), matching.views, len(pixels)), np.uint16)
+    if known:
+        ncc[:, 0] = known.take(task.candidates, np.searchsorted(data.columns, task.images))
+    views = range(1 if known else 0, matching.views)
+    for start in range(0, len(pixels) if views else 0, _BATCH):
         batch = slice(start, start + _BATCH)
-        ncc[..., batch] = extractor(pixels[batch]).swapaxes(0, 1)
-    for position, band in enumerate(bands):
-        out.ncc.write(ncc[position * out.ncc.chunks[0] :][: len(bands[band])], band, 0, block)
-    if 0 in bands and out.coloured:
-        out.coloured.write(coloured(pixels, framing.channels), block)
+        ncc[:, views.start :, batch] = extractor(pixels[batch], views).swapaxes(0, 1)
+    for position, band in enumerate(task.bands):
+        out.ncc.write(ncc[position * out.ncc.chunks[0] :][: out.ncc.chunks[0]], band, 0, task.block)
+    if 0 in task.bands and out.coloured:
+        out.coloured.write(coloured(pixels, framing.channels), task.block)

@@ -1,14 +1,15 @@
 """The folds' features. Folds select many of the same fragments, which are scored once."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from distfrag.model.extraction import Fragments, Matching
-from distfrag.training.features import Extraction, Features, bare, extract
+from distfrag.model.extraction import Matching
+from distfrag.training.features import Extraction, Features, extract
 from distfrag.training.folds import Fold
 from distfrag.training.selection import Selected
 from distfrag.training.types import Data, Map, Scratch, call, spans
@@ -34,24 +35,27 @@ def extract_folds(
 ) -> list[FoldFeatures]:
     """Compute and store each fold's features."""
 
-    def extraction(fragments: Fragments, images: NDArray[np.int32]) -> Extraction:
+    def extraction(fragments: Selected, images: NDArray[np.int32]) -> Extraction:
         out = Features.in_scratch(scratch, len(fragments), matching.views, len(images))
-        return Extraction(fragments, images, out)
+        return Extraction(fragments, fragments.candidate, images, out)
 
     if not folds:
         return []
     pairs = [(extraction(own, fold.train), extraction(own, fold.held_out)) for fold, own in folds]
     separate = [each for pair in pairs for each in pair]
-    every = Fragments.concatenate([bare(own) for _, own in folds])
-    keys = np.column_stack([np.concatenate([own.candidate for _, own in folds]), every.window])
+    # Each fold's detections are of its own images, and are not needed here.
+    every = Selected.concatenate(
+        [replace(own, detections=own.detections[:, :0]) for _, own in folds]
+    )
+    keys = np.column_stack([every.candidate, every.window])
     _, first, row = np.unique(keys, axis=0, return_index=True, return_inverse=True)
     images = np.unique(np.concatenate([each.images for each in separate]))
     cells = sum(len(each.fragments) * len(each.images) for each in separate)
 
     if len(first) * len(images) > min(MOST_SHARED_CELLS, _MOST_SHARE * cells):
-        extract(run, data, matching, separate)
+        extract(run, scratch, data, matching, separate)
     else:
-        extract(run, data, matching, [shared := extraction(every[first], images)])
+        extract(run, scratch, data, matching, [shared := extraction(every[first], images)])
         rows = np.split(row, np.cumsum([len(own) for _, own in folds])[:-1])
         tasks = [
             partial(_copy, shared.out, own, [(e.out, images.searchsorted(e.images)) for e in pair])

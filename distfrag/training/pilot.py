@@ -41,7 +41,7 @@ class Pilot:
         Without that, `turned` would seem better than it is, for finding the other side of things.
         """
         fragments, searcher = self._searcher(search, _FRAGMENTS_PER_CHANNEL // 2, masks)
-        plain, mirror = np.hsplit(log_scores(searcher(self.pixels, mirror=True)[:, 0]), 2)
+        plain, mirror = np.hsplit(log_scores(searcher(self.pixels, views=(0, 1))[:, 0]), 2)
         kernels = {}
         for index, name in enumerate(self.framing.channels):
             rows = fragments.channel == index

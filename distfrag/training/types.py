@@ -67,6 +67,10 @@ class Data(Protocol):
         """The working images of the matrix's columns."""
 
     @property
+    def has_matrix(self) -> bool:
+        """Whether the matrix is stored. If not, its rows are computed as they are read."""
+
+    @property
     def matrix_shape(self) -> tuple[int, int, int]:
         """The matrix's candidates, windows and columns."""
 

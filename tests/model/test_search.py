@@ -118,7 +118,7 @@ def test_size_is_matched_once_and_scores_as_if_in_every_pose(search):
     fragments = draw_candidates(np.arange(1), boxes((24, 24), (4, 10)), 70, 0, len(NAMES))
     framing, sizes = Framing((), 24, 24, NAMES, search=search), fragments.channel == len(NAMES) - 1
     windows = np.tile(WINDOW, (len(fragments), 1, 1))
-    together = Searcher(pixels, fragments, windows, framing, signed=True)(pixels, mirror=True)
+    together = Searcher(pixels, fragments, windows, framing, signed=True)(pixels, views=(0, 1))
     for rows in (sizes, ~sizes):
         alone = Searcher(pixels, fragments[rows], WINDOW, framing, signed=True)
-        np.testing.assert_array_equal(together[rows], alone(pixels, mirror=True))
+        np.testing.assert_array_equal(together[rows], alone(pixels, views=(0, 1)))
