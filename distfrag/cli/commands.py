@@ -35,7 +35,7 @@ Source = Annotated[
 ]
 
 #: The default seed trains on one 6 and tests on its near-copy.
-_DEMO = {"out": "demo-run", "train_per_class": 30, "split_seed": 1}
+_DEMO = {"out": "demo-run", "train_per_class": 30}
 
 
 def _print_version(asked: bool) -> None:

@@ -29,6 +29,9 @@ from distfrag.settings import Settings
 
 log = logging.getLogger(__name__)
 
+#: A split that separates near-copies is drawn again, at most so many times.
+_REDRAWS = 3
+
 
 @dataclass(frozen=True)
 class Images:
@@ -171,10 +174,21 @@ def _split(
 ) -> tuple[NDArray[np.str_], NDArray[np.int64], list[list[int]]]:
     """Give each image's split and origin, and the bursts that a split of ours keeps on one side."""
     contents, every = _contents(read.entries, read.facts, settings), np.arange(len(read.entries))
-    groups = [] if read.entries[0].split else read.near_copies(every, every, space)[0]
-    splits, origins = split.assign(
-        read.entries, contents, settings.train_per_class, settings.split_seed, groups
+    drawn = not read.entries[0].split
+    groups = read.near_copies(every, every, space)[0] if drawn else []
+    assign = partial(
+        split.assign, read.entries, contents, settings.train_per_class, settings.split_seed
     )
+    splits, origins = assign(groups)
+    # Each image is compared with a few neighbours. Among the training images alone it has others.
+    for _ in range(_REDRAWS if drawn else 0):
+        tested, trained = (np.flatnonzero(np.equal(splits, side)) for side in (TEST, TRAIN))
+        pairs = read.near_copies(tested, trained, space)[1]
+        missed = pairs[pairs["distinct"] & (pairs["distance"] <= NEAR)]
+        if not len(missed):
+            break
+        groups += [list(pair) for pair in missed[["image", "like"]].tolist()]
+        splits, origins = assign(groups)
     # A pair may be two photographs of a small class, which its folds cannot spare.
     return np.array(splits), np.array(origins), [group for group in groups if len(group) > 2]
 

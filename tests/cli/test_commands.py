@@ -13,6 +13,8 @@ def test_the_demo_recognises_digits_and_resumes(tmp_path):
     first, again = command("demo", cwd=tmp_path), command("demo", cwd=tmp_path)
     accuracy = json.loads((tmp_path / "demo-run/metrics.json").read_text())["accuracy"]
     assert accuracy > 0.93
+    # The search among all the sixes misses a pair that this seed would separate.
+    assert not json.loads((tmp_path / "demo-run/metrics.json").read_text())["near_copies"]["images"]
     assert f"{accuracy:.1%}" in first.stdout
     assert again.stdout == first.stdout
 
