@@ -21,7 +21,7 @@ from distfrag.images.decoding import (
     detail_shape,
 )
 from distfrag.images.sources.entries import TEST, Entry
-from distfrag.images.sources.survey import framing_for
+from distfrag.images.sources.framing import framing_for
 from distfrag.images.working import Framing
 from distfrag.settings import Settings
 

@@ -13,7 +13,8 @@ from distfrag.host.blas import at_most
 from distfrag.host.threads import in_order
 from distfrag.images.decoding import Bands, Workspace, detail_shape
 from distfrag.images.readable import Readable, Samples, TrainingImages, in_grey, typical_width
-from distfrag.images.sources.survey import Survey, framing_for
+from distfrag.images.sources.framing import framing_for
+from distfrag.images.sources.survey import Survey
 from distfrag.images.working import Framing
 from distfrag.pipeline.shape import framed_already
 from distfrag.settings import Settings

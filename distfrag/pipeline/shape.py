@@ -16,7 +16,8 @@ from distfrag.images.decoding import colour_shape, detail_shape
 from distfrag.images.photos import needs_finder
 from distfrag.images.readable import in_grey
 from distfrag.images.sources.entries import Entry
-from distfrag.images.sources.survey import Survey, framing_for
+from distfrag.images.sources.framing import framing_for
+from distfrag.images.sources.survey import Survey
 from distfrag.images.working import COPIES, Framing
 from distfrag.model.search import poses
 from distfrag.settings import ANYWHERE, NEAR, Settings
