@@ -34,7 +34,6 @@ Source = Annotated[
     ),
 ]
 
-#: The default seed trains on one 6 and tests on its near-copy.
 _DEMO = {"out": "demo-run", "train_per_class": 30}
 
 

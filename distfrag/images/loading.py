@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.images.channels import COLOUR
+from distfrag.images.copies.grouping import copy_groups
 from distfrag.images.copies.search import NEAR
 from distfrag.images.decoding import (
     Bands,
@@ -159,7 +160,8 @@ def _split_groups(
     """Give the `groups` and `leaks` of a split. The `bursts` that it was made by stay whole."""
     # Sought among the training images alone, so that no test image can join two of their groups.
     asked, trained = np.flatnonzero(splits != DUPLICATE), np.flatnonzero(splits == TRAIN)
-    groups, pairs = read.near_copies(asked, trained, space)
+    pairs = read.near_copies(asked, trained, space)
+    groups = copy_groups(pairs, read.labels, trained)
     tested = pairs[(splits[pairs["image"]] == TEST) & (pairs["distance"] <= NEAR)]
     nearest = tested[np.unique(tested["image"], return_index=True)[1]]
     leaks = np.stack([nearest["image"], nearest["like"]], axis=1)
@@ -174,20 +176,24 @@ def _split(
 ) -> tuple[NDArray[np.str_], NDArray[np.int64], list[list[int]]]:
     """Give each image's split and origin, and the bursts that a split of ours keeps on one side."""
     contents, every = _contents(read.entries, read.facts, settings), np.arange(len(read.entries))
-    drawn = not read.entries[0].split
-    groups = read.near_copies(every, every, space)[0] if drawn else []
     assign = partial(
         split.assign, read.entries, contents, settings.train_per_class, settings.split_seed
     )
+    if read.entries[0].split:
+        splits, origins = assign([])
+        return np.array(splits), np.array(origins), []
+    pairs = read.near_copies(every, every, space)
+    groups = copy_groups(pairs, read.labels, every)
     splits, origins = assign(groups)
     # Each image is compared with a few neighbours. Among the training images alone it has others.
-    for _ in range(_REDRAWS if drawn else 0):
+    for _ in range(_REDRAWS):
         tested, trained = (np.flatnonzero(np.equal(splits, side)) for side in (TEST, TRAIN))
-        pairs = read.near_copies(tested, trained, space)[1]
-        missed = pairs[pairs["distinct"] & (pairs["distance"] <= NEAR)]
-        if not len(missed):
+        across = read.near_copies(tested, trained, space)
+        pairs = np.append(pairs, across[across["distance"] <= NEAR])
+        pairs = pairs[np.argsort(pairs["distance"], kind="stable")]
+        before, groups = groups, copy_groups(pairs, read.labels, every)
+        if groups == before:
             break
-        groups += [list(pair) for pair in missed[["image", "like"]].tolist()]
         splits, origins = assign(groups)
     # A pair may be two photographs of a small class, which its folds cannot spare.
     return np.array(splits), np.array(origins), [group for group in groups if len(group) > 2]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from distfrag.images.batches import sort_out
 from distfrag.images.channels import COLOUR, rechannelled
-from distfrag.images.copies.grouping import copy_groups
 from distfrag.images.copies.search import near_copies
 from distfrag.images.decoding import (
     Bands,
@@ -82,20 +81,24 @@ class Readable:
         entries, facts = [self.entries[i] for i in indices], [self.facts[i] for i in indices]
         return replace(self, entries=entries, facts=facts, rows=self.rows[indices])
 
+    @cached_property
+    def labels(self) -> NDArray[np.int64]:
+        """The number of each entry's class."""
+        return np.unique([entry.label for entry in self.entries], return_inverse=True)[1]
+
     def near_copies(
         self, asked: NDArray[np.int64], known: NDArray[np.int64], space: Workspace
-    ) -> tuple[list[list[int]], NDArray[np.void]]:
-        """Give the groups among the known images, and all pairs, as indices into `entries`."""
-        labels = np.unique([entry.label for entry in self.entries], return_inverse=True)[1]
+    ) -> NDArray[np.void]:
+        """Pair the asked images with their known near-copies, as indices into `entries`."""
         by_row = np.full(self.rows[-1] + 1, -1)
-        by_row[self.rows] = labels
+        by_row[self.rows] = self.labels
         run = partial(space.map, "near-copies")
         pairs = near_copies(
             self.decoded.sketch.take, by_row, self.rows[asked], self.rows[known], run
         )
         for side in ("image", "like"):
             pairs[side] = np.searchsorted(self.rows, pairs[side])
-        return copy_groups(pairs, labels, known), pairs
+        return pairs
 
 
 def _framing(entries: Sequence[Entry], training: Sequence[Entry], settings: Settings) -> Framing:
