@@ -9,6 +9,7 @@ from jobs.outputs import assert_same_result
 from tests.sample import QUICK, command, flags
 
 
+@pytest.mark.slow
 def test_the_demo_recognises_digits_and_resumes(tmp_path):
     first, again = command("demo", cwd=tmp_path), command("demo", cwd=tmp_path)
     accuracy = json.loads((tmp_path / "demo-run/metrics.json").read_text())["accuracy"]

@@ -107,6 +107,7 @@ def loose(bend=0):
     )
 
 
+@pytest.mark.slow
 def test_a_turn_is_a_defect_only_if_good_parts_never_show_one():
     upright = load_reference([photographed(loose(), seed) for seed in range(6)])
     turned = load_reference([photographed(loose(), n, turn=50 * n, shift=15) for n in range(8)])

@@ -165,6 +165,7 @@ def test_a_speck_that_the_other_side_has_too_is_no_difference():
     assert marks.residual[:50].nnz == 0
 
 
+@pytest.mark.slow
 def test_a_speck_is_found_against_copies_of_several_sizes():
     copies = [PHOTO, resized(PHOTO, 0.7), resized(PHOTO, 1.5)]
     found = find_differences(marked(PHOTO, 500, 60, 4), copies, **FEW)

@@ -123,6 +123,7 @@ def test_unusual_deep_tiffs_are_read_rightly(tmp_path):
     np.testing.assert_array_equal(grey(tmp_path / "a"), PIXELS)
 
 
+@pytest.mark.slow
 def test_threads_give_back_the_memory_of_photos_that_they_have_decoded(tmp_path):
     Image.linear_gradient("L").resize((6000, 5000)).convert("RGB").save(tmp_path / "a.tif")
     script = """

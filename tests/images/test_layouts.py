@@ -187,6 +187,7 @@ def test_real_masks_are_told_from_their_photographs(data, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["class1/why.png", "why/a.jpg", "class1/why.svg"])
+@pytest.mark.slow
 def test_pictures_that_distfrag_draws_are_never_trained_on(tmp_path, reference, name):
     photos = write_classes(tmp_path / "photos")
     clean = [rows(photos), rows(photos, max_per_class=2)]

@@ -84,6 +84,7 @@ def test_a_damaged_image_without_an_extension_is_not_passed_over(tmp_path):
         load_images(tmp_path)
 
 
+@pytest.mark.slow
 def test_outputs_inside_the_source_are_not_taken_for_images(tmp_path, caplog):
     clean = load_images(write_classes(tmp_path))
     first = distfrag.run(tmp_path, tmp_path / "runs/a", **QUICK)

@@ -47,6 +47,7 @@ def test_a_discarded_matrix_is_computed_again_only_if_thresholds_need_it(
 
 
 @pytest.mark.parametrize("options", [{"until": "score"}, {}, {"discard_scores": True}])
+@pytest.mark.slow
 def test_a_sweep_reads_another_runs_matrix_and_leaves_it_alone(
     manifest, reference, tmp_path, options
 ):

@@ -37,6 +37,7 @@ def run_for_peak(source, out, **options):
         {"preset": "default"},
     ],
 )
+@pytest.mark.slow
 def test_the_plan_foretells_cells_and_disk(manifest, tmp_path, options):
     expected = planned(manifest, **options)
     metrics, peak = run_for_peak(manifest, tmp_path, **{"preset": "paper"} | options)
@@ -65,6 +66,7 @@ def test_a_quota_is_kept(manifest, tmp_path):
     assert 2_500_000 < peak <= 3_000_000
 
 
+@pytest.mark.slow
 def test_the_plan_as_json_tells_the_peak_from_what_is_kept(manifest, tmp_path):
     options = [manifest, "--preset=paper", "--discard-scores", "--out", tmp_path]
     figures = json.loads(command("plan", *options, "--json").stdout)

@@ -141,6 +141,7 @@ def test_a_worker_job_that_ends_early_is_submitted_again(
     until(queue_is_empty, 30, every=0.1)
 
 
+@pytest.mark.slow
 def test_a_stopped_submit_cancels_its_jobs(slurm, job, tmp_path):
     job.write_text(job.read_text() + "job_extra_directives = ['--hold']")
     with running(*COMMAND, "submit", job, stderr=subprocess.PIPE, text=True) as run:

@@ -60,6 +60,7 @@ def test_workers_on_other_hosts_need_only_the_store_and_dasks_own_settings(
 
 
 @isolated
+@pytest.mark.slow
 def test_a_worker_that_does_not_see_the_run_is_named_and_nothing_is_lost(
     stack, manifest, finished, tmp_path
 ):
@@ -71,6 +72,7 @@ def test_a_worker_that_does_not_see_the_run_is_named_and_nothing_is_lost(
     assert files(finished) == content
 
 
+@pytest.mark.slow
 def test_workers_with_other_versions_are_all_named(stack, manifest, tmp_path):
     cluster = Cluster(stack, tmp_path)
     cluster.workers(

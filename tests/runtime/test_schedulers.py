@@ -73,6 +73,7 @@ def test_the_default_recogniser_is_the_same_on_any_scheduler(
     assert (tmp_path / "predictions.csv").read_bytes() == (graded / "predictions.csv").read_bytes()
 
 
+@pytest.mark.slow
 def test_workers_that_read_the_headers_are_held_against_the_later_plan(
     address, manifest, reference, tmp_path, monkeypatch, caplog
 ):
@@ -85,6 +86,7 @@ def test_workers_that_read_the_headers_are_held_against_the_later_plan(
     assert_same_result(tmp_path, reference)
 
 
+@pytest.mark.slow
 def test_an_estimator_with_a_store_uses_the_active_client(address, tmp_path):
     y, _, X = zip(*pictures(), strict=True)
     alone = distfrag.FragmentClassifier(**QUICK_DEFAULT).fit(X, y)

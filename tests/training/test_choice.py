@@ -83,6 +83,7 @@ def test_classes_that_differ_only_by_a_turn_stay_apart(each):
 
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
 @pytest.mark.parametrize("each", [1, 2])
+@pytest.mark.slow
 def test_among_many_classes_the_two_that_differ_only_by_a_turn_are_in_the_pilot(each, monkeypatch):
     def make(random, label):
         look = texture(np.random.default_rng(31 if label == 77 else label), (48, 48), 4)
