@@ -122,16 +122,13 @@ def detection(people, folder, file, report):
                 counts.false_alarms[best],
                 (~is_face[train]).sum(),
             )
-            traced.append(
-                class_curves(
-                    (fired[best][:, ~train].T @ weights)[:, None], (~is_face[~train]).astype(int)
-                )
-            )
+            votes = fired[best][:, ~train].T @ weights
+            traced.append(class_curves(np.c_[votes, -votes], np.where(is_face[~train], 0, 1)))
     report.table("Test 3: face detection by ten fragments", "ROC area", "Hits at 1% false alarms")
     for name, traced in curves.items():
         report.row(
             name,
-            spread([curve.area for curve in traced]),
+            spread([curve.area[0] for curve in traced]),
             spread([curve.hit_rate[0, 2] for curve in traced]),
         )
     plot(
