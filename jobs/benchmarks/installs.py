@@ -18,6 +18,11 @@ from jobs.rig import can_isolate
 ROOT = Path(__file__).parents[2]
 
 
+def kernels(environment):
+    """Give the files of compiled code in an environment, each with the time it was written."""
+    return {(file, file.stat().st_mtime_ns) for file in environment.rglob("*.nbc")}
+
+
 def demo(environment, home, *, read_only=False):
     """Run the demo. Give its seconds, its accuracy, and the kernels that it had to compile."""
     out = tempfile.mkdtemp(dir=home.parent)
@@ -25,13 +30,12 @@ def demo(environment, home, *, read_only=False):
     if read_only:  # by mounts, since root ignores permissions
         script = 'mount --bind -o ro "$0" "$0" && mount --bind -o ro "$HOME" "$HOME" && exec "$@"'
         command = ["unshare", "-m", "sh", "-c", script, environment, *command]
-    began = time.perf_counter()
-    env = {"PATH": os.environ["PATH"], "HOME": str(home), "NUMBA_DEBUG_CACHE": "1"}
-    printed = subprocess.check_output(
-        command, cwd=home, env=env, stderr=subprocess.DEVNULL, text=True
-    )
+    before, began = kernels(environment), time.perf_counter()
+    env = {"PATH": os.environ["PATH"], "HOME": str(home)}
+    subprocess.run(command, cwd=home, env=env, capture_output=True, check=True)
+    seconds = time.perf_counter() - began
     accuracy = json.loads(Path(out, "metrics.json").read_text())["accuracy"]
-    return time.perf_counter() - began, accuracy, printed.count("[cache] data saved")
+    return seconds, accuracy, kernels(environment) - before
 
 
 def main(*pythons):
