@@ -1,4 +1,4 @@
-"""Runs and models that each released format's own code saved, with their images."""
+"""Runs, models and references that each released format's own code saved, with their images."""
 
 import csv
 import tarfile
@@ -13,9 +13,10 @@ from distfrag.pipeline.status import status
 from tests.sample import command
 
 PRESETS = ["paper", "default"]
+RELEASED = Path(__file__).with_name("released")
 
 
-@pytest.fixture(params=sorted(Path(__file__).with_name("released").iterdir()), ids=lambda p: p.name)
+@pytest.fixture(params=sorted(RELEASED.glob("*.tar.xz")), ids=lambda p: p.name)
 def release(request, tmp_path):
     with tarfile.open(request.param) as archive:
         archive.extractall(tmp_path, filter="data")
@@ -36,7 +37,7 @@ def test_a_released_run_opens_whole(release, name):
 
 
 def test_a_released_finder_finds_what_it_found(tmp_path):
-    with tarfile.open(Path(__file__).with_name("released") / "format-3.tar.xz") as archive:
+    with tarfile.open(RELEASED / "format-3.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     frames = distfrag.open_run(tmp_path / "finder")["frames"]
     files = [tmp_path / "scenes" / path for path in frames["path"].values]
@@ -52,3 +53,15 @@ def test_a_released_model_says_what_it_said(release, name):
     said = model.recognise([release / "photos" / row["path"] for row in rows])
     assert said.label.tolist() == [row["predicted"] for row in rows]
     assert said.probability == pytest.approx([float(row["probability"]) for row in rows], abs=1e-3)
+
+
+def test_a_released_reference_judges_as_it_did():
+    reference = distfrag.load_reference(RELEASED / "reference-1.npz")
+    good = np.array(reference.standard.exemplars.pictures[0])
+    marked = good.copy()
+    marked[20:26, 30:36] = 255, 0, 255
+    found = reference.inspect(marked)
+    assert (reference.false_alarms, reference.threshold) == pytest.approx((0.2, 2.026), rel=1e-3)
+    assert reference.inspect(good).passed
+    assert found.score == pytest.approx(56.0, rel=0.01)
+    assert found.boxes.tolist() == [[24, 16, 40, 32]]
