@@ -94,7 +94,7 @@ def test_a_run_in_s3_is_compared(manifest, blind, reference, url):  # noqa: F811
 
 
 def test_released_runs_are_compared(tmp_path):
-    for archive in (Path(__file__).parents[1] / "store/released").iterdir():
+    for archive in (Path(__file__).parents[1] / "store/released").glob("*.tar.xz"):
         with tarfile.open(archive) as opened:
             opened.extractall(tmp_path / archive.name, filter="data")
     runs = sorted(tmp_path.glob("*/paper"))
