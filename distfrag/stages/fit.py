@@ -1,12 +1,12 @@
 """Weigh the selected fragments as validation has chosen, and save the model."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from distfrag.model.calibration import Calibration
+from distfrag.model.extraction import Fragments
 from distfrag.model.recogniser import Head, Recogniser
 from distfrag.model.sources import Sources
 from distfrag.model.votes import LogScoreVotes, Votes
@@ -19,14 +19,13 @@ from distfrag.store.model_file import encode
 from distfrag.store.reader import column_index, read_fragments
 from distfrag.store.schema import MODEL
 from distfrag.store.scratch import scratch
-from distfrag.training import upright
 from distfrag.training.calibration import rarity
 from distfrag.training.data import TrainingSet
 from distfrag.training.features import Examples
 from distfrag.training.folds import Fold
 from distfrag.training.parts import find_parts
 from distfrag.training.recipes import recipe_for
-from distfrag.training.types import Data
+from distfrag.training.upright import fit_turn_detector
 from distfrag.training.validation import HeadChoice
 
 
@@ -46,10 +45,13 @@ def run(context: Context) -> None:
         (prepared,) = recipe.prepare(context.scheduler.map, allocate, [examples])
         wanted = prepared, [choice.hyperparameters for choice in choices]
         (fitted,) = recipe.fit(context.scheduler.map, allocate, [wanted])
-        own, *grey = (
+        heads = [
             _head(each.votes(), choice, training, choices[0].scaling.inverse_temperature)
             for each, choice in zip(fitted, choices, strict=True)
-        )
+        ]
+    if training.framing.search != TURNED:
+        heads = _wary_of_turns(context, fragments, heads)
+    own, *grey = heads
 
     parts = None
     if not recipe.own_fragments_only:  # the paper's parts are its fragments, in their own order
@@ -60,7 +62,7 @@ def run(context: Context) -> None:
     )
     images = column_index(store)[used]
     sources = Sources(
-        store.tiles("images/pixels").take(images),
+        data.column_pixels[used],
         np.array(store.read("images/path")[images].tolist()),
         training.labels[data.columns[used]].astype(np.int64),
         store.read("images/box")[images],
@@ -77,21 +79,18 @@ def run(context: Context) -> None:
         finder=read_finder(store),
         stored_parts=None if parts is None else parts.among(used),
     )
-    if training.framing.search != TURNED:
-        model = _wary_of_turns(model, context.data)
     store.save(MODEL, encode(model))
 
 
-def _wary_of_turns(model: Recogniser, data: Data) -> Recogniser:
+def _wary_of_turns(context: Context, fragments: Fragments, heads: list[Head]) -> list[Head]:
     """Give each head the means to notice a turned image. The paper's recogniser has none."""
-    if not isinstance(model.votes, LogScoreVotes):
-        return model
-    originals = data.columns[data.training.original[data.columns]]
-    some = originals[:: math.ceil(len(originals) / upright.IMAGES)]
-    weights, threshold = upright.fit_turn_detector(model, model.votes, data.pixels(some))
+    votes, factor = heads[0].votes, heads[0].calibration.inverse_temperature
+    if not isinstance(votes, LogScoreVotes):
+        return heads
+    run, data = context.scheduler.map, context.data
+    weights, threshold = fit_turn_detector(run, data, fragments, votes, factor)
     fitted: Any = {"turn_weights": weights, "turn_threshold": threshold}
-    grey = model.grey and replace(model.grey, votes=replace(model.grey.votes, **fitted))
-    return replace(model, votes=replace(model.votes, **fitted), grey=grey)
+    return [replace(head, votes=replace(head.votes, **fitted)) for head in heads]
 
 
 def _head(

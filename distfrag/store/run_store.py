@@ -153,7 +153,8 @@ class RunStore:
 
     def checksums(self, names: Iterable[str]) -> dict[str, str]:
         """Hash some of the run's files as they are now."""
-        return {name: checksum(self.load(name)).hex() for name in names}
+        stored = ((name, self.files.get_sync(name)) for name in names)
+        return {name: checksum(own.as_numpy_array() if own else b"").hex() for name, own in stored}
 
     def edited(self, checksums: Mapping[str, str]) -> list[str]:
         """Name the files that differ from their checksums, but may be someone's work."""

@@ -7,6 +7,7 @@ themselves suggest another, any gain will do; and where nothing can be left out,
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import batched
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +44,8 @@ _CLEAR_SHARE, _CLEAR_SHARE_IF_LARGE, _LARGE = 0.1, 0.3, 2000
 _DRAWING_BLUR = 1 / 28
 #: A wider search gains from finer detail. Five of `anywhere`'s windows span this width.
 _ENLARGED_WIDTH = 90
+#: A task of the pilot scores so many images.
+_BATCH = 48
 
 
 class _Choice(NamedTuple):
@@ -172,12 +175,7 @@ class _Study:
             reason = _WHY_UNVALIDATED[search] if settings.search == "auto" else "as given"
             return _Choice(replace(usual, search=search), None, [f"search {search}, {reason}"])
 
-        (masks,) = self.images.run(study, [Pilot.objects])
-        tasks = [
-            partial(Pilot.kernels, labels=self.sample.labels, masks=masks, search=s)
-            for s in searches
-        ]
-        kernels = dict(zip(searches, self.images.run(study, tasks), strict=True))
+        kernels = self._kernels(study, searches)
         # Brightness can make up for what a wider search gives up, so each search may use it.
         trials = {
             usual.channels,
@@ -200,6 +198,19 @@ class _Study:
             if name in every.channels:
                 chosen = self._reconsidered(chosen, name, kernels[search])
         return chosen
+
+    def _kernels(self, study: Callable[[Any], Any], searches: list[str]) -> dict[str, Kernels]:
+        """Score the sample under each search, and make that search's kernels."""
+        run, labels = partial(self.images.run, study), self.sample.labels
+        (masks,) = run([Pilot.objects])
+        batches = [slice(at, at + _BATCH) for at in range(0, len(labels), _BATCH)]
+        score = partial(Pilot.scores, masks=masks)
+        scored = run([partial(score, search=s, images=b) for s in searches for b in batches])
+        tasks = [
+            partial(Pilot.kernels, labels=labels, masks=masks, scores=np.dstack(own))
+            for own in batched(scored, len(batches), strict=True)
+        ]
+        return dict(zip(searches, run(tasks), strict=True))
 
     def _reconsidered(self, choice: _Choice, name: str, kernels: Kernels) -> _Choice:
         """Add a channel that is not used, or drop one that is, if that is clearly better."""

@@ -11,6 +11,7 @@ from distfrag.images.backdrop import object_mask
 from distfrag.images.channels import QUALITIES
 from distfrag.images.views import Pixels, turned
 from distfrag.images.working import Framing
+from distfrag.model.extraction import Scores
 from distfrag.model.search import Searcher
 from distfrag.model.votes import LEAST_DEVIATION, PERFECT_LOG_SCORE, log_scores
 from distfrag.settings import NEAR, TURNED, Settings
@@ -34,15 +35,19 @@ class Pilot:
         """Mark the objects, if the backdrop is plain."""
         return np.array([*map(object_mask, self.pixels[:, 0])]) if self.framing.backdrop else None
 
-    def kernels(self, labels: NDArray[np.integer], masks: Masks, search: str) -> Kernels:
-        """Give each channel's kernel in each fold of the images, whose `labels` are ascending.
+    def scores(self, masks: Masks, search: str, images: slice) -> Scores:
+        """Score the fragments in some of the images.
 
         As in the model, fragments lie on the objects and are matched in the mirror image too.
         Without that, `turned` would seem better than it is, for finding the other side of things.
         """
-        fragments, searcher = self._searcher(search, _FRAGMENTS_PER_CHANNEL // 2, masks)
-        plain, mirror = np.hsplit(log_scores(searcher(self.pixels, views=(0, 1))[:, 0]), 2)
-        kernels = {}
+        searcher = self._searcher(search, self._fragments(_FRAGMENTS_PER_CHANNEL // 2, masks))
+        return np.array(np.hsplit(searcher(self.pixels[images], views=(0, 1))[:, 0], 2))
+
+    def kernels(self, labels: NDArray[np.integer], masks: Masks, scores: Scores) -> Kernels:
+        """Give each channel's kernel in each fold of the images, whose `labels` are ascending."""
+        fragments = self._fragments(_FRAGMENTS_PER_CHANNEL // 2, masks)
+        (plain, mirror), kernels = log_scores(scores), {}
         for index, name in enumerate(self.framing.channels):
             rows = fragments.channel == index
             mean, difference = (
@@ -59,7 +64,7 @@ class Pilot:
         half their size, or upside down. The unit is the scores' standard deviation.
         """
         patterns = self._patterns()
-        fragments, searcher = patterns._searcher(NEAR)
+        searcher = patterns._searcher(NEAR, fragments := patterns._fragments())
         pixels, other = patterns.pixels, self._others(fragments)
         shifted = np.roll(pixels, [side // 4 * 2 for side in pixels.shape[2:]], axis=(2, 3))
         views = pixels, shifted, turned(pixels, patterns.framing.channels, 180)
@@ -74,7 +79,7 @@ class Pilot:
         images match when one is turned: 0 as typical pairs do, and 1 perfectly.
         """
         patterns = self._patterns()
-        fragments, searcher = patterns._searcher(TURNED)
+        searcher = patterns._searcher(TURNED, fragments := patterns._fragments())
         scores = np.array([log_scores(each[:, 0]) for each in searcher.by_pose(patterns.pixels)])
         other = self._others(fragments)
         own = ~other & (scores[0] > PERFECT_LOG_SCORE / 2)  # a flat fragment matches nothing
@@ -91,17 +96,17 @@ class Pilot:
             self.pixels[:, : len(names)], replace(self.framing, channels=names), self.settings
         )
 
-    def _searcher(
-        self, search: str, each: int = _FRAGMENTS_PER_CHANNEL, masks: Masks = None
-    ) -> tuple[Candidates, Searcher]:
+    def _fragments(self, each: int = _FRAGMENTS_PER_CHANNEL, masks: Masks = None) -> Candidates:
         images, channels, *shape = self.pixels.shape
         every = boxes(tuple(shape), self.settings.sizes)
         if masks is not None:  # each box is checked against each mask
             every = np.random.default_rng(0).permutation(every)[:_MASKED_BOXES]
-        fragments = draw_candidates(np.arange(images), every, each * channels, 0, channels, masks)
+        return draw_candidates(np.arange(images), every, each * channels, 0, channels, masks)
+
+    def _searcher(self, search: str, fragments: Candidates) -> Searcher:
         window = centred_windows(self.settings.windows[-1:])
         framing = replace(self.framing, search=search)
-        return fragments, Searcher(self.pixels, fragments, window, framing, signed=True)
+        return Searcher(self.pixels, fragments, window, framing, signed=True)
 
     def _others(self, fragments: Candidates) -> NDArray[np.bool_]:
         return np.not_equal.outer(fragments.source, np.arange(len(self.pixels)))

@@ -1,20 +1,22 @@
 """Teach a model of upright images to notice a turned one, whose label it cannot be sure of."""
 
+import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 lazy from scipy.special import log_softmax, stdtrit
 
 from distfrag.images.channels import QUALITIES
-from distfrag.images.views import Pixels, turns
-from distfrag.model.extraction import Extractor
-from distfrag.model.recogniser import Recogniser
+from distfrag.images.views import turns
+from distfrag.model.extraction import Extractor, Fragments, Scores
 from distfrag.model.votes import LogScoreVotes
 from distfrag.training.kernel_ridge import dual_ridge
+from distfrag.training.types import Data, Map
 
 #: So many training images and fragments are enough to learn it from.
-IMAGES, _FRAGMENTS = 84, 1500
+_IMAGES, _FRAGMENTS = 84, 1500
 _ANGLES = (90, 180, 270, 45, 135, 225, 315)
 #: It learns from as many of their turned copies, but from at least so many.
 _FEWEST_COPIES = 28
@@ -24,7 +26,7 @@ _LEAST_THRESHOLD, _UNDOUBTED = 0.35, 0.977
 
 
 def fit_turn_detector(
-    model: Recogniser, votes: LogScoreVotes, pixels: Pixels
+    run: Map, data: Data, fragments: Fragments, votes: LogScoreVotes, inverse_temperature: float
 ) -> tuple[NDArray[np.float32], float]:
     """Regress whether an image is turned on its evidence.
 
@@ -32,10 +34,10 @@ def fit_turn_detector(
 
     Parameters
     ----------
-    model, votes
-        A model that seeks its fragments upright, and its classifier.
-    pixels : (image, channel, y, x) uint8
-        Some of its training images.
+    run, data
+        The run's scheduler and inputs.
+    fragments, votes, inverse_temperature
+        Of a model that seeks its fragments upright. Their sources are columns of the matrix.
 
     Returns
     -------
@@ -44,12 +46,14 @@ def fit_turn_detector(
     threshold : float
         The weighted sum above which an image seems turned.
     """
-    names, weights = model.framing.channels, np.zeros(len(model.fragments), np.float32)
-    rows = np.flatnonzero(~model.fragments.cut_from(QUALITIES, names))
+    weights = np.zeros(len(fragments), np.float32)
+    rows = np.flatnonzero(~fragments.cut_from(QUALITIES, data.training.framing.channels))
     if not len(rows):
         return weights, _LEAST_THRESHOLD
     rows = rows[:: -(-len(rows) // _FRAGMENTS)]
-    extract = Extractor(model.sources.pixels, model.fragments[rows], model.framing, votes.matching)
+    originals = data.columns[data.training.original[data.columns]]
+    images = originals[:: math.ceil(len(originals) / _IMAGES)]
+    scored = run("turned copies", partial(_scores, data, fragments[rows], images), (0, *_ANGLES))
     some = replace(
         votes,
         weights=votes.weights[:, rows] * np.float32(len(weights) / len(rows)),
@@ -58,23 +62,28 @@ def fit_turn_detector(
         leave_one_out=votes.leave_one_out[:, rows],
         turn_weights=weights[rows],
     )
-    views = [pixels, *turns(pixels, names, angles=_ANGLES)]
-    evidence = some.unseen_evidence(extract(np.concatenate(views)))
-    logits = model.calibration.inverse_temperature * some.scores(evidence)
-    copies = len(pixels) + _most_misleading(logits, len(pixels))
-    features = evidence.mean(axis=0)[:, np.append(np.arange(len(pixels)), copies)]
+    evidence = some.unseen_evidence(np.dstack(scored))
+    logits = inverse_temperature * some.scores(evidence)
+    copies = len(images) + _most_misleading(logits, len(images))
+    features = evidence.mean(axis=0)[:, np.append(np.arange(len(images)), copies)]
 
     is_turned, kernel = (
-        np.arange(features.shape[1]) >= len(pixels),
+        np.arange(features.shape[1]) >= len(images),
         features.T @ features / len(rows),
     )
     duals, left_out = (each[:, 0] for each in dual_ridge(kernel, 1.0 * is_turned[:, np.newaxis]))
     weights[rows] = features @ duals / len(rows)
     intercept, unturned = np.mean(is_turned - kernel @ duals), left_out[~is_turned]
     # A prediction interval, since few images understate their own spread.
-    deviations = stdtrit(len(pixels) - 1, _UNDOUBTED) * np.sqrt(1 + 1 / len(pixels))
+    deviations = stdtrit(len(images) - 1, _UNDOUBTED) * np.sqrt(1 + 1 / len(images))
     threshold = max(_LEAST_THRESHOLD, unturned.mean() + deviations * unturned.std(ddof=1))
     return weights, float(threshold - intercept)
+
+
+def _scores(data: Data, fragments: Fragments, images: NDArray[np.int32], degrees: int) -> Scores:
+    framing = data.training.framing
+    (pixels,) = turns(data.pixels(images), framing.channels, data.memo, angles=[degrees])
+    return Extractor(data.column_pixels, fragments, framing, LogScoreVotes.matching)(pixels)
 
 
 def _most_misleading(logits: NDArray[np.floating], images: int) -> NDArray[np.intp]:
