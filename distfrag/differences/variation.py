@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, special
+from scipy import ndimage
 
 from distfrag.differences.warping import Plane, resized, smoothed
 
@@ -25,6 +25,9 @@ _LEAST_SPREAD = 0.15
 #: The deviation of good pictures' log scores, as if seen in so many more of them. A few
 #: pictures tend to come from one batch, and to vary less than later ones.
 _PRIOR_DEVIATION, _PRIOR_PICTURES = 0.3, 4
+#: The upper tail of the log scores is exponential, with a scale of so many of those deviations.
+#: It is heavier than a normal one, since a score is the worst of many places.
+_TAIL_SCALE = 1.5
 #: Patches at the frame's edge lack neighbours to be sought among, so they count by these shares.
 _AT_EDGE = 0.5, 0.75
 #: The map is smoothed so many times, so that a wide defect outscores a glint.
@@ -144,7 +147,8 @@ def threshold_for(scores: NDArray[np.float64], false_alarms: float) -> float:
     """Give the score that a new good picture exceeds at that rate, from held-out `scores`.
 
     With enough of them it is their conformal quantile, which assumes nothing about their shape.
-    With fewer it is Student's prediction limit for their logarithms.
+    With fewer, the highest is exceeded at the rate 1 / (count + 1), and a Pareto tail goes on
+    from there.
 
     >>> threshold_for(np.arange(1.0, 40), 0.05)
     38.0
@@ -152,7 +156,6 @@ def threshold_for(scores: NDArray[np.float64], false_alarms: float) -> float:
     count = len(scores)
     if count >= needed_for(false_alarms):
         return float(np.sort(scores)[math.ceil(round((count + 1) * (1 - false_alarms), 6)) - 1])
-    logs, freedom = np.log(scores + 1e-3), count - 1 + _PRIOR_PICTURES
-    variance = (count * logs.var() + _PRIOR_PICTURES * _PRIOR_DEVIATION**2) / freedom
-    reach = special.stdtrit(freedom, 1 - false_alarms) * math.sqrt(variance * (1 + 1 / count))
-    return max(math.exp(logs.mean() + reach), float(scores.max()))
+    squares = count * np.log(scores + 1e-3).var() + _PRIOR_PICTURES * _PRIOR_DEVIATION**2
+    deviation = math.sqrt(squares / (count - 1 + _PRIOR_PICTURES))
+    return float(scores.max() / ((count + 1) * false_alarms) ** (_TAIL_SCALE * deviation))

@@ -1,8 +1,8 @@
 """Inspect bottles and circuit boards beside two peers, and time an image.
 
-Usage: python -m jobs.benchmarks.inspection DATA [PART...], where DATA has bottle/ and pcb/. The
-parts are bottle, pcb and speed, which run by default, and dinov2, which takes minutes. DINOv2 needs
-the `dinov2` extra; without it, speed times only distfrag and the z-score.
+Usage: python -m jobs.benchmarks.inspection DATA [PART...], where DATA has bottle/, pcb/ and the
+manifests. The parts are bottle, pcb, false_alarms and speed, which run by default, and dinov2. That
+needs the `dinov2` extra; without it, speed times only distfrag and the z-score.
 """
 
 import csv
@@ -18,12 +18,15 @@ from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
 from distfrag.commands.inspect import load_reference
+from jobs.benchmarks.image_sets import rows_of
 from jobs.parts import run_parts
 
 #: DINOv2 sees images of this side, in patches of that. Both peers' maps get this blur, in pixels.
 SIDE, PATCH, BLUR = 448, 14, 4
 #: Images that are timed.
 TIMED = 6
+#: False alarms are counted for references of so many good images.
+GOOD_COUNTS = 4, 8
 
 
 def read(file):
@@ -158,6 +161,21 @@ def pcb(data, report):
         report.expect(f"pcb: {name}", scores[0] >= 95)
 
 
+def false_alarms(data, report):
+    """Take each class of some sets for a good part, and count its other images that fail."""
+    report.table("Good images that fail, %", *(f"From {count}" for count in GOOD_COUNTS), "Target")
+    for name in "orl", "yaleb", "pollen37", "coil20", "steel":
+        rows = sorted(rows_of(data / f"{name}.csv"), key=itemgetter("label"))
+        random, fails = np.random.default_rng(1), {count: [] for count in GOOD_COUNTS}
+        for _, own in itertools.groupby(rows, itemgetter("label")):
+            files = random.permutation([row["path"] for row in own]).tolist()
+            for count, verdicts in fails.items():
+                reference = load_reference(files[:count])
+                verdicts += [not reference.inspect(file).passed for file in files[count:][:8]]
+        report.row(name, *(f"{100 * np.mean(own):.1f}" for own in fails.values()), "5")
+        report.expect(f"false alarms on {name}", max(map(np.mean, fails.values())) <= 0.05)
+
+
 def speed(data, report):
     """Time the map of a bottle on one core, once the good ones are learnt."""
     goods, images, _ = bottles(data)
@@ -182,4 +200,4 @@ def speed(data, report):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [bottle, pcb, speed], optional=[dinov2])
+    run_parts(__doc__, [bottle, pcb, false_alarms, speed], optional=[dinov2])

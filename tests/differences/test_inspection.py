@@ -170,9 +170,10 @@ def test_more_photos_than_are_kept_all_set_the_threshold():
     assert standard.threshold(0.05) == standard.scores.max()
 
 
-@pytest.mark.parametrize("count", [5, 19, 60])
+@pytest.mark.parametrize("count", [3, 5, 8, 19, 60])
 def test_the_threshold_keeps_the_false_alarm_rate(count):
-    scores = np.random.default_rng(0).lognormal(1, 0.3, (8000, count + 1))
+    # A score is the worst of many places, so its logarithm has a long upper tail.
+    scores = np.exp(np.random.default_rng(0).gumbel(1, 0.3, (4000, count + 1)))
     rate = np.mean([own[0] > threshold_for(own[1:], 0.05) for own in scores])
     assert 0.02 < rate < 0.06
 
