@@ -35,6 +35,14 @@ class KernelCache(FunctionCache):
             Path(self.cache_path), name, _source_digest(function.__module__)
         )
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Load a compiled form, or give None.
+
+        numba would first import all that it can compile, which takes a third of a short command.
+        Kernels use none of its runtime, and compiling one does that import anyway.
+        """
+        return self._load_overload(sig, target_context)
+
 
 class _Entries:
     """A function's compiled forms. numba's `key` holds the signature and processor features."""
