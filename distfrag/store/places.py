@@ -12,10 +12,10 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
-from zarr.core.buffer import cpu
-from zarr.core.sync import sync
-from zarr.storage import LocalStore, MemoryStore
+lazy from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
+lazy from zarr.core.buffer import cpu
+lazy from zarr.core.sync import sync
+lazy from zarr.storage import LocalStore, MemoryStore
 
 from distfrag.errors import needs_extra
 from distfrag.job import Place
