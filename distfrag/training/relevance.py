@@ -11,12 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.host.compiled import kernel
+from distfrag.model.votes import LEAST_DEVIATION
 
 #: No share counts as less than this, so that some weights can be fitted in any case.
 _LEAST_SHARE = 0.01
-#: A log score that varies less is as good as constant. A mean over a texture's poses may vary by
-#: as little as a hundredth.
-_LEAST_VARIANCE = 0.001**2
 #: More images than this teach the ridge much of it anyway, so the exponent falls in proportion.
 _FEW_IMAGES = 200
 
@@ -39,7 +37,7 @@ def relevance(between: NDArray[np.floating], total: NDArray[np.floating]) -> NDA
     >>> relevance(np.array([0.5, 1]), np.array([1, 1])).round(2)
     array([0.25, 1.  ], dtype=float32)
     """
-    share = between / (total + _LEAST_VARIANCE)
+    share = between / (total + LEAST_DEVIATION**2)
     return np.asarray(np.square(share.clip(_LEAST_SHARE, 1)), np.float32)
 
 

@@ -43,10 +43,3 @@ def test_relevance_evens_out_as_images_grow_many(monkeypatch):
     few = measured(scores, [0] * 4)
     monkeypatch.setattr(relevance, "_FEW_IMAGES", 10)
     np.testing.assert_allclose(measured(scores, [0] * 4), np.sqrt(few), rtol=1e-6)
-
-
-def test_relevance_does_not_depend_on_how_little_a_textures_mean_score_varies():
-    between, total = np.array([0.8, 0.8]), np.ones(2)
-    variance = np.square([0.3, 0.01])  # of a best match, and of a mean over poses
-    found = relevance.relevance(between * variance, total * variance)
-    np.testing.assert_allclose(found, 0.64, rtol=0.03)

@@ -73,7 +73,7 @@ class Case:
         for values in ((plain + mirror) / 2, (plain - mirror) / 2):
             means = LinearRegression().fit(classes, values, weights).predict(classes)
             between, total = (np.cov(x, aweights=weights, ddof=0) for x in (means, values))
-            shares.append(between / (total + 1e-6))
+            shares.append(between / (total + 1e-4))
         return max(*shares, 0.01) ** 2
 
     def documented_features(self, prior):
