@@ -42,7 +42,7 @@ _PER_LISTED_FILE = 1e-4
 _PER_FILE, _PER_SOURCE_PIXEL, _PER_WORKING_BYTE = 4e-4, 3e-9, 2e-8
 _PER_PAIR, _TO_LEARN_FINDER, _PER_FRAMED_PHOTO = 0.03, 8, 0.012
 #: How much longer whole runs take on an AVX2 core (Zen 3) than on that one (Zen 5).
-_SLOWDOWN = 1 if LANES == 16 else 3.3
+_SLOWDOWN = 1 if LANES == 16 else 4
 
 
 @dataclass(frozen=True)
