@@ -92,3 +92,13 @@ def test_a_damaged_file_is_compiled_again(project):
     [file] = project.rglob("*.nbc")
     file.write_bytes(file.read_bytes()[:-9])
     assert [answer(start(project, "3")) for _ in range(2)] == ["6 compiled", "6 loaded"]
+
+
+def test_loading_a_kernel_does_not_import_what_numba_can_compile(project):
+    answer(start(project, "1"))
+    check = "import sys; from loops.kernel import scaled; print(scaled(1), *sys.modules)"
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(project / "cache")}
+    result, *modules = subprocess.check_output(
+        [sys.executable, "-B", "-c", check], cwd=project, env=environment, text=True
+    ).split()
+    assert (result, "numba.np.arraymath" in modules) == ("2", False)
