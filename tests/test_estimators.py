@@ -114,12 +114,10 @@ TINY = {
     "compact": 8,
     "settings": {"height": 8, "sizes": (4, 6)},
 }
-# The pilot study takes half of such a fit, and is the same for both estimators.
-UNSTUDIED = TINY | {"settings": TINY["settings"] | {"search": "near", "evidence": "colour"}}
 
 
 @pytest.mark.slow
-@parametrize_with_checks([FragmentClassifier(**TINY), FragmentTransformer(**UNSTUDIED)])
+@parametrize_with_checks([FragmentClassifier(**TINY), FragmentTransformer(**TINY)])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)

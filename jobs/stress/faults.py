@@ -23,8 +23,8 @@ from jobs.rig import HERE, Cluster, Network, can_isolate, running, until
 
 IMAGES = Planted(12, 6)
 #: The default recogniser, in enough tiles for a fault to land among them.
-OPTIONS = ["--width=32", "--candidates=20000", "--pairs=2", "--set=tile=100,72"]
-TILES, MIDWAY = 200, 20
+OPTIONS = ["--width=32", "--candidates=40000", "--pairs=2", "--set=tile=100,72"]
+TILES, MIDWAY = 400, 40
 #: Dask's least patience with a silent peer. By default it drops one after about 47 s.
 _IMPATIENT = {"DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP": "11s"}
 

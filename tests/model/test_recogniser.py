@@ -269,7 +269,7 @@ def test_real_images_are_recognised_with_calibrated_probabilities(
     data, tmp_path, name, options, floor
 ):
     """The floors hold for any seed. The benchmarks have the targets."""
-    metrics = distfrag.run(data / f"{name}.csv", tmp_path, **options, pairs=0, until="evaluate")
+    metrics = distfrag.run(data / f"{name}.csv", tmp_path, **options, pairs=0)
     assert metrics["accuracy"] >= floor
     assert metrics["calibration_error"] <= 0.05
     assert sum(metrics["fragments"].values()) <= 200 * metrics["classes"]
@@ -283,7 +283,7 @@ def test_three_hundred_cars_do_not_drown_ten_backgrounds(data):
 
 def test_a_colour_model_recognises_grey_pollen_as_a_grey_model_does(data):
     pollen = robustness.manifest(data, "pollen37")
-    grey, *others = np.mean([robustness.grey_accuracies(pollen, 5, seed) for seed in range(3)], 0)
+    grey, *others = np.mean([robustness.grey_accuracies(pollen, 10, seed) for seed in range(3)], 0)
     assert min(others) >= grey - 0.03
 
 
