@@ -64,9 +64,7 @@ class Extractor:
 
     def __call__(self, pixels: NDArray[np.uint8], views: Sequence[int] = ()) -> Scores:
         """Score `pixels[image, channel, y, x]`, in all views or in the given ones."""
-        views = views or range(self._views)
-        ncc = self._searcher(pixels, views=views)
-        return ncc.reshape(len(ncc), len(views), len(pixels)).swapaxes(0, 1)
+        return self._searcher.by_view(pixels, views or range(self._views))
 
 
 def coloured(pixels: NDArray[np.uint8], channels: Sequence[str]) -> NDArray[np.bool_]:

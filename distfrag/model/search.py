@@ -129,6 +129,11 @@ class Searcher:
         best[rows] = np.where(best[rows] == PERFECT_SCORE, PERFECT_SCORE, total // count)
         return best
 
+    def by_view(self, images: Pixels, views: Views) -> NDArray[np.uint16]:
+        """Give `scores[view, fragment, image]`, for fragments that have one window each."""
+        ncc = self(images, views=views)
+        return ncc.reshape(len(ncc), len(views), len(images)).swapaxes(0, 1)
+
     def by_pose(
         self, images: Pixels, out: NDArray[np.uint16] | None = None, *, views: Views = (0,)
     ) -> Iterator[NDArray[np.uint16]]:

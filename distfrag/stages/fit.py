@@ -62,7 +62,7 @@ def run(context: Context) -> None:
     )
     images = column_index(store)[used]
     sources = Sources(
-        data.column_pixels[used],
+        store.tiles("images/pixels").take(images),
         np.array(store.read("images/path")[images].tolist()),
         training.labels[data.columns[used]].astype(np.int64),
         store.read("images/box")[images],

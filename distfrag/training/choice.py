@@ -202,12 +202,12 @@ class _Study:
     def _kernels(self, study: Callable[[Any], Any], searches: list[str]) -> dict[str, Kernels]:
         """Score the sample under each search, and make that search's kernels."""
         run, labels = partial(self.images.run, study), self.sample.labels
-        (masks,) = run([Pilot.objects])
+        (fragments,) = run([Pilot.fragments])
         batches = [slice(at, at + _BATCH) for at in range(0, len(labels), _BATCH)]
-        score = partial(Pilot.scores, masks=masks)
+        score = partial(Pilot.scores, fragments=fragments)
         scored = run([partial(score, search=s, images=b) for s in searches for b in batches])
         tasks = [
-            partial(Pilot.kernels, labels=labels, masks=masks, scores=np.dstack(own))
+            partial(Pilot.kernels, labels=labels, fragments=fragments, scores=np.dstack(own))
             for own in batched(scored, len(batches), strict=True)
         ]
         return dict(zip(searches, run(tasks), strict=True))

@@ -20,8 +20,6 @@ from distfrag.training.recipes import DefaultRecipe
 
 _FRAGMENTS_PER_CHANNEL, _MASKED_BOXES = 200, 1000
 
-Masks = NDArray[np.bool_] | None  # (image, y, x)
-
 
 @dataclass(frozen=True)
 class Pilot:
@@ -31,22 +29,22 @@ class Pilot:
     framing: Framing
     settings: Settings
 
-    def objects(self) -> Masks:
-        """Mark the objects, if the backdrop is plain."""
-        return np.array([*map(object_mask, self.pixels[:, 0])]) if self.framing.backdrop else None
+    def fragments(self) -> Candidates:
+        """Draw the fragments to compare searches by. As in the model, they lie on the objects."""
+        masks = np.array([*map(object_mask, self.pixels[:, 0])]) if self.framing.backdrop else None
+        return self._draw(_FRAGMENTS_PER_CHANNEL // 2, masks)
 
-    def scores(self, masks: Masks, search: str, images: slice) -> Scores:
-        """Score the fragments in some of the images.
+    def scores(self, fragments: Candidates, search: str, images: slice) -> Scores:
+        """Score fragments in some of the images and, as the model does, in their mirror images.
 
-        As in the model, fragments lie on the objects and are matched in the mirror image too.
-        Without that, `turned` would seem better than it is, for finding the other side of things.
+        Without those, `turned` would seem better than it is, for finding the other side of things.
         """
-        searcher = self._searcher(search, self._fragments(_FRAGMENTS_PER_CHANNEL // 2, masks))
-        return np.array(np.hsplit(searcher(self.pixels[images], views=(0, 1))[:, 0], 2))
+        return self._searcher(search, fragments).by_view(self.pixels[images], (0, 1))
 
-    def kernels(self, labels: NDArray[np.integer], masks: Masks, scores: Scores) -> Kernels:
+    def kernels(
+        self, labels: NDArray[np.integer], fragments: Candidates, scores: Scores
+    ) -> Kernels:
         """Give each channel's kernel in each fold of the images, whose `labels` are ascending."""
-        fragments = self._fragments(_FRAGMENTS_PER_CHANNEL // 2, masks)
         (plain, mirror), kernels = log_scores(scores), {}
         for index, name in enumerate(self.framing.channels):
             rows = fragments.channel == index
@@ -64,7 +62,7 @@ class Pilot:
         half their size, or upside down. The unit is the scores' standard deviation.
         """
         patterns = self._patterns()
-        searcher = patterns._searcher(NEAR, fragments := patterns._fragments())
+        searcher = patterns._searcher(NEAR, fragments := patterns._draw())
         pixels, other = patterns.pixels, self._others(fragments)
         shifted = np.roll(pixels, [side // 4 * 2 for side in pixels.shape[2:]], axis=(2, 3))
         views = pixels, shifted, turned(pixels, patterns.framing.channels, 180)
@@ -79,7 +77,7 @@ class Pilot:
         images match when one is turned: 0 as typical pairs do, and 1 perfectly.
         """
         patterns = self._patterns()
-        searcher = patterns._searcher(TURNED, fragments := patterns._fragments())
+        searcher = patterns._searcher(TURNED, fragments := patterns._draw())
         scores = np.array([log_scores(each[:, 0]) for each in searcher.by_pose(patterns.pixels)])
         other = self._others(fragments)
         own = ~other & (scores[0] > PERFECT_LOG_SCORE / 2)  # a flat fragment matches nothing
@@ -96,7 +94,9 @@ class Pilot:
             self.pixels[:, : len(names)], replace(self.framing, channels=names), self.settings
         )
 
-    def _fragments(self, each: int = _FRAGMENTS_PER_CHANNEL, masks: Masks = None) -> Candidates:
+    def _draw(
+        self, each: int = _FRAGMENTS_PER_CHANNEL, masks: NDArray[np.bool_] | None = None
+    ) -> Candidates:
         images, channels, *shape = self.pixels.shape
         every = boxes(tuple(shape), self.settings.sizes)
         if masks is not None:  # each box is checked against each mask

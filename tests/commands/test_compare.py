@@ -1,7 +1,5 @@
 import csv
 import shutil
-import tarfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +13,7 @@ from distfrag.commands.compare import compare
 from tests.sample import QUICK, QUICK_DEFAULT, files, save
 from tests.scenes import write_scenes
 from tests.store.test_bucket import server, url  # noqa: F401
+from tests.store.test_released import ARCHIVES
 
 #: A corner in which the classes do not differ.
 BLIND = {"crop": "0,26,30,36", "sizes": 6}
@@ -94,9 +93,8 @@ def test_a_run_in_s3_is_compared(manifest, blind, reference, url):  # noqa: F811
 
 
 def test_released_runs_are_compared(tmp_path):
-    for archive in (Path(__file__).parents[1] / "store/released").glob("*.tar.xz"):
-        with tarfile.open(archive) as opened:
-            opened.extractall(tmp_path / archive.name, filter="data")
+    for archive in ARCHIVES:
+        shutil.unpack_archive(archive, tmp_path / archive.name)
     runs = sorted(tmp_path.glob("*/paper"))
     for pair in compare(runs).pairs:
         one, other = (right(runs[position]) for position in pair.runs)

@@ -46,9 +46,9 @@ def project(tmp_path):
     return tmp_path
 
 
-def start(project, *arguments, **variables):
+def start(project, *arguments, program=PROGRAM, **variables):
     return subprocess.Popen(
-        [sys.executable, "-B", "-c", PROGRAM, *arguments],
+        [sys.executable, "-B", "-c", program, *arguments],
         cwd=project,
         env=os.environ | {"NUMBA_CACHE_DIR": str(project / "cache")} | variables,
         stdout=subprocess.PIPE,
@@ -60,7 +60,6 @@ def answer(process):
     return process.communicate()[0].strip()
 
 
-@pytest.mark.slow
 def test_an_edit_to_an_indirect_import_is_compiled_in(project):
     assert [answer(start(project, "3")) for _ in range(2)] == ["6 compiled", "6 loaded"]
     (project / "loops/constants.py").write_text("FACTOR = 5")
@@ -68,7 +67,6 @@ def test_an_edit_to_an_indirect_import_is_compiled_in(project):
     assert len(list(project.rglob("*.nbc"))) == 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("differing", ["processor", "signature"])
 def test_workers_that_compile_at_once_each_keep_their_own_code(project, differing):
     if differing == "signature":
@@ -97,8 +95,5 @@ def test_a_damaged_file_is_compiled_again(project):
 def test_loading_a_kernel_does_not_import_what_numba_can_compile(project):
     answer(start(project, "1"))
     check = "import sys; from loops.kernel import scaled; print(scaled(1), *sys.modules)"
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(project / "cache")}
-    result, *modules = subprocess.check_output(
-        [sys.executable, "-B", "-c", check], cwd=project, env=environment, text=True
-    ).split()
+    result, *modules = answer(start(project, program=check)).split()
     assert (result, "numba.np.arraymath" in modules) == ("2", False)

@@ -1,7 +1,7 @@
 """Runs, models and references that each released format's own code saved, with their images."""
 
 import csv
-import tarfile
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +14,12 @@ from tests.sample import command
 
 PRESETS = ["paper", "default"]
 RELEASED = Path(__file__).with_name("released")
+ARCHIVES = sorted(RELEASED.glob("*.tar.xz"))
 
 
-@pytest.fixture(params=sorted(RELEASED.glob("*.tar.xz")), ids=lambda p: p.name)
+@pytest.fixture(params=ARCHIVES, ids=lambda p: p.name)
 def release(request, tmp_path):
-    with tarfile.open(request.param) as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(request.param, tmp_path)
     return tmp_path
 
 
@@ -37,8 +37,7 @@ def test_a_released_run_opens_whole(release, name):
 
 
 def test_a_released_finder_finds_what_it_found(tmp_path):
-    with tarfile.open(RELEASED / "format-3.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(RELEASED / "format-3.tar.xz", tmp_path)
     frames = distfrag.open_run(tmp_path / "finder")["frames"]
     files = [tmp_path / "scenes" / path for path in frames["path"].values]
     said = distfrag.load_model(tmp_path / "finder").recognise(files)
