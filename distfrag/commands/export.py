@@ -20,6 +20,7 @@ from distfrag.images.files.signed import save_signed
 from distfrag.images.sources.entries import TEST
 from distfrag.images.sources.rows import SIDES
 from distfrag.job import Place
+from distfrag.model.extraction import Extractor
 from distfrag.model.recogniser import Recogniser
 from distfrag.model.stream import BATCH
 from distfrag.report.figures import FORMATS
@@ -138,8 +139,10 @@ def _counts(
     test, batches = _test_images(store)
     if not len(test):
         return trained, None
-    ncc = np.concatenate([model.extract(pixels)[0, rows] for pixels in batches], axis=1)
-    fired = ncc >= model.fragments.threshold[rows, np.newaxis]
+    fragments, matching = model.fragments[rows], model.votes.matching
+    extract = Extractor(model.sources.pixels, fragments, model.framing, matching, model.reach)
+    ncc = np.hstack([extract(pixels, views=[0])[0] for pixels in batches])
+    fired = ncc >= fragments.threshold[:, np.newaxis]
     return trained, count_detections(fired, labels[test], owners, compact)
 
 

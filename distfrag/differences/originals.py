@@ -139,9 +139,8 @@ class Pair:
             return brightness(self.exposure.apply(fixed, moved(affine))[1])
 
         still, shape = brightness(fixed.clip(*self.exposure.recorded)), self.fixed.size[::-1]
-        affine = refine(
-            still, corners, shape, read, self.affine, _MISFIT_SHARE * float(fixed.std())
-        )
+        start, least = self.affine[np.newaxis], _MISFIT_SHARE * float(fixed.std())
+        (affine,) = refine(still, corners, shape, lambda _, maps: read(maps[0]), start, least)
         if np.array_equal(self.affine, np.eye(3)):  # which a mark on a plain image pulls aside
             before, after = (np.square(read(each) - still) for each in (self.affine, affine))
             seen = np.isfinite(after)

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distfrag.differences.registration import (
-    best_shift,
     best_shifts,
     detail,
-    likeness,
-    refine_plane,
+    likenesses,
+    refine_planes,
     rotation,
     scaled,
 )
-from distfrag.differences.warping import Affine, Plane, warp
+from distfrag.differences.retina import Planes
+from distfrag.differences.warping import Affine, Plane, warp_each
 
 #: Planes match if their detail correlates this well. Chance does less, from so many pixels a side.
 MATCH, SMALLEST = 0.4, 16
@@ -78,27 +78,29 @@ def find_pose(fixed: Plane, moving: Plane, leeway: Leeway) -> tuple[Affine, floa
         The correlation of the planes' detail in that pose.
     """
     coarse = max(min(fixed.shape) // _COARSE, 1)
-    levels = {f: (detail(fixed, f), detail(moving, f)) for f in (coarse, (coarse + 1) // 2, 1)}
+    levels = {
+        factor: (detail(fixed, factor), detail(moving[np.newaxis], factor))
+        for factor in dict.fromkeys([coarse, (coarse + 1) // 2, 1])
+    }
     best = _centred(np.eye(3), fixed.shape, moving.shape)
     best[:2, 2] = np.rint(best[:2, 2])
-    misfit = 1 - likeness(*levels[1], best)
+    misfit = 1 - likenesses(*levels[1], best[np.newaxis]).item()
     as_it_lies = best, 1 - misfit
     if leeway == NONE:
         return as_it_lies
 
-    def refined(pose: Affine, factors: Iterable[int]) -> tuple[float, Affine]:
-        for factor in factors:
-            pose = scaled(refine_plane(*levels[factor], scaled(pose, 1 / factor)), factor)
-        pose = similarity(pose, fixed.shape)
-        allowed = np.less_equal(Leeway.of(pose, fixed.shape, moving.shape), leeway).all()
-        return (1 - likeness(*levels[1], pose) if allowed else np.inf), pose
-
     # Reduced, the holes of a board or the threads of a cloth all look alike.
-    lying = np.nan_to_num(warp(levels[1][1], best, fixed.shape))
-    shifted = refined(best @ best_shift(levels[1][0], lying, leeway.shift), [1])
-    turns = list(_turns(*levels[coarse], leeway))
-    factors = list(levels) if len(turns) <= _CANDIDATES else [1]
-    fits = [shifted, *(refined(scaled(pose, coarse), factors) for pose in turns)]
+    lying = np.nan_to_num(warp_each(levels[1][1], best[np.newaxis], fixed.shape))
+    shifted = best @ best_shifts(levels[1][0], lying, leeway.shift)[0]
+    turns = scaled(np.array([*_turns(*levels[coarse], leeway)]), coarse)
+    for factor in list(levels)[:-1] if len(turns) <= _CANDIDATES else ():
+        turns = scaled(refine_planes(*levels[factor], scaled(turns, 1 / factor)), factor)
+    refined = refine_planes(*levels[1], np.concatenate([shifted, turns]))
+    poses = np.array([similarity(pose, fixed.shape) for pose in refined])
+    sizes = [Leeway.of(pose, fixed.shape, moving.shape) for pose in poses]
+    allowed = np.less_equal(sizes, leeway).all(axis=1)
+    errors = np.where(allowed, 1 - likenesses(*levels[1], poses), np.inf)
+    fits = list(zip(errors.tolist(), poses, strict=True))
     error, pose = min(fits, key=itemgetter(0))
     upright = [
         fit for fit in fits if fit[0] < _SHIFT_BETTER * misfit and _turn(fit[1]) <= _LEAST.turn
@@ -123,15 +125,15 @@ def _turn(pose: Affine) -> float:
     return abs(math.atan2(pose[1, 0], pose[0, 0]))
 
 
-def _turns(fixed: Plane, moving: Plane, leeway: Leeway) -> Iterator[Affine]:
+def _turns(fixed: Plane, moving: Planes, leeway: Leeway) -> Iterator[Affine]:
     """Try every turn and scale with its best shift. Give those that beat the neighbouring turns."""
     turns, zooms = _steps(leeway.turn, _TURN_STEP), np.exp(_steps(leeway.zoom, _ZOOM_STEP))
     poses = [
-        _centred(rotation(turn) * [zoom, zoom, 1], fixed.shape, moving.shape)
+        _centred(rotation(turn) * [zoom, zoom, 1], fixed.shape, moving.shape[1:])
         for turn in turns
         for zoom in zooms
     ]
-    planes = np.nan_to_num([warp(moving, pose, fixed.shape) for pose in poses])
+    planes = np.nan_to_num(warp_each(moving, np.array(poses), fixed.shape))
     shifts, products = best_shifts(fixed, planes, leeway.shift)
     fits = (products / (np.linalg.norm(planes, axis=(1, 2)) + 1e-6)).reshape(len(turns), -1)
     fit = fits.max(axis=1)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +11,8 @@ from scipy import fft, ndimage
 
 from distfrag.differences.exposure import fit_exposure
 from distfrag.differences.retina import Planes
-from distfrag.differences.warping import Affine, Plane, warp, warp_cubic
-from distfrag.host.compiled import kernel
+from distfrag.differences.warping import Affine, Plane, warp_cubic, warp_each
+from distfrag.host.compiled import kernel, step
 
 #: The coarsest level of the pyramid is at least this many pixels on its shorter side; the finest
 #: is at most about so many.
@@ -31,6 +30,7 @@ _STEPS, _SETTLED = 8, 0.02
 _SLIGHT_TURN = math.radians(15)
 #: A set is registered if that cuts the unexplained detail of so many of its images to this share.
 _PROBES, _WORTHWHILE = 3, 0.7
+_YX = -2, -1
 
 
 class Aligned(NamedTuple):
@@ -55,7 +55,7 @@ def align(fixed: Planes, moving: Planes) -> Aligned:
     """
     seen = fixed, moving
     for _ in range(2):
-        affine = register(seen[0].mean(axis=0), seen[1].mean(axis=0))
+        (affine,) = register(seen[0].mean(axis=0), seen[1].mean(axis=0, keepdims=True))
         moved = warp_cubic(moving, affine)
         exposure = fit_exposure(fixed, moved)
         seen, (low, high) = exposure.apply(fixed, moving), exposure.recorded
@@ -71,48 +71,54 @@ def common_frame(images: Sequence[Planes]) -> Sequence[Planes]:
     Where only their details differ, as with photographs of faces, registration adds jitter. Places
     that an image does not show are filled with the mean of those that do.
     """
-    fixed = images[0].mean(axis=0)
-    still, misfits = detail(fixed, 1), []
-    for image in images[:0:-1][:: max(len(images) // _PROBES, 1)][:_PROBES]:
-        moving = detail(image.mean(axis=0), 1)
-        maps = np.eye(3), refine_plane(still, moving, best_shift(still, moving))
-        misfits.append([1 - likeness(still, moving, affine) for affine in maps])
-    before, after = np.mean(misfits, axis=0)
+    grey = np.mean(images, axis=1)
+    still = detail(grey[0], 1)
+    probes = detail(grey[:0:-1][:: max(len(images) // _PROBES, 1)][:_PROBES], 1)
+    fitted = refine_planes(still, probes, best_shifts(still, probes)[0])
+    unmoved = np.tile(np.eye(3), (len(probes), 1, 1))
+    before, after = (1 - likenesses(still, probes, maps).mean() for maps in (unmoved, fitted))
     if after >= _WORTHWHILE * before:
         return images
-    others = (warp_cubic(image, register(fixed, image.mean(axis=0))) for image in images[1:])
+    others = map(warp_cubic, images[1:], register(grey[0], grey[1:]), strict=True)
     moved = np.stack([images[0], *others])
     return list(np.where(np.isnan(moved), np.nanmean(moved, axis=0), moved))
 
 
-def register(fixed: Plane, moving: Plane) -> Affine:
-    """Find the affine map that best aligns two planes of one shape, whatever their exposure."""
+def register(fixed: Plane, planes: Planes) -> Affine:
+    """Find the maps that best align a plane with others of its shape, whatever their exposure."""
     factors = [2**n for n in range(6, -1, -1) if min(fixed.shape) // 2**n >= _COARSEST] or [1]
     factors = [f for f in factors if min(fixed.shape) // f <= _FINEST] or factors[:1]
-    affine = np.eye(3)
+    affines = np.eye(3)
     for factor in factors:
-        still, small = (detail(plane, factor) for plane in (fixed, moving))
-        coarse = best_shift(still, small) if factor == factors[0] else scaled(affine, 1 / factor)
-        fine = refine_plane(still, small, coarse)
-        affine = scaled(fine, factor)
+        still, small = detail(fixed, factor), detail(planes, factor)
+        first = factor == factors[0]
+        coarse = best_shifts(still, small)[0] if first else scaled(affines, 1 / factor)
+        fine = refine_planes(still, small, coarse)
+        affines = scaled(fine, factor)
     # Reduced, lines of text or a grid all look alike, and the pyramid can be a line out.
     if len(factors) > 1:
-        shift = best_shift(still, small)
-        if likeness(still, small, shift) > max(likeness(still, small, fine), _CLEAR_MATCH):
-            return scaled(refine_plane(still, small, shift), factors[-1])
-    return affine
+        shifts = best_shifts(still, small)[0]
+        clear = likenesses(still, small, shifts) > likenesses(still, small, fine).clip(_CLEAR_MATCH)
+        if clear.any():
+            affines[clear] = scaled(refine_planes(still, small[clear], shifts[clear]), factor)
+    return affines
 
 
-def refine_plane(fixed: Plane, moving: Plane, affine: Affine) -> Affine:
-    """Do as `refine` for the whole of two planes."""
-    read = partial(warp, moving, shape=fixed.shape)
-    return refine(fixed[np.newaxis], [(0, 0)], fixed.shape, read, affine)
+def refine_planes(fixed: Plane, planes: Planes, affines: Affine) -> Affine:
+    """Do as `refine` for whole planes. Each map has its own plane, or all have the only one."""
+
+    def read(rows: NDArray[np.intp], maps: Affine) -> Planes:
+        return warp_each(planes[rows] if len(planes) > 1 else planes, maps, fixed.shape)
+
+    return refine(fixed[np.newaxis], [(0, 0)], fixed.shape, read, affines)
 
 
-def likeness(fixed: Plane, moving: Plane, affine: Affine) -> float:
-    """Correlate a plane with another under a map."""
-    moved = np.nan_to_num(warp(moving, affine, fixed.shape))
-    return float(np.vdot(fixed, moved) / (np.linalg.norm(fixed) * np.linalg.norm(moved) + 1e-9))
+def likenesses(fixed: Plane, planes: Planes, affines: Affine) -> NDArray[np.float32]:
+    """Correlate a plane with others under maps, which are paired as in `refine_planes`."""
+    moved = warp_each(planes, affines, fixed.shape).reshape(len(affines), -1)
+    moved[np.isnan(moved)] = 0
+    norms = np.linalg.norm(fixed) * np.sqrt(np.vecdot(moved, moved))
+    return np.asarray(moved @ fixed.ravel() / (norms + 1e-9))
 
 
 def rotation(radians: float) -> Affine:
@@ -131,11 +137,13 @@ def refine(
     windows: NDArray[np.float32],
     corners: Any,
     shape: tuple[int, ...],
-    read: Callable[[Affine], NDArray[np.float32]],
-    affine: Affine,
+    read: Callable[[NDArray[np.intp], Affine], NDArray[np.float32]],
+    affines: Affine,
     least_misfit: float = 0,
 ) -> Affine:
-    """Improve a map by Gauss-Newton steps, in which pixels that disagree count for little.
+    """Improve maps by Gauss-Newton steps, in which pixels that disagree count for little.
+
+    They take their steps together, since threads gain nothing on calls as short as one map's.
 
     Parameters
     ----------
@@ -146,9 +154,10 @@ def refine(
     shape
         The fixed image's height and width.
     read
-        Gives the same windows from the moving image under a map, with NaN outside it.
-    affine
-        A map that is right to a pixel or two.
+        Takes some maps' indices and their present values. For each, it gives the same windows
+        from the moving image, with NaN outside it.
+    affines : (map, 3, 3)
+        Each is right to a pixel or two.
     least_misfit
         Residuals up to about this count fully, even where most pixels agree far better.
     """
@@ -162,23 +171,39 @@ def refine(
     jacobian = np.stack([dx * x, dx * y, dx, dy * x, dy * y, dy]).reshape(6, -1)
     linear, uncentred = np.array([1, 1, 0, 1, 1, 0]), np.linalg.inv(centred)
     # The steps assume that the images are nearly upright, so a larger turn is set aside.
-    turn = rotation(_SLIGHT_TURN * round(math.atan2(affine[1, 0], affine[0, 0]) / _SLIGHT_TURN))
-    weighted, change = np.empty_like(jacobian), turn.T @ affine - np.eye(3)
+    angles = np.arctan2(affines[:, 1, 0], affines[:, 0, 0])
+    turns = np.array([*map(rotation, _SLIGHT_TURN * np.rint(angles / _SLIGHT_TURN))])
+    changes, rows = turns.mT @ affines - np.eye(3), np.arange(len(affines))
+    weighted, typical = np.empty((len(rows), *jacobian.shape), np.float32), np.empty(len(rows))
     for _ in range(_STEPS):
-        residual = (read(turn @ (change + np.eye(3))) - windows).ravel()
-        typical = _weigh(jacobian, residual, float(least_misfit), weighted)
-        hold = _STIFFNESS * residual.size * typical**2 / radius * linear
-        step = np.linalg.solve(
-            weighted @ jacobian.T + np.diag(hold + 1e-3),
-            weighted @ residual + hold * (change @ uncentred)[:2].ravel(),
-        )
-        change[:2] -= step.reshape(2, 3) @ centred
-        if np.abs(step).max() < _SETTLED:
+        change, count = changes[rows], len(rows)
+        residuals = read(rows, turns[rows] @ (change + np.eye(3))).reshape(count, -1)
+        residuals -= windows.ravel()
+        _weigh_each(jacobian, residuals, float(least_misfit), weighted, typical)
+        hold = np.outer(_STIFFNESS * windows.size * typical[:count] ** 2 / radius, linear)
+        hessians = weighted[:count] @ jacobian.T + (hold + 1e-3)[..., np.newaxis] * np.eye(6)
+        slopes = np.matvec(weighted[:count], residuals)
+        slopes = slopes + hold * (change @ uncentred)[:, :2].reshape(count, 6)
+        steps = np.linalg.solve(hessians, slopes[..., np.newaxis]).reshape(count, 2, 3)
+        changes[rows, :2] -= steps @ centred
+        if not len(rows := rows[np.abs(steps).max(axis=(1, 2)) >= _SETTLED]):
             break
-    return np.asarray(turn @ (change + np.eye(3)))
+    return np.asarray(turns @ (changes + np.eye(3)))
 
 
 @kernel
+def _weigh_each(
+    jacobian: NDArray[np.float32],
+    residuals: NDArray[np.float32],
+    least: float,
+    weighted: NDArray[np.float32],
+    typical: NDArray[np.float64],
+) -> None:
+    for index in range(len(residuals)):
+        typical[index] = _weigh(jacobian, residuals[index], least, weighted[index])
+
+
+@step
 def _weigh(
     jacobian: NDArray[np.float32],
     residual: NDArray[np.float32],
@@ -202,20 +227,22 @@ def _weigh(
     return typical
 
 
-def detail(plane: Plane, factor: int) -> Any:
-    """Reduce an image, and keep its detail at unit strength without its shading."""
-    small = np.asarray(Image.fromarray(plane).reduce(factor)) if factor > 1 else plane
-    band = ndimage.gaussian_filter(small, 0.8, truncate=3) - ndimage.uniform_filter(small, 13)
-    return band / (np.abs(band).mean() + 1e-3)
+def detail(planes: NDArray[np.float32], factor: int) -> Any:
+    """Reduce `planes[..., y, x]`, and keep their detail at unit strength without their shading."""
+    if factor > 1:
+        each = planes.reshape(-1, *planes.shape[-2:])
+        small = np.array([Image.fromarray(plane).reduce(factor) for plane in each])
+        planes = small.reshape(*planes.shape[:-2], *small.shape[1:])
+    band = ndimage.gaussian_filter(planes, 0.8, truncate=3, axes=_YX)
+    band -= ndimage.uniform_filter(planes, 13, axes=_YX)
+    return band / (np.abs(band).mean(axis=_YX, keepdims=True) + 1e-3)
 
 
-def best_shift(fixed: Plane, moving: Plane, farthest: float = _FARTHEST) -> Affine:
-    """Find the whole shift at which two planes of one shape correlate best."""
-    return np.asarray(best_shifts(fixed, moving[np.newaxis], farthest)[0][0])
+def best_shifts(fixed: Plane, planes: Planes, farthest: float = _FARTHEST) -> tuple[Affine, Any]:
+    """Find the whole shift, up to a share of their size, at which each plane correlates best.
 
-
-def best_shifts(fixed: Plane, planes: Planes, farthest: float) -> tuple[NDArray[np.float64], Any]:
-    """Do that for several planes, up to a share of their size. Also give each sum of products."""
+    Also give each one's sum of products there.
+    """
     size = [fft.next_fast_len(side + int(farthest * side), real=True) for side in fixed.shape]
     products = fft.irfft2(fft.rfft2(planes, size) * fft.rfft2(fixed, size).conj(), size)
     # From no shift outwards, so that featureless images stay put.

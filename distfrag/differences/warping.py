@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from distfrag.differences.retina import Planes
-from distfrag.host.compiled import inlined, kernel
+from distfrag.host.compiled import inlined, kernel, step
 
 Plane = NDArray[np.float32]
 #: Takes `(x, y, 1)` in the fixed image to the same place in the moving one. Pixel edges are whole.
@@ -33,12 +33,23 @@ def smoothed(planes: Any, margin: int = 0) -> NDArray[np.float32]:
 
 def warp(plane: Plane, affine: Affine, shape: tuple[int, ...] | None = None) -> Plane:
     """Read `plane` bilinearly where the map sends each pixel. NaN marks places outside it."""
-    warped = np.empty(shape or plane.shape, np.float32)
-    _warp(np.require(plane, np.float32, ["C", "W"]), np.ascontiguousarray(affine), warped)
+    return np.asarray(warp_each(plane[np.newaxis], affine[np.newaxis], shape)[0])
+
+
+def warp_each(planes: Planes, affines: Affine, shape: tuple[int, ...] | None = None) -> Planes:
+    """Do as `warp` for each of a stack of maps, with its own plane or with the only one."""
+    warped = np.empty((len(affines), *(shape or planes.shape[1:])), np.float32)
+    _warp_each(np.require(planes, np.float32, ["C", "W"]), np.ascontiguousarray(affines), warped)
     return warped
 
 
 @kernel
+def _warp_each(planes: Planes, affines: Affine, warped: Planes) -> None:
+    for index in range(len(warped)):
+        _warp(planes[min(index, len(planes) - 1)], affines[index], warped[index])
+
+
+@step
 def _warp(plane: Plane, affine: Affine, warped: Plane) -> None:
     height, width = plane.shape
     for row in range(warped.shape[0]):
@@ -60,7 +71,7 @@ def _warp(plane: Plane, affine: Affine, warped: Plane) -> None:
 
 
 def warp_cubic(planes: Planes, affine: Affine, shape: tuple[int, ...] | None = None) -> Planes:
-    """Do as `warp` for several planes, by Catmull-Rom interpolation.
+    """Do as `warp` for several planes under one map, by Catmull-Rom interpolation.
 
     Pillow's bicubic transform sharpens, and moves edges by up to a tenth of a pixel.
     """

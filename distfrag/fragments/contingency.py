@@ -59,11 +59,11 @@ def counts_of(detections: NDArray[np.uint8], labels: NDArray[np.integer]) -> Cou
 
 
 def _masks(labels: NDArray[np.int64]) -> _Masks:
-    image, words = np.arange(len(labels)), -(-len(labels) // 64)
-    places, mask_of_image = np.unique(labels * words + image // 64, return_inverse=True)
-    masks = np.zeros(len(places), np.uint64)
-    np.bitwise_or.at(masks, mask_of_image, np.uint64(1) << (image % 64).astype(np.uint64))
-    label, word = np.divmod(places, words)
+    image, words = np.argsort(labels, kind="stable"), -(-len(labels) // 64)
+    places = labels[image] * words + (image >> 6)
+    starts = np.flatnonzero(np.diff(places, prepend=-1))
+    masks = np.bitwise_or.reduceat(np.uint64(1) << (image & 63).astype(np.uint64), starts)
+    label, word = np.divmod(places[starts], words)
     sizes = np.bincount(labels)[label] * (np.diff(label, append=-1) != 0)
     return _Masks(word.astype(np.uint32), masks, sizes.astype(np.uint32))
 

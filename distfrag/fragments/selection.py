@@ -2,6 +2,9 @@
 
 A candidate's gain can only fall as fragments are selected, so its last value bounds it. It is
 brought up to date only while that bound could still win (Fleuret 2004).
+
+With few images, most candidates fire in just the same ones as an earlier candidate, which wins
+every tie. So each takes part only from the round after that one is selected.
 """
 
 from dataclasses import dataclass
@@ -35,8 +38,10 @@ class Picks(Columns):
 
 
 class _State(NamedTuple):
-    bounds: NDArray[np.int64]  # (candidate,): its gain over the picks seen, or -1 once picked
-    seen: NDArray[np.int64]  # (candidate,): how many picks that bound accounts for
+    entrants: NDArray[np.int64]  # the candidates that take part in this round, ascending
+    successors: NDArray[np.int64]  # (candidate,): the next with the same detections, or -1
+    bounds: NDArray[np.int64]  # (entrant,): its gain over the picks seen, or -1 once picked
+    seen: NDArray[np.int64]  # (entrant,): how many picks that bound accounts for
     noise: NDArray[np.int64]  # (candidate,): H(F | C), or -1 until it is needed
     bucket_bounds: NDArray[np.int64]
     picks: NDArray[np.int64]
@@ -71,30 +76,39 @@ def select(
     pool, images, uncertainty = len(detections), len(labels), entropy(labels)
     count = min(count, pool, LITERAL_STEPS if literal else count)
     floor = int(np.ceil(LITERAL_GAIN * images * BIT if literal else ROUND_ENDS_AT * uncertainty))
-    sizes = 3 * [pool] + [-(-pool // _BUCKET)] + 4 * [count]
-    state = _State(*(np.zeros(size, np.int64) for size in sizes))
+    counts = counts_of(detections, labels)
+    entrants, successors = _without_repeats(counts.detections)
+    sizes = [len(entrants)] * 2 + [pool, -(-len(entrants) // _BUCKET)] + 4 * [count]
+    state = _State(entrants, successors, *(np.zeros(size, np.int64) for size in sizes))
     state.noise[:] = -1
-    count = _select(counts_of(detections, labels), state, uncertainty, floor, literal)
+    count = _select(counts, state, uncertainty, floor, literal)
     return Picks(state.picks[:count], to_bits(state.gains[:count], images))
+
+
+def _without_repeats(words: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Give the first `entrants` and the `successors`. Beyond a word of images, repeats are rare."""
+    successors, first = np.full(len(words), -1), np.ones(len(words), np.bool_)
+    if words.shape[1] == 1:
+        order = np.argsort(words[:, 0], kind="stable")
+        same = np.diff(words[order, 0]) == 0
+        successors[order[:-1][same]], first[order[1:][same]] = order[1:][same], False
+    return np.flatnonzero(first), successors
 
 
 @kernel
 def _select(counts: Counts, state: _State, uncertainty: int, floor: int, literal: bool) -> int:
-    ceiling = opener = 0  # no gain can exceed H(C | F) of a fragment in the round
+    ceiling, size = 0, len(state.entrants)  # no gain can exceed H(C | F) of a fragment in the round
     for count in range(len(state.picks)):
-        pick, gain = _best(counts, state, count, floor, ceiling, uncertainty)
-        opens_round = pick < 0
+        place, gain = _best(counts, state, size, count, floor, ceiling, uncertainty)
+        opens_round = place < 0
         if opens_round:
             if literal and count:
                 return count
-            while state.bounds[opener] < 0:
-                opener += 1
-            pick = opener
-            state.bucket_bounds[:] = ceiling = _UNBOUNDED
+            place, size, ceiling = 0, _replace_picked(state, size), _UNBOUNDED
+            state.bucket_bounds[:] = state.bounds[:] = _UNBOUNDED
             state.seen[:] = count
-            for i in range(len(state.bounds)):
-                state.bounds[i] = -1 if state.bounds[i] < 0 else _UNBOUNDED
-        state.picks[count], state.bounds[pick] = pick, -1
+        pick = state.picks[count] = state.entrants[place]
+        state.bounds[place] = -1
         state.overall[count] = overall(counts, pick, pick)
         state.by_class[count] = by_class(counts, pick, pick)
         left = state.overall[count] - state.by_class[count]  # H(C | F)
@@ -103,18 +117,32 @@ def _select(counts: Counts, state: _State, uncertainty: int, floor: int, literal
     return len(state.picks)
 
 
+@step
+def _replace_picked(state: _State, size: int) -> int:
+    """Replace each entrant that is picked by its successor, if any. Give their new number."""
+    entrants = state.entrants
+    for picked in range(size - 1, -1, -1):
+        if state.bounds[picked] < 0:
+            successor, place = state.successors[entrants[picked]], picked
+            while place + 1 < size and not 0 <= successor < entrants[place + 1]:
+                entrants[place], place = entrants[place + 1], place + 1
+            entrants[place] = successor
+            size -= successor < 0
+    return size
+
+
 @inlined
 def _tighten(
-    counts: Counts, state: _State, i: int, count: int, best: int, uncertainty: int
+    counts: Counts, state: _State, place: int, count: int, best: int, uncertainty: int
 ) -> None:
-    """Account for more of the picks in a candidate's bound, until it cannot beat `best`.
+    """Account for more of the picks in an entrant's bound, until it cannot beat `best`.
 
     The gain over F_j is H(F_i | F_j) - H(F_i | F_j, C). The second term is costly, and at most
     H(F_i | C), so the first term alone clears most picks.
     """
+    i, bound, seen = state.entrants[place], state.bounds[place], state.seen[place]
     if state.noise[i] < 0:
         state.noise[i] = counts.k_log_k[-1] - uncertainty - by_class(counts, i, i)
-    bound, seen = state.bounds[i], state.seen[i]
     while bound > best and seen < count:
         novelty = state.overall[seen] - overall(counts, i, state.picks[seen])
         if novelty - state.noise[i] < bound:
@@ -122,26 +150,26 @@ def _tighten(
                 bound, novelty - state.by_class[seen] + by_class(counts, i, state.picks[seen])
             )
         seen += 1
-    state.bounds[i], state.seen[i] = bound, seen
+    state.bounds[place], state.seen[place] = bound, seen
 
 
 @step
 def _best(
-    counts: Counts, state: _State, count: int, floor: int, ceiling: int, uncertainty: int
+    counts: Counts, state: _State, size: int, count: int, floor: int, ceiling: int, uncertainty: int
 ) -> tuple[int, int]:
-    """Find the first candidate with the largest gain, or -1 if none reaches `floor`."""
-    pick, best = -1, floor - 1
+    """Find the first of `size` entrants with the largest gain, or -1 if none reaches `floor`."""
+    winner, best = -1, floor - 1
     for bucket in range(len(state.bucket_bounds)):
         if best >= ceiling:
             break
         if state.bucket_bounds[bucket] <= best:
             continue
         highest = -1
-        for i in range(bucket * _BUCKET, min((bucket + 1) * _BUCKET, len(state.bounds))):
-            if state.bounds[i] > best:
-                _tighten(counts, state, i, count, best, uncertainty)
-                if state.bounds[i] > best:
-                    pick, best = i, state.bounds[i]
-            highest = max(highest, state.bounds[i])
+        for place in range(bucket * _BUCKET, min((bucket + 1) * _BUCKET, size)):
+            if state.bounds[place] > best:
+                _tighten(counts, state, place, count, best, uncertainty)
+                if state.bounds[place] > best:
+                    winner, best = place, state.bounds[place]
+            highest = max(highest, state.bounds[place])
         state.bucket_bounds[bucket] = highest
-    return pick, best
+    return winner, best

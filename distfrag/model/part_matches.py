@@ -109,7 +109,7 @@ def _best_placements(
         fragments,
         shifts,
         signed=model.votes.matching.signed,
-        reach=int(np.abs(model.fragments.window).max()),  # for which the kernel is compiled
+        reach=model.reach,
     )
     moved, offsets, degrees = zip(*_posed(model, homes[0], views), strict=True)
     weights = fragments.weight.clip(0) * (fragments.part == rows[:, np.newaxis])

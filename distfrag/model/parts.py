@@ -148,9 +148,14 @@ class PartScorer:
         self._fragments, self._channels = fragments, framing.channels
         self._in_colour = fragments.cut_from([COLOUR], framing.channels) & (not grey_is_colour)
         self._starts = np.unique(fragments.part, return_index=True)[1]
-        windows = fragments.window[:, np.newaxis]
+        # Many parts borrow the same fragments, which are scored once.
+        keys = [fragments.source, fragments.channel, fragments.boxes(), fragments.window]
+        _, first, self._rows = np.unique(
+            np.column_stack(keys), axis=0, return_index=True, return_inverse=True
+        )
+        windows = fragments.window[first, np.newaxis]
         self._searcher = (
-            Searcher(sources, fragments, windows, framing, signed=signed, reach=reach)
+            Searcher(sources, fragments[first], windows, framing, signed=signed, reach=reach)
             if len(windows)
             else None
         )
@@ -159,7 +164,7 @@ class PartScorer:
         """Give `scores[image, part]` for `pixels[image, channel, y, x]`."""
         if self._searcher is None:
             return np.zeros((len(pixels), 0), np.float32)
-        terms = log_scores(self._searcher(pixels)[:, 0])
+        terms = log_scores(self._searcher(pixels)[:, 0])[self._rows]
         terms -= self._fragments.mean[:, np.newaxis]
         terms *= self._fragments.weight[:, np.newaxis]
         terms[np.ix_(self._in_colour, ~coloured(pixels, self._channels))] = 0

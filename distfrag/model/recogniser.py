@@ -174,7 +174,7 @@ class Recogniser:
             self.framing,
             signed=self.votes.matching.signed,
             grey_is_colour=self.grey is None,
-            reach=int(np.abs(self.fragments.window).max()),  # for which the kernel is compiled
+            reach=self.reach,
         )
 
     def map[Result](
@@ -280,6 +280,11 @@ class Recogniser:
             own = fragments.source == source
             boxes[own] = self.framing.locate(boxes[own], self.sources.box[source].tolist())
         return boxes
+
+    @property
+    def reach(self) -> int:
+        """The largest shift in any fragment's window, for which the kernel is compiled."""
+        return int(np.abs(self.fragments.window).max())
 
     @property
     def owners(self) -> NDArray[np.int64]:

@@ -20,10 +20,10 @@ OWN, RIVAL = "#0072b2", "#d55e00"  # told apart with any colour vision
 #: The longer side of an enlarged part, in pixels.
 _ENLARGED = 256
 
-#: The default compression takes twice as long, for files that are a twelfth smaller.
+#: The default compression takes several times as long, for files that are a little smaller.
 _PNG_OPTIONS: dict[str, Any] = {
     "metadata": {"Software": SIGNATURE},
-    "pil_kwargs": {"compress_level": 3},
+    "pil_kwargs": {"compress_level": 2},
 }
 
 
@@ -48,10 +48,12 @@ def outline(
     axes: Axes, points: NDArray[np.float64], colour: str, tag: str = "", width: float = 1.8
 ) -> list[Patch]:
     """Draw a polygon that shows on any picture, with a tag at its first corner."""
-    patches = [
-        axes.add_patch(Polygon(points, fill=False, ec=edge, lw=line, clip_on=False))
+    patches: list[Patch] = [
+        Polygon(points, fill=False, ec=edge, lw=line, clip_on=False)
         for edge, line in (("white", 1.8 * width), (colour, width))
     ]
+    for patch in patches:
+        axes.add_artist(patch)  # `add_patch` would take longer to update the axes' limits
     if tag:
         badge = {"fc": colour, "ec": "white", "boxstyle": "circle,pad=0.15"}
         x, y = points[0]

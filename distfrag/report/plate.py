@@ -107,7 +107,7 @@ class _Strip:
             piece = enlarged(views[0].picture, views[0].corners, self.framing)
             corner, size = self._place(piece, piece.size, left, self.height)
             frame = Rectangle((corner[0], corner[1]), *size, fill=False, ec=colour, lw=1.5)
-            self.axes.add_patch(frame)
+            self.axes.add_artist(frame)
             left += self.height + _GAP
         shape = self.framing.width, self.framing.height
         width = self.height * self.aspect
@@ -128,5 +128,5 @@ class _Strip:
         x, y = corner = (left, self.top) + (cell - size) / 2
         pixels = picture.resize(np.ceil(size * _DPI).astype(int).tolist(), Image.Resampling.LANCZOS)
         extent = x, x + size[0], y + size[1], y
-        self.axes.imshow(pixels.convert("RGB"), extent=extent, aspect="auto", interpolation="none")
+        self.axes.imshow(pixels.convert("RGBA"), extent=extent, aspect="auto", interpolation="none")
         return corner, size

@@ -71,11 +71,12 @@ class RunData:
         """Read candidates, with their sources as columns of the matrix."""
         return reader.read_candidates(self.store)[rows]
 
-    def matrix(self, rows: Rows) -> NDArray[np.uint16]:
-        """Read `ncc[candidate, window, column]`."""
+    def matrix(self, rows: Rows, columns: NDArray[np.integer] | None = None) -> NDArray[np.uint16]:
+        """Read `ncc[candidate, window, column]`, for all columns or some ascending ones."""
         if self.stored_matrix:
-            return self.stored_matrix.take(rows)
-        return self.matcher(rows)(self.column_pixels)
+            return self.stored_matrix.take(rows, columns)
+        pixels = self.column_pixels
+        return self.matcher(rows)(pixels if columns is None else pixels[columns])
 
     def matcher(self, rows: Rows) -> Searcher:
         """Prepare to compute some rows of the matrix."""

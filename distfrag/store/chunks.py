@@ -148,32 +148,32 @@ class Tiles:
         strict = Strict(self._store.with_read_only(True))
         return np.asarray(zarr.open_array(strict, path=self._path, mode="r", zarr_format=3)[...])
 
-    def band(self, index: int) -> NDArray[Any]:
-        """Read the tiles at one place along the first axis."""
-        tiles = [(index, *rest) for rest in itertools.product(*map(range, self.grid[1:]))]
-        if len(tiles) == 1:
-            return self.read(*tiles[0])
-        values = np.empty((self._extent(tiles[0])[0].stop, *self.shape[1:]), self.dtype)
-        for tile in tiles:
-            values[:, *self.region(tile)[1:]] = self.read(*tile)
-        return values
-
-    def take(self, rows: NDArray[np.integer] | slice) -> NDArray[Any]:
-        """Read rows of the first axis, holding one band at a time."""
+    def take(
+        self, rows: NDArray[np.integer] | slice, columns: NDArray[np.integer] | None = None
+    ) -> NDArray[Any]:
+        """Read rows of the first axis, a tile at a time. Any `columns` ascend along the last."""
         size = self.chunks[0]
         if isinstance(rows, slice):
             start, stop, _ = rows.indices(self.shape[0])
-            parts = [
-                self.band(index)[max(start - index * size, 0) : stop - index * size]
-                for index in range(start // size, math.ceil(stop / size))
-            ]
-            return parts[0] if len(parts) == 1 else np.concatenate(parts)
-        values = np.empty((len(rows), *self.shape[1:]), self.dtype)
-        order = np.argsort(rows, kind="stable")
+            in_one_tile = math.prod(self.grid[1:]) == 1 and start // size == (stop - 1) // size
+            if in_one_tile and columns is None:
+                return self.read(start // size)[start % size :][: stop - start]
+            rows = np.arange(start, stop)
+        rest = self.shape[1:] if columns is None else (*self.shape[1:-1], len(columns))
+        values, order = np.empty((len(rows), *rest), self.dtype), np.argsort(rows, kind="stable")
         edges = np.searchsorted(rows[order], np.arange(self.grid[0] + 1) * size)
-        for index in np.flatnonzero(np.diff(edges)).tolist():
-            wanted = order[edges[index] : edges[index + 1]]
-            values[wanted] = self.band(index)[rows[wanted] - index * size]
+        for band in np.flatnonzero(np.diff(edges)).tolist():
+            wanted = order[edges[band] : edges[band + 1]]
+            to, own = _sliced(wanted), _sliced(rows[wanted] - band * size)
+            for tile in itertools.product([band], *map(range, self.grid[1:])):
+                _, *region = self.region(tile)
+                if columns is None:
+                    values[to, *region] = self.read(*tile)[own]
+                    continue
+                across = region.pop()
+                inside = slice(*np.searchsorted(columns, [across.start, across.stop]))
+                if len(some := columns[inside] - across.start):
+                    values[to, *region, inside] = self.read(*tile)[own].take(some, axis=-1)
         return values
 
     def _check_writer(self) -> None:
@@ -191,3 +191,8 @@ class Tiles:
     def key(self, tile: Tile) -> str:
         """Name a tile's chunk in the store."""
         return "/".join([self._path, "c", *map(str, tile)])
+
+
+def _sliced(rows: NDArray[np.integer]) -> NDArray[np.integer] | slice:
+    """Give consecutive rows as a slice, which NumPy indexes by without a copy."""
+    return slice(rows[0], rows[-1] + 1) if np.all(np.diff(rows) == 1) else rows

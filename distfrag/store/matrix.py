@@ -30,8 +30,10 @@ class Matrix:
                 f"The matrix in {location(self.store.files)} is out of reach, gone or replaced."
             )
 
-    def take(self, rows: NDArray[np.integer] | slice) -> NDArray[np.uint16]:
-        """Read `levels[candidate, window, image]`."""
-        levels = self.store.tiles("scores/ncc").take(rows)
+    def take(
+        self, rows: NDArray[np.integer] | slice, columns: NDArray[np.integer] | None = None
+    ) -> NDArray[np.uint16]:
+        """Read `levels[candidate, window, image]`, for all columns or some ascending ones."""
+        levels = self.store.tiles("scores/ncc").take(rows, columns)
         self.check()  # afterwards, since a reused run may be replaced at any time
         return levels

@@ -14,7 +14,7 @@ lazy from scipy.special import stdtrit
 
 from distfrag.fragments.places import Place, best_places
 from distfrag.model.parts import PARTS_PER_CLASS, Part
-from distfrag.training.discriminant import Sample, discriminant, moments
+from distfrag.training.discriminant import Sample, discriminants, moments
 
 #: A class with fewer candidates borrows the rest, to find where others' fragments fail to match.
 _FRAGMENTS_FOR_PLACES = 1200
@@ -41,26 +41,32 @@ def fit_parts(sample: Sample, shape: tuple[int, ...], *, aligned: bool) -> list[
     rows = np.append(every[sample.own], spare)
     guides, (merits, held_out_merits) = sample.candidates[rows], _merits(sample, rows)
     final, *folds = best_places(guides, merits, shape, PARTS_PER_CLASS, aligned=aligned)
-    parts = [
-        replace(
-            discriminant(sample, place, merits[0], sample.seen[0])[0],
-            source=place.best_source(own, merits[0, : len(own)]),
-        )
-        for place in final
+    if not final:
+        return []
+    # An image is judged by the part that stands for each final one in the fold that held it out.
+    stand_ins = [
+        (index, fold, place)
+        for fold, places in enumerate(folds, 1)
+        for index, place in _counterparts(final, places)
     ]
-    if not (folds and final):
+    cases = [(0, place) for place in final] + [(fold, place) for _, fold, place in stand_ins]
+    fitted, all_scores = discriminants(sample, cases, merits)
+    parts = [
+        replace(part, source=place.best_source(own, merits[0, : len(own)]))
+        for part, place in zip(fitted, final, strict=False)
+    ]
+    if not folds:
         return parts
 
-    # An image is judged by the part that stands for each final one in the fold that held it out.
     scores = np.zeros((len(final), len(sample.inside)), np.float32)
     found, support = np.zeros(scores.shape, np.bool_), np.zeros(len(final))
-    for fold, places in enumerate(folds, 1):
-        merit, seen = merits[fold], sample.seen[fold]
-        for index, place in _counterparts(final, places):
-            support[index] += place.shares(guides) @ (merit.clip(0) * held_out_merits[fold])
-            part, all_scores = discriminant(sample, place, merit, seen)
-            scores[index, ~seen] = all_scores[~seen]
-            found[index, ~seen] = all_scores[~seen] >= part.threshold
+    shares = {place: place.shares(guides) for place in {place for *_, place in stand_ins}}
+    confirmed = merits.clip(0) * held_out_merits
+    for case, (index, fold, place) in enumerate(stand_ins, len(final)):
+        unseen = ~sample.seen[fold]
+        support[index] += shares[place] @ confirmed[fold]
+        scores[index, unseen] = all_scores[case, unseen]
+        found[index, unseen] = all_scores[case, unseen] >= fitted[case].threshold
     judged = ~sample.seen.all(axis=0)
     inside, outside = judged & sample.inside, judged & ~sample.inside
     significant = _t_test(scores[:, inside], scores[:, outside])
@@ -93,8 +99,8 @@ def _merits(sample: Sample, rows: NDArray[np.intp]) -> NDArray[np.float32]:
     others = others[np.argsort(sample.seen[:, others].argmin(axis=0), kind="stable")]  # by fold
     others = spaced(others, _OTHERS_FOR_PLACES)
     own, seen = np.flatnonzero(sample.inside), sample.seen
-    mean, deviation = moments(sample.table(rows, others), seen[:, others])
-    typical, _ = moments(sample.table(rows, own), np.vstack([seen, ~seen])[:, own])
+    mean, deviation = _moments(sample, rows, others, seen)
+    typical, _ = _moments(sample, rows, own, np.vstack([seen, ~seen]))
     typical = typical.reshape(2, *mean.shape)
     signs = np.pad(
         sample.usable.astype(np.int8),
@@ -103,6 +109,14 @@ def _merits(sample: Sample, rows: NDArray[np.intp]) -> NDArray[np.float32]:
     )
     merits = (typical - mean) / deviation * signs
     return np.where(np.isnan(merits), np.float32(0), merits)
+
+
+def _moments(
+    sample: Sample, rows: NDArray[np.intp], images: NDArray[np.intp], sets: NDArray[np.bool_]
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Give some rows' means and deviations, over those of `images` that are in each set."""
+    mean, deviation = moments(sample.table(rows[np.newaxis], images), sets[:, np.newaxis, images])
+    return mean[:, 0], deviation[:, 0]
 
 
 def _counterparts(final: list[Place], places: list[Place]) -> list[tuple[int, Place]]:

@@ -1,5 +1,6 @@
 """Weigh the fragments in one box by Fisher's linear discriminant, for a class against the rest."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -40,8 +41,8 @@ class Sample:
     contents: dict[Place, NDArray[np.intp]] = field(default_factory=dict)
 
     def table(self, rows: NDArray[np.intp], images: NDArray[np.intp]) -> Floats:
-        """Give some of the scores, as `(image, candidate)`."""
-        table = np.empty((len(images), len(rows)), np.float32)
+        """Give the scores of `rows[case, candidate]`, as `(case, image, candidate)`."""
+        table = np.empty((len(rows), len(images), rows.shape[1]), np.float32)
         _gather(self.scores, rows, self.columns[images], table)
         return table
 
@@ -54,50 +55,65 @@ class Sample:
         return self.contents[place]
 
 
-def discriminant(
-    sample: Sample, place: Place, merits: Floats, seen: NDArray[np.bool_]
-) -> tuple[Part, Floats]:
-    """Make a part of the fragments in a box.
+def discriminants(
+    sample: Sample, cases: Sequence[tuple[int, Place]], merits: Floats
+) -> tuple[list[Part], Floats]:
+    """Make a part of the fragments in each of some boxes.
+
+    They are worked on together, since threads are slower than one on calls as short as one box's.
 
     Parameters
     ----------
-    sample, place
-        The class's scores, and the box.
-    merits
+    sample
+        The class's scores.
+    cases
+        Each box, after the fold whose images it learns from.
+    merits : (fold, candidate)
         Start with those of the class's own candidates. One of 0 is not used.
-    seen : (image,)
-        The images to learn from.
 
     Returns
     -------
-    part : Part
-        Without its source.
-    scores : (image,)
-        Its score in each of the sample's images, seen or not.
+    parts : list of Part
+        Without their sources.
+    scores : (case, image)
+        Their scores in each of the sample's images, seen or not.
     """
-    rows, outside = _members(sample, place, merits), seen & ~sample.inside
-    z = sample.table(rows, np.arange(len(seen)))
+    members = [_members(sample, place, merits[fold]) for fold, place in cases]
+    rows = np.zeros((len(cases), max(map(len, members))), np.intp)  # the padding gets no weight
+    for padded, own in zip(rows, members, strict=True):
+        padded[: len(own)] = own
+    seen = sample.seen[[fold for fold, _ in cases]]
+    outside = seen & ~sample.inside
+    z = sample.table(rows, np.arange(seen.shape[1]))
     (mean, typical), (deviation, _) = moments(z, np.array([outside, seen & sample.inside]))
     _standardise(z, mean, deviation)
-    gap, background = _or_zero((typical - mean) / deviation), z.compress(outside, axis=0)
-    # Both sides of the equation are multiplied by the number of images.
-    scatter = background.T @ background
-    scatter.flat[:: len(rows) + 1] += _SHRINKAGE * len(background)
-    weights = sposv(scatter.T, gap * len(background), lower=True, overwrite_a=True)[1]
-    separation = np.sqrt(weights @ gap) or 1
-    weights /= separation  # so that other classes' scores deviate by 1 at most
+    gaps, weights = _or_zero((typical - mean) / deviation), np.zeros_like(mean)
+    background = z * outside[..., np.newaxis]
+    for case, scatter in enumerate(background.mT @ background):
+        # Both sides of the equation are multiplied by the number of images.
+        used, images = len(members[case]), np.count_nonzero(outside[case])
+        scatter.flat[:: len(scatter) + 1] += _SHRINKAGE * images
+        weights[case, :used] = sposv(scatter[:used, :used].T, gaps[case, :used] * images, True)[1]
+    separations = np.sqrt(np.vecdot(weights, gaps))
+    separations[separations == 0] = 1
+    weights /= separations[:, np.newaxis]  # so that other classes' scores deviate by 1 at most
 
-    threshold = max(_THRESHOLD_SHARE * separation, _LEAST_THRESHOLD)
-    part = Part(place.box, -1, rows, _or_zero(weights / deviation), _or_zero(mean), threshold)
-    return part, z @ weights
+    thresholds = (_THRESHOLD_SHARE * separations).clip(_LEAST_THRESHOLD)
+    on_scores, centres = _or_zero(weights / deviation), _or_zero(mean)
+    terms = zip(cases, members, on_scores, centres, thresholds, strict=True)
+    parts = [
+        Part(place.box, -1, own, weight[: len(own)], centre[: len(own)], threshold)
+        for (_, place), own, weight, centre, threshold in terms
+    ]
+    return parts, np.matvec(z, weights)
 
 
 def moments(scores: Floats, sets: NDArray[np.bool_]) -> tuple[Floats, Floats]:
-    """Give the mean and deviation of `scores[image, candidate]` in each of `sets[set, image]`.
+    """Give the mean and deviation of `scores[case, image, candidate]` in `sets[set, case, image]`.
 
-    NaN scores are left out, and a set with no other gives NaN.
+    Both are `(set, case, candidate)`. NaN scores are left out, and a set with no other gives NaN.
     """
-    sums = np.zeros((3, len(sets), scores.shape[1]), np.float32)
+    sums = np.zeros((3, *sets.shape[:2], scores.shape[2]), np.float32)
     _accumulate(scores, np.ascontiguousarray(sets), sums)
     sums[0, sums[0] == 0] = np.nan
     mean, square = sums[1:] / sums[0]
@@ -106,9 +122,9 @@ def moments(scores: Floats, sets: NDArray[np.bool_]) -> tuple[Floats, Floats]:
 
 def load_kernels() -> None:
     """Call each kernel on a toy, which compiles it if this machine has never done so."""
-    scores, index = np.zeros((1, 1), np.float32), np.zeros(1, np.intp)
-    _gather(scores, index, index, scores)
-    _standardise(scores, *(each[0] for each in moments(scores, np.ones((1, 1), np.bool_))))
+    scores, rows = np.zeros((1, 1, 1), np.float32), np.zeros((1, 1), np.intp)
+    _gather(scores[0], rows, rows[0], scores)
+    _standardise(scores, *(each[0] for each in moments(scores, np.ones((1, 1, 1), np.bool_))))
 
 
 def _members(sample: Sample, place: Place, merits: Floats) -> NDArray[np.intp]:
@@ -133,33 +149,35 @@ def _or_zero(values: Floats) -> Floats:
 
 @kernel
 def _gather(scores: Floats, rows: NDArray[np.intp], columns: NDArray[np.intp], out: Floats) -> None:
-    for image in range(len(columns)):
-        column, row = scores[:, columns[image]], out[image]
-        for at in range(len(rows)):
-            row[at] = column[np.uintp(rows[at])]
+    for case, own in enumerate(rows):
+        for image in range(len(columns)):
+            column, row = scores[:, columns[image]], out[case, image]
+            for at in range(len(own)):
+                row[at] = column[np.uintp(own[at])]
 
 
 @kernel
 def _accumulate(scores: Floats, sets: NDArray[np.bool_], sums: Floats) -> None:
     """Add the count, the sum and the sum of squares of each set's scores that are not NaN."""
-    for index in range(len(sets)):
-        count, total, square = sums[0, index], sums[1, index], sums[2, index]
-        for image in range(len(scores)):
-            if sets[index, image]:
-                row = scores[image]
-                for at in range(len(row)):
-                    known = not np.isnan(row[at])
-                    value = row[at] if known else np.float32(0)
-                    count[at] += np.float32(known)
-                    total[at] += value
-                    square[at] += value * value
+    for index, case, image in np.ndindex(sets.shape):
+        if sets[index, case, image]:
+            count, total, square = sums[0, index, case], sums[1, index, case], sums[2, index, case]
+            row = scores[case, image]
+            for at in range(len(row)):
+                known = not np.isnan(row[at])
+                value = row[at] if known else np.float32(0)
+                count[at] += np.float32(known)
+                total[at] += value
+                square[at] += value * value
 
 
 @kernel
-def _standardise(scores: Floats, mean: Floats, deviation: Floats) -> None:
+def _standardise(scores: Floats, means: Floats, deviations: Floats) -> None:
     """Turn scores into z-scores, and NaN into 0."""
-    for image in range(len(scores)):
-        row = scores[image]
-        for at in range(len(row)):
-            z = (row[at] - mean[at]) / deviation[at]
-            row[at] = np.float32(0) if np.isnan(z) else z
+    for case in range(len(scores)):
+        mean, deviation = means[case], deviations[case]
+        for image in range(scores.shape[1]):
+            row = scores[case, image]
+            for at in range(len(row)):
+                z = (row[at] - mean[at]) / deviation[at]
+                row[at] = np.float32(0) if np.isnan(z) else z

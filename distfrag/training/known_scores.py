@@ -36,16 +36,7 @@ class KnownScores:
 
     def take(self, candidates: NDArray[np.int64], columns: NDArray[np.intp]) -> NDArray[np.uint16]:
         """Give `scores[candidate, column]`, for ascending columns."""
-        rows = np.searchsorted(self.candidates, candidates)
-        scores = np.empty((len(rows), len(columns)), np.uint16)
-        for band, down in enumerate(spans(self.ncc, 0)):
-            wanted = np.flatnonzero((down.start <= rows) & (rows < down.stop))
-            for block, across in enumerate(spans(self.ncc, 1)):
-                own = slice(*np.searchsorted(columns, [across.start, across.stop]))
-                if len(wanted) and own.start < own.stop:
-                    tile = self.ncc.read(band, block)[rows[wanted] - down.start]
-                    scores[wanted, own] = tile.take(columns[own] - across.start, axis=1)
-        return scores
+        return self.ncc.take(np.searchsorted(self.candidates, candidates), columns)
 
 
 def _copy(data: Data, out: Tiled, task: tuple[int, NDArray[np.int64]]) -> None:

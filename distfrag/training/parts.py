@@ -29,8 +29,6 @@ _WIDE_CANDIDATES = 8000
 _OTHER_IMAGES = 192
 #: A task's classes lend each other fragments. It has about so many, and candidates, or more.
 _TASK_CLASSES, _TASK_CANDIDATES = 8, 8000
-#: Scores that are read from the matrix at a time.
-_CELLS = 2**24
 #: A fold must leave a class two groups: one to cut a fragment from, and one to judge it in.
 _FEWEST_GROUPS = 3
 
@@ -68,7 +66,7 @@ def _find(data: Data, coloured: NDArray[np.bool_], labels: NDArray[np.int64]) ->
     others = spaced(others, _OTHER_IMAGES * len(sizes) // (len(sizes) - 1))
     columns = np.union1d(inside, others)
 
-    scores = _log_scores(data, rows, columns)
+    scores = log_scores(data.matrix(rows, columns)[:, -1])  # in the widest window
     # A fragment matches its source's whole group too well, unless its class has no other group.
     label_of = np.unique(np.stack([column_labels, groups]), axis=1)[0]
     kin = np.where(np.bincount(label_of)[column_labels] > 1, groups, -1 - np.arange(len(groups)))
@@ -121,18 +119,6 @@ def _stay_inside(candidates: Candidates, framing: Framing) -> NDArray[np.bool_]:
     boxes = candidates.boxes()
     across, down = ((boxes[:, :2] + boxes[:, 2:]) / (framing.width, framing.height) - 1).T
     return np.asarray(np.hypot(across, down) <= 1)
-
-
-def _log_scores(
-    data: Data, rows: NDArray[np.intp], columns: NDArray[np.integer]
-) -> NDArray[np.float32]:
-    """Read part of the matrix, for its widest window."""
-    scores = np.empty((len(rows), len(columns)), np.float32)
-    step = max(1, _CELLS // math.prod(data.matrix_shape[1:]))
-    for start in range(0, len(rows), step):
-        ncc = data.matrix(rows[start : start + step])[:, -1]
-        scores[start : start + step] = log_scores(ncc.take(columns, axis=1))
-    return scores
 
 
 def _folds(

@@ -40,8 +40,8 @@ class Tiled(Protocol):
     def write(self, values: ArrayLike, *tile: int) -> None:
         """Store the tile at a place in the grid. Omitted indices are 0."""
 
-    def take(self, rows: Rows) -> NDArray[Any]:
-        """Read some rows of the first axis."""
+    def take(self, rows: Rows, columns: NDArray[np.integer] | None = None) -> NDArray[Any]:
+        """Read some rows of the first axis. Any `columns` ascend along the last."""
 
 
 class Scratch(Protocol):
@@ -88,8 +88,8 @@ class Data(Protocol):
     def candidates(self, rows: Rows) -> Candidates:
         """Read candidates, with their sources as columns of the matrix."""
 
-    def matrix(self, rows: Rows) -> NDArray[np.uint16]:
-        """Read `ncc[candidate, window, column]`."""
+    def matrix(self, rows: Rows, columns: NDArray[np.integer] | None = None) -> NDArray[np.uint16]:
+        """Read `ncc[candidate, window, column]`, for all columns or some ascending ones."""
 
 
 def even_chunk(size: int, most: int) -> int:

@@ -45,6 +45,15 @@ def test_small_classes_in_lanes_and_large_ones_give_the_same_gains(sizes, shuffl
     np.testing.assert_allclose(picks.gain, gains, atol=1e-8)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_pool_of_repeats_is_used_up_as_a_full_rescan_would(seed):
+    random = np.random.default_rng(seed)
+    labels = np.arange(6) // 2
+    detections = (random.random((12, 6)) < 0.5)[random.integers(12, size=40)]
+    indices, _ = zip(*naive.select(detections.tolist(), labels.tolist(), 40, False), strict=True)
+    assert select(packed(detections), labels, 40).index.tolist() == list(indices)
+
+
 def test_a_copy_of_a_selected_fragment_waits_for_the_next_round():
     labels = np.arange(8) // 2
     halves, alternate = labels < 2, labels % 2 == 0

@@ -27,6 +27,8 @@ def test_tiles_and_zarr_read_what_the_other_writes(seed):
     array[...] = ~values
     for rows in (slice(None), slice(len(values) // 2, None), random.integers(len(values), size=9)):
         np.testing.assert_array_equal(tiles.take(rows), ~values[rows])
+        columns = np.flatnonzero(random.random(values.shape[2]) < 0.3)
+        np.testing.assert_array_equal(tiles.take(rows, columns), ~values[rows][..., columns])
 
 
 def test_every_array_is_documented():
