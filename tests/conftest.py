@@ -6,10 +6,12 @@ from pathlib import Path
 import pytest
 
 import distfrag
+from distfrag.host import memory
 from tests.sample import CROP, QUICK, QUICK_DEFAULT, write_manifest
 
 # A shell's background jobs ignore Ctrl-C, and so would the commands that the tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+memory.tune()  # as the command does for itself
 
 
 def pytest_addoption(parser):
