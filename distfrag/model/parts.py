@@ -149,10 +149,8 @@ class PartScorer:
         self._in_colour = fragments.cut_from([COLOUR], framing.channels) & (not grey_is_colour)
         self._starts = np.unique(fragments.part, return_index=True)[1]
         # Many parts borrow the same fragments, which are scored once.
-        keys = [fragments.source, fragments.channel, fragments.boxes(), fragments.window]
-        _, first, self._rows = np.unique(
-            np.column_stack(keys), axis=0, return_index=True, return_inverse=True
-        )
+        keys = np.c_[fragments.source, fragments.channel, fragments.boxes(), fragments.window]
+        _, first, self._rows = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         windows = fragments.window[first, np.newaxis]
         self._searcher = (
             Searcher(sources, fragments[first], windows, framing, signed=signed, reach=reach)
