@@ -38,10 +38,10 @@ class Picks(Columns):
 
 
 class _State(NamedTuple):
-    entrants: NDArray[np.int64]  # the candidates that take part in this round, ascending
+    active: NDArray[np.int64]  # (slot,): the candidates that take part in this round, ascending
     successors: NDArray[np.int64]  # (candidate,): the next with the same detections, or -1
-    bounds: NDArray[np.int64]  # (entrant,): its gain over the picks seen, or -1 once picked
-    seen: NDArray[np.int64]  # (entrant,): how many picks that bound accounts for
+    bounds: NDArray[np.int64]  # (slot,): the gain over the picks seen, or -1 once picked
+    seen: NDArray[np.int64]  # (slot,): how many picks that bound accounts for
     noise: NDArray[np.int64]  # (candidate,): H(F | C), or -1 until it is needed
     bucket_bounds: NDArray[np.int64]
     picks: NDArray[np.int64]
@@ -77,16 +77,16 @@ def select(
     count = min(count, pool, LITERAL_STEPS if literal else count)
     floor = int(np.ceil(LITERAL_GAIN * images * BIT if literal else ROUND_ENDS_AT * uncertainty))
     counts = counts_of(detections, labels)
-    entrants, successors = _without_repeats(counts.detections)
-    sizes = [len(entrants)] * 2 + [pool, -(-len(entrants) // _BUCKET)] + 4 * [count]
-    state = _State(entrants, successors, *(np.zeros(size, np.int64) for size in sizes))
+    active, successors = _without_repeats(counts.detections)
+    sizes = [len(active)] * 2 + [pool, -(-len(active) // _BUCKET)] + 4 * [count]
+    state = _State(active, successors, *(np.zeros(size, np.int64) for size in sizes))
     state.noise[:] = -1
     count = _select(counts, state, uncertainty, floor, literal)
     return Picks(state.picks[:count], to_bits(state.gains[:count], images))
 
 
 def _without_repeats(words: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Give the first `entrants` and the `successors`. Beyond a word of images, repeats are rare."""
+    """Give the first round's `active`, and `successors`. Beyond 64 images, repeats are rare."""
     successors, first = np.full(len(words), -1), np.ones(len(words), np.bool_)
     if words.shape[1] == 1:
         order = np.argsort(words[:, 0], kind="stable")
@@ -97,18 +97,18 @@ def _without_repeats(words: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDAr
 
 @kernel
 def _select(counts: Counts, state: _State, uncertainty: int, floor: int, literal: bool) -> int:
-    ceiling, size = 0, len(state.entrants)  # no gain can exceed H(C | F) of a fragment in the round
+    ceiling, size = 0, len(state.active)  # no gain can exceed H(C | F) of a fragment in the round
     for count in range(len(state.picks)):
-        place, gain = _best(counts, state, size, count, floor, ceiling, uncertainty)
-        opens_round = place < 0
+        slot, gain = _best(counts, state, size, count, floor, ceiling, uncertainty)
+        opens_round = slot < 0
         if opens_round:
             if literal and count:
                 return count
-            place, size, ceiling = 0, _replace_picked(state, size), _UNBOUNDED
+            slot, size, ceiling = 0, _replace_picked(state, size), _UNBOUNDED
             state.bucket_bounds[:] = state.bounds[:] = _UNBOUNDED
             state.seen[:] = count
-        pick = state.picks[count] = state.entrants[place]
-        state.bounds[place] = -1
+        pick = state.picks[count] = state.active[slot]
+        state.bounds[slot] = -1
         state.overall[count] = overall(counts, pick, pick)
         state.by_class[count] = by_class(counts, pick, pick)
         left = state.overall[count] - state.by_class[count]  # H(C | F)
@@ -119,28 +119,28 @@ def _select(counts: Counts, state: _State, uncertainty: int, floor: int, literal
 
 @step
 def _replace_picked(state: _State, size: int) -> int:
-    """Replace each entrant that is picked by its successor, if any. Give their new number."""
-    entrants = state.entrants
+    """Put each pick's successor, if any, among the active in its stead. Give their new number."""
+    active = state.active
     for picked in range(size - 1, -1, -1):
         if state.bounds[picked] < 0:
-            successor, place = state.successors[entrants[picked]], picked
-            while place + 1 < size and not 0 <= successor < entrants[place + 1]:
-                entrants[place], place = entrants[place + 1], place + 1
-            entrants[place] = successor
+            successor, slot = state.successors[active[picked]], picked
+            while slot + 1 < size and not 0 <= successor < active[slot + 1]:
+                active[slot], slot = active[slot + 1], slot + 1
+            active[slot] = successor
             size -= successor < 0
     return size
 
 
 @inlined
 def _tighten(
-    counts: Counts, state: _State, place: int, count: int, best: int, uncertainty: int
+    counts: Counts, state: _State, slot: int, count: int, best: int, uncertainty: int
 ) -> None:
-    """Account for more of the picks in an entrant's bound, until it cannot beat `best`.
+    """Account for more of the picks in an active candidate's bound, until it cannot beat `best`.
 
     The gain over F_j is H(F_i | F_j) - H(F_i | F_j, C). The second term is costly, and at most
     H(F_i | C), so the first term alone clears most picks.
     """
-    i, bound, seen = state.entrants[place], state.bounds[place], state.seen[place]
+    i, bound, seen = state.active[slot], state.bounds[slot], state.seen[slot]
     if state.noise[i] < 0:
         state.noise[i] = counts.k_log_k[-1] - uncertainty - by_class(counts, i, i)
     while bound > best and seen < count:
@@ -150,14 +150,14 @@ def _tighten(
                 bound, novelty - state.by_class[seen] + by_class(counts, i, state.picks[seen])
             )
         seen += 1
-    state.bounds[place], state.seen[place] = bound, seen
+    state.bounds[slot], state.seen[slot] = bound, seen
 
 
 @step
 def _best(
     counts: Counts, state: _State, size: int, count: int, floor: int, ceiling: int, uncertainty: int
 ) -> tuple[int, int]:
-    """Find the first of `size` entrants with the largest gain, or -1 if none reaches `floor`."""
+    """Find the first of `size` slots with the largest gain, or -1 if none reaches `floor`."""
     winner, best = -1, floor - 1
     for bucket in range(len(state.bucket_bounds)):
         if best >= ceiling:
@@ -165,11 +165,11 @@ def _best(
         if state.bucket_bounds[bucket] <= best:
             continue
         highest = -1
-        for place in range(bucket * _BUCKET, min((bucket + 1) * _BUCKET, size)):
-            if state.bounds[place] > best:
-                _tighten(counts, state, place, count, best, uncertainty)
-                if state.bounds[place] > best:
-                    winner, best = place, state.bounds[place]
-            highest = max(highest, state.bounds[place])
+        for slot in range(bucket * _BUCKET, min((bucket + 1) * _BUCKET, size)):
+            if state.bounds[slot] > best:
+                _tighten(counts, state, slot, count, best, uncertainty)
+                if state.bounds[slot] > best:
+                    winner, best = slot, state.bounds[slot]
+            highest = max(highest, state.bounds[slot])
         state.bucket_bounds[bucket] = highest
     return winner, best

@@ -28,13 +28,16 @@ def aspects(boxes: Boxes) -> NDArray[np.float64]:
 
 def areas(boxes: Boxes) -> NDArray[np.float64]:
     """Give each one's area."""
-    return np.asarray(sides(boxes).prod(axis=-1))
+    return np.asarray((boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1]))
 
 
 def shared_area(a: Boxes, b: Boxes) -> NDArray[np.float64]:
     """Give the areas of intersection, with broadcasting."""
-    common = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
-    return np.asarray(common.clip(0).prod(axis=-1))
+    across, down = (  # one at a time, since NumPy is slow along an axis of two
+        (np.minimum(a[..., at + 2], b[..., at + 2]) - np.maximum(a[..., at], b[..., at])).clip(0)
+        for at in (0, 1)
+    )
+    return np.asarray(across * down)
 
 
 def overlap(a: Boxes, b: Boxes) -> NDArray[np.float64]:

@@ -23,7 +23,7 @@ from distfrag.training.fold_features import MOST_SHARED_CELLS
 _PROCESS_BYTES = 280_000_000
 #: The driver's copies of each candidate's box, information and margin.
 _BYTES_PER_CANDIDATE = 70
-#: What the driver knows of each image.
+#: What the driver knows of each image, until they are stored.
 _BYTES_PER_FILE = 2000
 #: Between a PNG's 4 and a WebP's 12.
 _BYTES_PER_DECODED_PIXEL = 7
@@ -104,13 +104,13 @@ class Plan:
         """Bytes needed on this machine. The driver does its own work while the workers rest."""
         job, apart = self.shape, self.execution.scheduler == PROCESSES
         decoding = max(job.held_pixels, min(self.threads * job.held_pixels, PIXELS_AT_ONCE))
+        ingest = _BYTES_PER_DECODED_PIXEL * decoding + _BYTES_PER_FILE * job.images
         alone = max(
-            _BYTES_PER_DECODED_PIXEL * decoding + _FINDER_BYTES * job.finds,
-            2 * self._model_bytes + 48 * job.test * job.classes,
+            ingest + _FINDER_BYTES * job.finds, 2 * self._model_bytes + 48 * job.test * job.classes
         )
         tasks = self.workers * self.task_memory * self._local
         processes = (1 + self.workers * apart) * self.process_memory
-        return processes + _BYTES_PER_FILE * job.images + max(alone, tasks) + min(alone, tasks) // 2
+        return processes + max(alone, tasks) + min(alone, tasks) // 2
 
     @property
     def seconds(self) -> float:

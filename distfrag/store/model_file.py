@@ -17,7 +17,7 @@ from distfrag.model.calibration import Calibration
 from distfrag.model.extraction import Fragments
 from distfrag.model.parts import PartFragments, Parts
 from distfrag.model.recogniser import Head, Recogniser
-from distfrag.model.sources import Sources, covered
+from distfrag.model.sources import Sources, pack, unpack
 from distfrag.model.votes import DetectionVotes, LogScoreVotes
 from distfrag.store.finder_file import finder_members, rebuild_finder
 from distfrag.store.model_schema import MEMBERS, check_members, check_model, members_of
@@ -37,7 +37,7 @@ def encode(model: Recogniser) -> bytes:
         "graded": isinstance(model.votes, LogScoreVotes),
         "framing": asdict(model.framing),
     }
-    pieces = model.sources.pixels[covered(model.pieces, model.sources.pixels.shape)]
+    pieces = pack(model.sources.pixels, model.pieces)
     parts = replace(model.sources, pixels=pieces), model.fragments, model.votes, model.calibration
     arrays = members_of(*parts)
     if model.stored_parts is not None:
@@ -101,11 +101,7 @@ def _rebuild(header: Mapping[str, Any], arrays: dict[str, Any]) -> Recogniser:
     if any(name.startswith("parts/") for name in arrays):
         model = replace(model, stored_parts=part(Parts, fragments=part(PartFragments)))
     check_model(model)
-    pixels = np.zeros((len(sources.path), *framing.shape), np.uint8)
-    mask = covered(model.pieces, pixels.shape)
-    if np.count_nonzero(mask) != len(sources.pixels):
-        raise InputError("its pixels do not fill its fragments")
-    pixels[mask] = sources.pixels
+    pixels = unpack(sources.pixels, model.pieces, (len(sources.path), *framing.shape))
     return replace(model, sources=replace(sources, pixels=pixels), finder=rebuild_finder(arrays))
 
 

@@ -44,12 +44,12 @@ def fit_parts(sample: Sample, shape: tuple[int, ...], *, aligned: bool) -> list[
     if not final:
         return []
     # An image is judged by the part that stands for each final one in the fold that held it out.
-    stand_ins = [
+    counterparts = [
         (index, fold, place)
         for fold, places in enumerate(folds, 1)
         for index, place in _counterparts(final, places)
     ]
-    cases = [(0, place) for place in final] + [(fold, place) for _, fold, place in stand_ins]
+    cases = [(0, place) for place in final] + [(fold, place) for _, fold, place in counterparts]
     fitted, all_scores = discriminants(sample, cases, merits)
     parts = [
         replace(part, source=place.best_source(own, merits[0, : len(own)]))
@@ -60,9 +60,9 @@ def fit_parts(sample: Sample, shape: tuple[int, ...], *, aligned: bool) -> list[
 
     scores = np.zeros((len(final), len(sample.inside)), np.float32)
     found, support = np.zeros(scores.shape, np.bool_), np.zeros(len(final))
-    shares = {place: place.shares(guides) for place in {place for *_, place in stand_ins}}
+    shares = {place: place.shares(guides) for place in {place for *_, place in counterparts}}
     confirmed = merits.clip(0) * held_out_merits
-    for case, (index, fold, place) in enumerate(stand_ins, len(final)):
+    for case, (index, fold, place) in enumerate(counterparts, len(final)):
         unseen = ~sample.seen[fold]
         support[index] += shares[place] @ confirmed[fold]
         scores[index, unseen] = all_scores[case, unseen]
