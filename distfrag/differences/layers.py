@@ -71,5 +71,5 @@ def _edges(grey: Layer) -> Layer:
         rows = rises[::2] + rises[1::2]
         slopes = smoothed((rows[:, ::2] + rows[:, 1::2]).astype(np.float32))
         slopes *= np.float32(1 / (8 * np.hypot(down, across) * _FAINT))
-        strength[:] = _LEVELS * np.log1p(slopes.clip(max=_SHARP / _FAINT)) + 0.5
+        strength[:] = _LEVELS * np.log(1 + slopes.clip(max=_SHARP / _FAINT)) + 0.5  # log1p is slow
     return strengths

@@ -157,6 +157,8 @@ pixels = np.random.default_rng(0).integers(0, 256, (21, 1, 37, 30), np.uint8)
 drawn = candidates.draw_candidates(np.arange(21), candidates.boxes((37, 30), (6, 20)), 4000, 0)
 for windows in correlation.centred_windows((2, 6)), correlation.moved_windows((2, 6)):
     print(hashlib.sha256(correlation.Matcher(pixels, drawn, windows)(pixels).tobytes()).hexdigest())
+"""
+INSTRUCTIONS = """
 code = "".join(ncc_kernel.correlate.inspect_asm().values())
 print(*sorted(set(re.findall(r"(vpmaddwd|vfmadd|vpmaxsd)[^\\n]*%ymm", code))))
 """
@@ -169,12 +171,13 @@ def test_avx2_stays_vectorised_and_gives_the_same_bits(tmp_path):
     if "+avx2" not in get_host_cpu_features():
         pytest.skip("this processor has no AVX2")
 
-    def on(**cpu):
-        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)} | cpu
+    def printed(program, **variables):
         return subprocess.check_output(
-            [sys.executable, "-c", PROGRAM], env=environment, text=True
+            [sys.executable, "-c", program], env=os.environ | variables, text=True
         ).splitlines()
 
-    *levels, instructions = on(NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES="+avx2,+fma")
-    assert levels == on()[:2]
+    haswell = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+    anew = {"NUMBA_CACHE_DIR": str(tmp_path)}  # cached code cannot be inspected
+    *levels, instructions = printed(PROGRAM + INSTRUCTIONS, **haswell, **anew)
+    assert levels == printed(PROGRAM)
     assert instructions == "vfmadd vpmaddwd vpmaxsd"
