@@ -19,9 +19,10 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Leave out slow tests, and so all those on real images, unless they are asked for."""
+    """Leave out slow tests, and so all with real images or a browser, unless asked for them."""
     for item in items:
-        slow = item.get_closest_marker("slow") or "data" in getattr(item, "fixturenames", ())
+        fixtures = getattr(item, "fixturenames", ())
+        slow = item.get_closest_marker("slow") or "data" in fixtures or "browser" in fixtures
         if slow and not config.getoption("slow"):
             item.add_marker(pytest.mark.skip(reason="slow; add --slow"))
 

@@ -15,6 +15,8 @@ from jobs.outputs import assert_same_result, stamps
 from tests.sample import QUICK_DEFAULT, command, files, pictures, save
 from tests.scenes import clutter, paste, write_scenes
 
+pytestmark = pytest.mark.slow  # learning a finder takes seconds
+
 OPTIONS = QUICK_DEFAULT | {"pairs": 0, "search": "near"}
 SIDES = ("left", "top", "right", "bottom")
 #: New pictures of each class.
@@ -121,7 +123,6 @@ def test_a_model_without_a_finder_says_how_to_train_one(graded):
         distfrag.load_model(graded).locate(NEW["class0"])
 
 
-@pytest.mark.slow
 def test_the_commands_report_boxes(source, run, crowd, tmp_path):
     photo, empty = source[0].parent / "class1/4.png", source[0].parent / "empty.png"
     found = rows_of(command("find", run, crowd[0], empty, "--out", tmp_path / "drawn").stdout)
@@ -167,7 +168,6 @@ def test_lost_boxes_alone_are_found_again(source, run, tmp_path, monkeypatch):
     assert_same_result(run, tmp_path)
 
 
-@pytest.mark.slow
 def test_test_photos_never_influence_the_model_and_redo_no_training(source, run, tmp_path):
     fewer = source[0].with_name("fewer.csv")
     lines = source[0].read_text().splitlines()
@@ -182,7 +182,6 @@ def test_test_photos_never_influence_the_model_and_redo_no_training(source, run,
     assert_same_result(run, tmp_path)
 
 
-@pytest.mark.slow
 def test_processes_and_a_reused_run_give_the_same_result(source, run, tmp_path):
     distfrag.run(source[0], tmp_path / "a", **OPTIONS, scheduler="processes", workers=2)
     assert_same_result(run, tmp_path / "a")
@@ -190,14 +189,12 @@ def test_processes_and_a_reused_run_give_the_same_result(source, run, tmp_path):
     assert_same_result(run, tmp_path / "b", but=("scores",))
 
 
-@pytest.mark.slow
 def test_a_box_a_class_in_a_manifest_without_a_split_is_enough(tmp_path):
     manifest, _ = write_scenes(tmp_path / "in", boxed=1, split=False)
     metrics = distfrag.run(manifest, tmp_path / "run", **OPTIONS)
     assert (metrics["accuracy"], metrics["finder"]["photos"]) == (1, 12)
 
 
-@pytest.mark.slow
 def test_upright_subjects_get_an_upright_finder_by_default(tmp_path):
     manifest, _ = write_scenes(tmp_path / "in")
     assert not distfrag.run(manifest, tmp_path / "run", until="frame")["finder"]["turned"]
@@ -214,7 +211,6 @@ def test_one_box_finds_the_other_peoples_heads(data, tmp_path):
     assert sum(overlap(box, np.array(truth[name])) > 0.6 for name, box in found.items()) >= 16
 
 
-@pytest.mark.slow
 def test_an_unboxed_copy_of_a_training_photo_is_not_tested(tmp_path):
     manifest, _ = write_scenes(tmp_path)
     shutil.copy(tmp_path / "class0/0.png", tmp_path / "copy.png")
@@ -223,7 +219,6 @@ def test_an_unboxed_copy_of_a_training_photo_is_not_tested(tmp_path):
     assert images.path[images.split == "duplicate"].tolist() == ["copy.png"]
 
 
-@pytest.mark.slow
 def test_a_run_on_crops_tests_whole_photos_as_its_model_predicts_them(source, tmp_path):
     random, rows = np.random.default_rng(0), ["path,label,split"]
     for label, index, pixels in pictures(classes=3, each=3):
@@ -242,7 +237,6 @@ def test_a_run_on_crops_tests_whole_photos_as_its_model_predicts_them(source, tm
     assert all(fits(box, source[1][f"class{n}/4.png"]) for n, box in enumerate(framed))
 
 
-@pytest.mark.slow
 def test_crops_of_one_class_and_a_background_class_train_a_finder(crowd, tmp_path):
     random = np.random.default_rng(0)
     for label, index, pixels in pictures(classes=3, each=4):
@@ -261,7 +255,6 @@ def test_crops_of_one_class_and_a_background_class_train_a_finder(crowd, tmp_pat
     assert model.predict(images).tolist() == ["thing", "thing", "none", "none"]
 
 
-@pytest.mark.slow
 def test_a_subject_at_any_angle_is_learnt_from_upright_boxes(tmp_path):
     random, rows, boxes = np.random.default_rng(2), [], {}
     for label, index, pixels in pictures(classes=2, each=6):
@@ -288,7 +281,6 @@ def test_a_damaged_finder_is_refused(run, tmp_path):
         distfrag.load_model(tmp_path / "model.npz")
 
 
-@pytest.mark.slow
 def test_a_split_is_known_as_drawn_and_other_settings_name_what_they_would_replace(tmp_path):
     manifest, _ = write_scenes(tmp_path / "in", split=False)
     assert distfrag.run(manifest, tmp_path / "run", **OPTIONS, until="score")["split_drawn"]
@@ -298,7 +290,6 @@ def test_a_split_is_known_as_drawn_and_other_settings_name_what_they_would_repla
         distfrag.run(manifest, tmp_path / "other", **OPTIONS, frame=False, reuse=tmp_path / "run")
 
 
-@pytest.mark.slow
 def test_an_estimator_takes_one_of_its_classes_as_the_background():
     random = np.random.default_rng(0)
     labels, _, crops = zip(*pictures(classes=2, each=4), strict=True)

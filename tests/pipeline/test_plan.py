@@ -81,9 +81,9 @@ def test_the_plan_as_json_tells_the_peak_from_what_is_kept(manifest, tmp_path):
 
 
 def test_by_default_there_are_as_many_workers_as_memory_allows(manifest, monkeypatch):
+    monkeypatch.setattr(plan.machine, "cores", lambda: 64)
     three = planned(manifest, scheduler="processes", workers=3).memory
     monkeypatch.setattr(plan.machine, "memory", lambda: three)
-    monkeypatch.setattr(plan.machine, "cores", lambda: 64)
     assert planned(manifest, scheduler="processes", out="run").workers == 3
 
 

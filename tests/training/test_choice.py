@@ -56,6 +56,7 @@ def fitted(make, classes=6, each=4, **settings):
     return estimator.fit(*drawn(make, classes, each))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("each", [1, 4])
 @pytest.mark.parametrize(
     ("make", "search", "framed"),

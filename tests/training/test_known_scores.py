@@ -7,6 +7,7 @@ from jobs.outputs import assert_same_result
 from tests.sample import QUICK_DEFAULT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("search", ["near", "anywhere", "turned"])
 def test_scores_from_the_matrix_equal_those_computed_anew(manifest, tmp_path, monkeypatch, search):
     options = QUICK_DEFAULT | {"search": search, "candidates": 600, "until": "evaluate", "pairs": 0}
