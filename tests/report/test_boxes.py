@@ -3,7 +3,6 @@
 import csv
 
 import numpy as np
-import pytest
 from playwright.sync_api import expect
 
 import distfrag
@@ -12,7 +11,6 @@ from tests.sample import QUICK_DEFAULT, save
 from tests.scenes import SIZE, clutter, write_scenes
 
 
-@pytest.mark.slow
 def test_found_boxes_lie_on_their_photos_with_the_least_sure_first(visit, tmp_path):
     manifest, _ = write_scenes(tmp_path)
     save(tmp_path / "<i>empty.png", np.asarray(clutter(np.random.default_rng(5))))

@@ -51,7 +51,6 @@ def test_with_many_classes_a_part_is_shown_where_it_was_cut(visit, run, tmp_path
         np.testing.assert_allclose(box, model.parts.box[row], atol=0.6)
 
 
-@pytest.mark.slow
 def test_classes_that_do_not_differ_get_no_part(visit, tmp_path):
     for _, index, pixels in pictures(classes=1, each=24):
         save(tmp_path / f"in/{'ab'[index % 2]}/{index}.png", pixels)
@@ -61,7 +60,6 @@ def test_classes_that_do_not_differ_get_no_part(visit, tmp_path):
     expect(page.locator("#classes .box")).to_have_count(0)
 
 
-@pytest.mark.slow
 def test_a_pair_that_only_test_images_confuse_is_mapped_too(visit, tmp_path):
     manifest = write_manifest(tmp_path / "in", train=6, each=10)
     distfrag.run(manifest, tmp_path / "run", **QUICK_DEFAULT)
@@ -79,7 +77,6 @@ def test_a_pair_that_only_test_images_confuse_is_mapped_too(visit, tmp_path):
     expect(page.locator("dialog")).to_contain_text("They differ by more than chance")
 
 
-@pytest.mark.slow
 def test_a_pair_with_no_mistake_and_no_difference_is_not_listed(visit, run, tmp_path):
     arrays = zarr.open_group(shutil.copytree(run, tmp_path / "run") / "run.zarr")
     arrays["differences/contrast"].with_config({"write_empty_chunks": True})[:] = 0
@@ -141,7 +138,6 @@ def test_a_mistake_shows_both_classes_their_own_evidence_and_totals_that_add_up(
         assert np.abs(own.boxes() - drawn_box(picture, model.framing.width)).max(1).min() < 0.6
 
 
-@pytest.mark.slow
 def test_without_test_images_a_mistake_and_a_suspect_label_have_their_pictures(visit, tmp_path):
     manifest = write_manifest(tmp_path / "in", train=8, each=8)
     manifest.write_text(manifest.read_text().replace("class3/7.png,class3", "class3/7.png,class2"))

@@ -117,7 +117,6 @@ def test_an_open_class_prints_once_and_whole(visit, run):
     assert images >= page.locator("dialog img").count()
 
 
-@pytest.mark.slow
 def test_many_classes_are_drawn_on_demand_without_losing_focus(visit, many):
     page = visit(many)
     tiles = page.locator("#classes .tile")
@@ -130,7 +129,6 @@ def test_many_classes_are_drawn_on_demand_without_losing_focus(visit, many):
     expect(tiles).to_have_count(1)
 
 
-@pytest.mark.slow
 def test_every_class_is_printed_with_its_picture(visit, many):
     page = visit(many)
     texts, images = printed(page)

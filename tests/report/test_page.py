@@ -120,7 +120,6 @@ def test_it_fits_a_phone_and_follows_the_colour_scheme(visit, run):
     assert shades[0] > 200 > 50 > shades[1]
 
 
-@pytest.mark.slow
 def test_with_too_few_images_to_hold_out_it_says_so(visit, tmp_path):
     distfrag.run(
         write_manifest(tmp_path / "in", train=1, each=1), tmp_path / "run", **QUICK | {"pairs": 1}
