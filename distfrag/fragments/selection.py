@@ -104,7 +104,7 @@ def _select(counts: Counts, state: _State, uncertainty: int, floor: int, literal
         if opens_round:
             if literal and count:
                 return count
-            slot, size, ceiling = 0, _replace_picked(state, size), _UNBOUNDED
+            slot, size, ceiling = 0, _replace_picked(state, size, count), _UNBOUNDED
             state.bucket_bounds[:] = state.bounds[:] = _UNBOUNDED
             state.seen[:] = count
         pick = state.picks[count] = state.active[slot]
@@ -118,17 +118,20 @@ def _select(counts: Counts, state: _State, uncertainty: int, floor: int, literal
 
 
 @step
-def _replace_picked(state: _State, size: int) -> int:
-    """Put each pick's successor, if any, among the active in its stead. Give their new number."""
-    active = state.active
-    for picked in range(size - 1, -1, -1):
-        if state.bounds[picked] < 0:
-            successor, slot = state.successors[active[picked]], picked
-            while slot + 1 < size and not 0 <= successor < active[slot + 1]:
-                active[slot], slot = active[slot + 1], slot + 1
+def _replace_picked(state: _State, size: int, count: int) -> int:
+    """Replace the last round's picks among the active by their successors. Give the new size."""
+    active, kept = state.active, 0
+    for slot in range(size):
+        active[np.uintp(kept)] = active[slot]
+        kept += state.bounds[slot] >= 0
+    for pick in state.picks[count - (size - kept) : count]:
+        successor = state.successors[pick]
+        if successor >= 0:
+            slot, kept = kept, kept + 1
+            while slot and active[slot - 1] > successor:
+                active[slot], slot = active[slot - 1], slot - 1
             active[slot] = successor
-            size -= successor < 0
-    return size
+    return kept
 
 
 @inlined
