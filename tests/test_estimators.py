@@ -112,6 +112,7 @@ TINY = {
     "candidates": 400,
     "distinctive": 4,
     "compact": 8,
+    "workers": 1,  # on such short tasks, more threads only take turns
     "settings": {"height": 8, "sizes": (4, 6)},
 }
 
